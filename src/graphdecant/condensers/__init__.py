@@ -1,0 +1,5 @@
+"""Condensers, one to a module."""
+
+from graphdecant.condensers.base import Condenser, condensed_graph
+
+__all__ = ["Condenser", "condensed_graph"]

@@ -1,0 +1,51 @@
+"""What a condenser does."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+
+from graphdecant.errors import InputError
+from graphdecant.graph import Graph
+from graphdecant.io.decant import State
+from graphdecant.registry import Registered
+from graphdecant.task import Task
+
+
+class Condenser(Registered, ABC):
+    """Starts a serialisable state, steps it on the current graph, and gives snapshots.
+
+    `task` always holds the graph as it was last denoised. Keep what you derive from it in
+    `task.cached`, not in the state, and each alternation takes effect by itself.
+    """
+
+    option = "method"
+    package = "graphdecant.condensers"
+    built_in = ("partition", "gcond", "gcdm", "gcem", "random")
+    registry: ClassVar[dict[str, Any]] = {}
+
+    def steps(self, task: Task) -> int:
+        """How many steps a run takes."""
+        return 1
+
+    def start(self, task: Task, labels: np.ndarray) -> State:
+        """The state before the first step. `labels` has each condensed node's class, sorted."""
+        return {"labels": labels}
+
+    @abstractmethod
+    def step(self, state: State, task: Task) -> State:
+        """The state one step on. It may reuse the arrays of `state`."""
+
+    def snapshot(self, state: State, task: Task) -> Graph:
+        """The condensed graph that `state` stands for."""
+        return condensed_graph(state["x"], state["labels"])
+
+
+def condensed_graph(x: Any, labels: np.ndarray, adjacency: Any = None) -> Graph:
+    """A graph in which every node trains and has a self-loop. `adjacency` is dense or sparse."""
+    edges = None if adjacency is None else sp.coo_array(adjacency)
+    try:
+        return Graph(edges, x, labels).derive(self_loops=True)
+    except InputError as error:
+        raise InputError(f"the condenser gave an unusable graph: {error}") from error

@@ -1,0 +1,37 @@
+"""A random sample of the training nodes: the baseline that any condenser must beat."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphdecant.condensers.base import Condenser, condensed_graph
+from graphdecant.graph import Graph
+from graphdecant.io.decant import State
+from graphdecant.kernels.tensors import dense
+from graphdecant.task import Task
+
+
+@dataclass(frozen=True)
+class RandomSample(Condenser):
+    """Real nodes, drawn class by class, with the edges among them."""
+
+    name = "random"
+
+    def step(self, state: State, task: Task) -> State:
+        return state | {"nodes": sample_nodes(task, state["labels"])}
+
+    def snapshot(self, state: State, task: Task) -> Graph:
+        sample = task.graph.subgraph(state["nodes"])
+        return condensed_graph(dense(sample.x), state["labels"], sample.adjacency)
+
+
+def sample_nodes(task: Task, labels: np.ndarray) -> np.ndarray:
+    """A training node for each of the sorted `labels`, repeated only once its class runs out."""
+    rng = np.random.default_rng(task.seed)
+    taught = np.where(task.graph.train_mask, task.graph.y, -1)
+    return np.concatenate(
+        [
+            np.resize(rng.permutation(np.flatnonzero(taught == label)), count)
+            for label, count in enumerate(np.bincount(labels))
+        ]
+    )

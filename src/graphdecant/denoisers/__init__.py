@@ -1,0 +1,5 @@
+"""Denoisers, one to a module."""
+
+from graphdecant.denoisers.base import Denoiser
+
+__all__ = ["Denoiser"]

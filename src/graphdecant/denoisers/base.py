@@ -1,0 +1,60 @@
+"""What a denoiser does."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+
+from graphdecant.errors import InputError
+from graphdecant.graph import Graph
+from graphdecant.io.decant import State
+from graphdecant.kernels.adjacency import with_values
+from graphdecant.registry import Registered
+from graphdecant.task import Task
+
+
+class Denoiser(Registered, ABC):
+    """Learns a serialisable state from a task, and cleans any graph with that state alone.
+
+    `task` always holds the original, noisy graph. Features are already scaled. A state may have a
+    "summary": a dict of JSON values that `Result.info` shows to the user.
+    """
+
+    option = "denoiser"
+    package = "graphdecant.denoisers"
+    built_in = ("posterior", "robgc", "jaccard", "svd", "knn")
+    registry: ClassVar[dict[str, Any]] = {}
+
+    def update_every(self) -> int | None:
+        """Condenser steps between two updates; None if the warm-up is all there is."""
+        return None
+
+    @abstractmethod
+    def warm_up(self, task: Task) -> State:
+        """The state before there is a condensed graph."""
+
+    def update(self, state: State, task: Task, snapshot: Graph) -> State:
+        """A new state, in the light of the condensed graph so far."""
+        return state
+
+    @abstractmethod
+    def apply(self, state: State, graph: Graph, device: torch.device) -> Graph:
+        """`graph` with cleaned edges. It reads features and edges, and nothing else."""
+
+    def apply_unweighted(self, state: State, graph: Graph, device: torch.device) -> Graph:
+        """Like `apply`, for layers that take no weights."""
+        return unweighted(self.apply(state, graph, device))
+
+    def clean_task(self, state: State, task: Task) -> Task:
+        """The task that the condenser works on. Only here may labels be mended as well."""
+        return task.map_graphs(lambda graph: self.apply(state, graph, task.device))
+
+    def recalibrated(self, state: State, graph: Graph, device: torch.device) -> State:
+        """The state with its noise share estimated again on `graph`, without labels."""
+        raise InputError(f"recalibrate needs a noise share, and {self.describe()['name']} has none")
+
+
+def unweighted(graph: Graph) -> Graph:
+    """The same edges, each with weight 1."""
+    return graph.derive(adjacency=with_values(graph.adjacency, np.ones_like(graph.adjacency.data)))

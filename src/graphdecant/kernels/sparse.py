@@ -1,0 +1,83 @@
+"""Sparse × dense products."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from graphdecant.kernels.adjacency import normalised
+from graphdecant.kernels.blocks import map_rows
+from graphdecant.kernels.tensors import CPU, tensor
+
+
+class Sparse:
+    """A constant CSR matrix on a device. `matrix @ dense` is differentiable in `dense`.
+
+    The product runs on `embedding_bag`, whose prefetching kernel beats torch's CSR product.
+    """
+
+    def __init__(
+        self, matrix: sp.csr_array, device: torch.device = CPU, *, symmetric: bool = False
+    ) -> None:
+        self.matrix = matrix
+        self.shape: tuple[int, int] = matrix.shape
+        self.device = device
+        self.symmetric = symmetric
+        self.indptr = tensor(matrix.indptr, device)
+        self.indices = tensor(matrix.indices, device)
+        self.values = tensor(matrix.data.astype(np.float32, copy=False), device)
+
+    @property
+    def T(self) -> Sparse:
+        return self if self.symmetric else self._transposed
+
+    @cached_property
+    def _transposed(self) -> Sparse:
+        return Sparse(self.matrix.T.tocsr(), self.device)
+
+    def __matmul__(self, other: torch.Tensor) -> torch.Tensor:
+        if other.requires_grad and torch.is_grad_enabled():
+            return _Product.apply(other, self)
+        other = other.detach().contiguous()
+        return map_rows(
+            lambda block: self.rows_times(block, other), self.shape[0], other.shape[1], self.device
+        )
+
+    def rows_times(self, block: slice, other: torch.Tensor) -> torch.Tensor:
+        """Rows `block` of the product. Only the rows of `other` that they name are read."""
+        indptr, indices, values = self.indptr, self.indices, self.values
+        if block.stop - block.start < self.shape[0]:
+            first, last = int(self.matrix.indptr[block.start]), int(self.matrix.indptr[block.stop])
+            indptr = indptr[block.start : block.stop + 1] - first
+            indices, values = indices[first:last], values[first:last]
+        return torch.nn.functional.embedding_bag(
+            indices, other, indptr, mode="sum", per_sample_weights=values, include_last_offset=True
+        )
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, other: torch.Tensor, matrix: Sparse) -> torch.Tensor:
+        context.matrix = matrix
+        return matrix @ other
+
+    @staticmethod
+    def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
+        return context.matrix.T @ gradient, None
+
+
+Matrix = Sparse | torch.Tensor
+
+
+def operand(x: np.ndarray | sp.csr_array, device: torch.device = CPU) -> Matrix:
+    """Dense or sparse features in a form that supports `@`, `.T` and `.shape`."""
+    return tensor(x, device) if isinstance(x, np.ndarray) else Sparse(x, device)
+
+
+def propagator(adjacency: sp.csr_array, device: torch.device = CPU) -> Sparse:
+    """Â = D^-½ (A + I) D^-½, ready to multiply."""
+    return Sparse(normalised(adjacency), device, symmetric=True)

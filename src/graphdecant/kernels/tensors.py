@@ -1,0 +1,52 @@
+"""Moving between NumPy, SciPy and torch without copies."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from graphdecant.errors import InputError
+
+CPU = torch.device("cpu")
+
+
+def resolve_device(device: str | torch.device) -> torch.device:
+    """The named device, if this machine has it."""
+    try:
+        found = torch.device(device)
+    except (RuntimeError, TypeError) as error:
+        raise InputError(f"device is {device!r}; expected 'cpu', 'cuda' or 'cuda:N'") from error
+    gpus = torch.cuda.device_count() if found.type == "cuda" else 0
+    if found.type != "cpu" and (found.index or 0) >= gpus:
+        raise InputError(f"device is {str(device)!r}, but torch sees no such CUDA GPU here")
+    return found
+
+
+def tensor(array: np.ndarray | torch.Tensor, device: torch.device = CPU) -> torch.Tensor:
+    """A tensor on `device`. On the CPU it shares the array's memory: do not write to it."""
+    if isinstance(array, np.ndarray):
+        # Unlike from_numpy, DLPack takes a read-only array without a warning.
+        array = torch.from_dlpack(np.asarray(array, order="C"))
+    return array.to(device)
+
+
+def dense(matrix: Any) -> np.ndarray:
+    """A NumPy array of dense or sparse features."""
+    return matrix.toarray() if sp.issparse(matrix) else matrix
+
+
+def empty(rows: int, columns: int, device: torch.device = CPU) -> torch.Tensor:
+    """An unfilled float32 matrix. NumPy's allocator asks for huge pages, which fill 4× faster."""
+    if device.type == "cpu":
+        return torch.from_numpy(np.empty((rows, columns), np.float32))
+    return torch.empty(rows, columns, device=device)
+
+
+def csr_tensor(matrix: sp.csr_array, device: torch.device = CPU) -> torch.Tensor:
+    """torch's own CSR type, for the libraries and kernels that need it."""
+    parts = [tensor(part, device) for part in (matrix.indptr, matrix.indices, matrix.data)]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
+        return torch.sparse_csr_tensor(parts[0], parts[1], parts[2], matrix.shape)

@@ -1,0 +1,1 @@
+"""Where denoisers and condensers meet: `condense`, the alternation and its result."""

@@ -1,0 +1,66 @@
+"""The main job."""
+
+import numpy as np
+import torch
+
+from graphdecant.condensers.base import Condenser
+from graphdecant.denoisers.base import Denoiser
+from graphdecant.graph import Graph
+from graphdecant.pipeline.alternation import alternate
+from graphdecant.pipeline.budget import condensed_labels, condensed_size
+from graphdecant.pipeline.preparation import Preparation
+from graphdecant.pipeline.result import Result
+from graphdecant.task import Task
+
+
+def condense(
+    graph: Graph,
+    size: int | None = None,
+    *,
+    ratio: float | None = None,
+    method: str | Condenser = "partition",
+    denoiser: str | Denoiser | None = "posterior",
+    inductive: bool = False,
+    budget: str = "proportional",
+    metric: str = "accuracy",
+    scaling: str = "auto",
+    seed: int = 0,
+    device: str | torch.device = "cpu",
+) -> Result:
+    """Turn a labelled graph into a tiny one that trains a network as well, and learn to denoise.
+
+    Args:
+        size: the exact number of condensed nodes; ten a class by default.
+        ratio: the size as a share of the labelled training nodes.
+        method: "partition", "gcond", "gcdm", "gcem", "random" or a `Condenser`.
+        denoiser: "posterior", "robgc", "jaccard", "svd", "knn", a `Denoiser` or None.
+        inductive: learn on the training nodes' subgraph only, as if the others came later.
+        budget: share the nodes among the classes in a "proportional" or an "equal" way.
+        metric: what validation judges by: "accuracy", "balanced-accuracy" or "macro-f1".
+        scaling: "auto", "row-sum" or "none".
+    """
+    condenser = Condenser.resolve(method)
+    cleaner = None if denoiser is None else Denoiser.resolve(denoiser)
+    task = Task.build(
+        graph, inductive=inductive, scaling=scaling, metric=metric, seed=seed, device=device
+    )
+    class_counts = np.bincount(graph.codes(task.classes)[graph.train_mask] + 1)[1:]
+    size = condensed_size(size, ratio, int(class_counts.sum()), task.num_classes)
+    best = alternate(task, condensed_labels(class_counts, size, budget), condenser, cleaner)
+    numbers = np.unique(graph.y[graph.train_mask & (graph.y >= 0)])
+    info = {
+        "method": condenser.describe(),
+        "denoiser": cleaner and cleaner.describe(),
+        "inductive": bool(inductive),
+        "metric": metric,
+        "seed": task.seed,
+        "source": {"nodes": graph.num_nodes, "edges": graph.num_edges, "bytes": graph.nbytes},
+        "denoising": best.denoiser_state.get("summary", {}),
+        "notes": [],
+    }
+    return Result(
+        best.graph.derive(y=numbers[best.graph.y], class_names=graph.class_names, self_loops=True),
+        Preparation(graph.encoding, task.scaling, cleaner, best.denoiser_state),
+        task.holdout,
+        info,
+    )

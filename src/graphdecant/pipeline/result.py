@@ -1,0 +1,70 @@
+"""What `condense` returns."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from graphdecant.graph import Graph
+from graphdecant.holdout import Holdout
+from graphdecant.io.decant import State, write_state
+from graphdecant.pipeline.preparation import Preparation
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A condensed graph, with all that is needed to train on it and to serve new graphs.
+
+    Attributes:
+        graph: the condensed graph. Its labels are those of the original.
+        holdout: the rule that cut validation nodes, if the original had none.
+        info: JSON on the run: "method", "denoiser", "inductive", "metric", "seed", "source",
+            what the denoiser found ("denoising") and "notes" that a user should read.
+    """
+
+    graph: Graph
+    preparation: Preparation = field(repr=False)
+    holdout: Holdout | None = field(repr=False)
+    info: dict[str, Any]
+
+    def transform(
+        self,
+        graph: Graph,
+        *,
+        weighted: bool = True,
+        recalibrate: bool = False,
+        device: str | torch.device = "cpu",
+    ) -> Graph:
+        """The same nodes in the same order, scaled and denoised. Nothing is refitted.
+
+        Only features and edges are read; labels, masks and ids pass through.
+
+        Args:
+            weighted: False gives a hard edge set, for layers that take no weights.
+            recalibrate: estimate the share of random edges again on this graph, without labels.
+        """
+        return self.preparation.apply(
+            graph, weighted=weighted, recalibrate=recalibrate, device=device
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a `.decant` file, atomically."""
+        state = {
+            "graph": self.graph.state(),
+            "preparation": self.preparation.state(),
+            "holdout": self.holdout and vars(self.holdout),
+            "info": self.info,
+        }
+        write_state(path, "result", state)
+
+    @classmethod
+    def from_state(cls, state: State) -> Result:
+        return cls(
+            Graph.from_state(state["graph"]),
+            Preparation.from_state(state["preparation"]),
+            state["holdout"] and Holdout(**state["holdout"]),
+            state["info"],
+        )

@@ -1,0 +1,108 @@
+"""Feature scaling that uses no labels, keeps the columns and keeps sparse features sparse."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from graphdecant.checks import Features
+from graphdecant.errors import InputError
+from graphdecant.kernels.adjacency import with_values
+from graphdecant.kernels.blocks import row_blocks
+
+KINDS = ("auto", "row-sum", "none")
+SAMPLE_ROWS = 50_000
+MIN_WORDS = 64
+ROW_NORM = 3.0
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """x ← (x − centre) · factor, after which each row's `words` columns get the norm `length`.
+
+    Under "auto", columns that are mostly non-zero are standardised. Many non-negative, mostly
+    zero columns are a bag of words, and get TF-IDF weights and a common row norm.
+    """
+
+    centre: np.ndarray
+    factor: np.ndarray
+    words: np.ndarray
+    length: float
+    norm_order: int
+
+    @classmethod
+    def fit(cls, x: Features, kind: str = "auto") -> Scaling:
+        if kind not in KINDS:
+            raise InputError(f"scaling is {kind!r}; choose from {', '.join(KINDS)}")
+        width = x.shape[1]
+        if kind != "auto":
+            words = np.full(width, kind == "row-sum")
+            return cls(np.zeros(width, np.float32), np.ones(width, np.float32), words, 1.0, 1)
+        sample = x[:: -(-x.shape[0] // SAMPLE_ROWS)]
+        rows = sample.shape[0]
+        filled, total, squares, negative = _column_sums(sample)
+        mostly_zero = filled <= rows / 2
+        words = ~negative & (filled < rows)
+        if (words & mostly_zero).sum() < MIN_WORDS:
+            words[:] = False
+        centre = np.where(mostly_zero | words, 0, total / rows)
+        typical = np.sqrt(squares / np.maximum(filled, 1))
+        spread = np.sqrt(np.maximum(squares / rows - centre**2, 0))
+        varies = spread > 1e-7 * typical
+        spread = np.where(mostly_zero | words, typical, spread)
+        rarity = np.where(words, np.log((1 + rows) / (1 + filled)) + 1, 1)
+        factor = np.divide(rarity, spread, out=np.zeros(width), where=varies)
+        # The words together weigh as much as up to 16 standardised columns.
+        word_energy = min(filled[words].sum() / rows, 16.0)
+        other_energy = np.where(mostly_zero, filled / rows, 1)[varies & ~words].sum()
+        overall = ROW_NORM / np.sqrt(max(word_energy + other_energy, 1.0))
+        factor = np.minimum(factor * overall, np.finfo(np.float32).max)
+        length = float(overall * np.sqrt(word_energy))
+        return cls(centre.astype(np.float32), factor.astype(np.float32), words, length, 2)
+
+    def apply(self, x: Features) -> Features:
+        if x.shape[1] != len(self.factor):
+            raise InputError(f"x has {x.shape[1]} columns, but {len(self.factor)} were fitted")
+        return self._dense(x) if isinstance(x, np.ndarray) else self._sparse(x)
+
+    def _dense(self, x: np.ndarray) -> np.ndarray:
+        out = np.empty(x.shape, np.float32)
+        for block in row_blocks(len(x), 8 * x.shape[1]):
+            rows = np.subtract(x[block], self.centre, out=out[block])
+            rows *= self.factor
+            if self.words.any():
+                stretch = self._stretch(np.abs(rows) ** self.norm_order @ self.words)
+                rows *= np.where(self.words, stretch[:, None], np.float32(1))
+        return out
+
+    def _sparse(self, x: sp.csr_array) -> sp.csr_array:
+        if self.centre.any():  # only columns that were mostly filled already
+            x = x - sp.csr_array(np.ones((x.shape[0], 1), np.float32)) @ sp.csr_array([self.centre])
+            x.sort_indices()
+        values = x.data * self.factor[x.indices]
+        stretch = self._stretch(with_values(x, np.abs(values) ** self.norm_order) @ self.words)
+        values *= np.where(self.words[x.indices], np.repeat(stretch, np.diff(x.indptr)), 1)
+        return with_values(x, values)
+
+    def _stretch(self, power_sums: np.ndarray) -> np.ndarray:
+        norms = power_sums ** (1 / self.norm_order)
+        return self.length / np.where(norms > 0, norms, 1)
+
+
+def _column_sums(x: Features) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """For each column: non-zero entries, their sum, their sum of squares, and any below zero."""
+    if isinstance(x, np.ndarray):
+        return (
+            np.count_nonzero(x, axis=0),
+            x.sum(0, dtype=np.float64),
+            np.einsum("ij,ij->j", x, x, dtype=np.float64),
+            x.min(0) < 0,
+        )
+    values = x.data.astype(np.float64)
+    filled, total, squares, negative = (
+        np.bincount(x.indices, weights, x.shape[1])
+        for weights in (values != 0, values, values**2, values < 0)
+    )
+    return filled, total, squares, negative > 0

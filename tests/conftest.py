@@ -1,0 +1,23 @@
+from pathlib import Path
+
+import pytest
+import torch
+
+from graphdecant.synthetic import community_graph
+
+# The test graphs are too small for threads to help.
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of public graphs beside the checkout. Tests that ask for it skip without it."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("../shared/data is not here")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def small_graph():
+    return community_graph(400, 1600, 16, 4)
