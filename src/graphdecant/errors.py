@@ -2,4 +2,4 @@
 
 
 class InputError(ValueError):
-    """Something given to graphdecant cannot be used. The message is one line and names the cause."""
+    """Something given to graphdecant cannot be used. Its one-line message names the cause."""
