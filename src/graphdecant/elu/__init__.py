@@ -1,0 +1,1 @@
+"""ELU-GCN (Huang, Mo, Shi, Feng and Zhu, ICML 2025) without its nodes × nodes matrix."""

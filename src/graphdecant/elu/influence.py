@@ -1,0 +1,111 @@
+"""The label-influence diagnosis: do the labels that reach a node agree with its prediction?"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from graphdecant import checks
+from graphdecant.errors import InputError
+from graphdecant.graph import Graph
+from graphdecant.kernels.sparse import Sparse, propagator
+from graphdecant.kernels.tensors import tensor
+from graphdecant.task import require_graph
+
+GROUPS = ("agrees", "disagrees", "unreached")
+ROUNDS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class LabelInfluence:
+    """One entry a node. The paper's ELU set is the group "agrees"; its NELU set is the rest.
+
+    Attributes:
+        group: "agrees", "disagrees", or "unreached" if no training label arrives.
+        label: the training label with the most influence. It means nothing where unreached.
+        share: that label's share of all the influence; 0 where unreached.
+        summary: JSON rows for the nodes that do not train: "group", "nodes", and "accuracy" on
+            the "scored" nodes among them (None if there are none).
+    """
+
+    group: np.ndarray
+    label: np.ndarray
+    share: np.ndarray
+    summary: list[dict[str, Any]]
+
+    @property
+    def agrees(self) -> np.ndarray:
+        return self.group == "agrees"
+
+
+def label_influence(
+    graph: Graph, predicted: Any, *, scored: Any = None, rounds: int = ROUNDS
+) -> LabelInfluence:
+    """Compare each prediction with the training labels that propagation carries to its node.
+
+    Args:
+        predicted: each node's predicted label, in the graph's own labels, as from `Model.predict`.
+        scored: a mask of the nodes whose labels measure accuracy; by default, all untaught ones.
+        rounds: how many edges a label may travel.
+    """
+    require_graph(graph)
+    predicted = checks.to_array(predicted, "predicted")
+    if predicted.shape != (graph.num_nodes,):
+        raise InputError(f"predicted has shape {predicted.shape}; expected ({graph.num_nodes},)")
+    if not isinstance(rounds, int | np.integer) or rounds < 1:
+        raise InputError(f"rounds is {rounds!r}; expected a whole number from 1")
+    classes = graph.classes(graph.train_mask)
+    if not len(classes):
+        raise InputError("no label can have influence: train_mask selects no labelled node")
+    if (predicted.dtype.kind in "biuf") != (classes.dtype.kind in "biuf"):
+        raise InputError(
+            f"predicted holds {predicted.tolist()[0]!r}, unlike the label {classes.tolist()[0]!r}"
+        )
+    taught = np.where(graph.train_mask, graph.codes(classes), -1)
+    mass = spread_labels(propagator(graph.adjacency), taught, len(classes), rounds).numpy()
+    total, strongest = mass.sum(1), mass.max(1)
+    own = _positions(predicted, classes)
+    # A tie counts as agreement, so the order of the classes decides nothing.
+    agrees = (own >= 0) & (mass[np.arange(len(own)), own] >= strongest)
+    group = np.array(GROUPS)[np.where(total > 0, ~agrees, 2)]
+    label = classes[np.where(agrees, own, mass.argmax(1))]
+
+    others = taught < 0
+    measured = others & (graph.y >= 0)
+    if scored is not None:
+        measured &= checks.mask(scored, "scored", graph.num_nodes)
+    right = _positions(predicted, graph.classes()) == graph.codes(graph.classes())
+    summary = []
+    for name in GROUPS:
+        hits = right[measured & (group == name)]
+        summary.append(
+            {
+                "group": name,
+                "nodes": int((others & (group == name)).sum()),
+                "scored": len(hits),
+                "accuracy": float(hits.mean()) if len(hits) else None,
+            }
+        )
+    return LabelInfluence(group, label, strongest / np.where(total > 0, total, 1), summary)
+
+
+def spread_labels(
+    step: Sparse, taught: np.ndarray, num_classes: int, rounds: int = ROUNDS
+) -> torch.Tensor:
+    """F ← min(0.9 Â F + 0.1 F, 1) from F = Y, restoring the rows where `taught` is not -1."""
+    rows = tensor(np.flatnonzero(taught >= 0), step.device)
+    known = torch.eye(num_classes, device=step.device)[tensor(taught[taught >= 0], step.device)]
+    mass = torch.zeros(len(taught), num_classes, device=step.device).index_copy_(0, rows, known)
+    for _ in range(rounds):
+        mass = (step @ mass).lerp_(mass, 0.1).clamp_(max=1).index_copy_(0, rows, known)
+    return mass
+
+
+def _positions(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Each label's position in `classes`, or -1."""
+    order = np.argsort(classes)
+    found = order[np.searchsorted(classes, labels, sorter=order).clip(max=len(classes) - 1)]
+    return np.where(classes[found] == labels, found, -1)

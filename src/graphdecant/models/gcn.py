@@ -1,0 +1,61 @@
+"""The graph convolutional network (Kipf and Welling 2017)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from graphdecant.graph import Graph
+from graphdecant.kernels.adjacency import entry_rows, normalised, with_values
+from graphdecant.models.base import Architecture, Forward
+from graphdecant.models.layers import (
+    Hops,
+    Inputs,
+    Noise,
+    Weights,
+    glorot,
+)
+from graphdecant.models.lesson import Lesson
+
+
+@dataclass(frozen=True, kw_only=True)
+class GCN(Architecture):
+    """Â · ReLU(Â X W₁ + b₁) · W₂ + b₂, with Â = D^-½ (A + I) D^-½.
+
+    Attributes:
+        self_loops: False leaves I out, which helps where neighbours tend to differ in class.
+    """
+
+    name = "gcn"
+    self_loops: bool = True
+
+    def initial(self, lesson: Lesson, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        return {
+            "first": glorot(rng, lesson.graph.num_features, self.hidden),
+            "first_bias": np.zeros(self.hidden),
+            "second": glorot(rng, self.hidden, lesson.num_classes),
+            "second_bias": np.zeros(lesson.num_classes),
+        }
+
+    def bind(
+        self, weights: Weights, graph: Graph, nodes: np.ndarray, device: torch.device
+    ) -> Forward:
+        hops = Hops(self.propagation(graph), nodes, 2, device)
+        inner, outer = hops.steps
+        inputs = Inputs(graph.x, hops.sources, device, self.input_dropout, (inner,))
+
+        def run(noise: Noise) -> torch.Tensor:
+            return outer @ inputs.through(weights, self.dropout, noise) + weights["second_bias"]
+
+        return Forward(run, inputs.work)
+
+    def propagation(self, graph: Graph) -> sp.csr_array:
+        """Â. A node with no neighbours keeps its self-loop in any case, or it would see nothing."""
+        adjacency = graph.adjacency
+        if self.self_loops:
+            return normalised(adjacency)
+        lonely = (np.diff(adjacency.indptr) == 0).astype(np.float32)
+        matrix = sp.csr_array(adjacency + sp.diags_array(lonely))
+        scale = (matrix.sum(1, dtype=np.float64) ** -0.5).astype(np.float32)
+        return with_values(matrix, matrix.data * scale[entry_rows(matrix)] * scale[matrix.indices])
