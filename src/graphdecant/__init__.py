@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from graphdecant.errors import InputError
     from graphdecant.graph import Graph
+    from graphdecant.io.export import export
     from graphdecant.io.read import read
     from graphdecant.loading import load
     from graphdecant.models.model import Model
@@ -27,6 +28,7 @@ _HOMES = {
     "audit": "reports.audit",
     "condense": "pipeline.condense",
     "evaluate": "reports.evaluate",
+    "export": "io.export",
     "load": "loading",
     "perturb": "noise",
     "read": "io.read",
@@ -41,6 +43,7 @@ __all__ = [
     "audit",
     "condense",
     "evaluate",
+    "export",
     "load",
     "perturb",
     "read",
