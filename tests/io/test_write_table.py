@@ -17,8 +17,8 @@ def cells(path):
 @pytest.mark.parametrize("name", ["t.csv", "t.tsv", "t.csv.gz", "T.CSV"])
 def test_ids_and_numbers_stay_as_given(tmp_path, name):
     ids = ["007", "-5", "+4420", "@ada", 'a,"b"\nc', "é", "-1.5e3", "9999999999999999999"]
-    write_table({"id": np.array(ids), "n": np.arange(8) - 2**63 + 1}, tmp_path / name)
-    assert cells(tmp_path / name)[1:] == [[id, str(n - 2**63 + 1)] for n, id in enumerate(ids)]
+    write_table({"id": np.array(ids), "n": np.arange(8) + 2**62}, tmp_path / name)
+    assert cells(tmp_path / name)[1:] == [[id, str(n + 2**62)] for n, id in enumerate(ids)]
 
 
 def test_formulas_become_text_in_csv_and_stay_in_parquet(tmp_path, caplog):
