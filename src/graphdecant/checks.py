@@ -48,8 +48,7 @@ def features(value: Any) -> Features:
     if given.ndim != 2 or 0 in given.shape:
         raise InputError(f"x must be nodes × features, neither of them 0; got shape {given.shape}")
     x = _floats(given, "x")
-    if not np.isfinite(_extremes(x.data if sp.issparse(x) else x)).all():
-        raise InputError(_first_non_finite(x))
+    require_finite(x, "features must be finite")
     return x
 
 
@@ -73,14 +72,16 @@ def _extremes(values: np.ndarray) -> list[float]:
     return [values.min(initial=0), values.max(initial=0)]
 
 
-def _first_non_finite(x: Features) -> str:
+def require_finite(x: Features, reason: str) -> None:
+    if np.isfinite(_extremes(x.data if sp.issparse(x) else x)).all():
+        return
     if isinstance(x, np.ndarray):
         row, column = divmod(int(np.argmin(np.isfinite(x))), x.shape[1])
     else:
         entry = int(np.argmin(np.isfinite(x.data)))
         row, column = int(np.searchsorted(x.indptr, entry, "right")) - 1, x.indices[entry]
     found = "NaN" if np.isnan(x[row, column]) else f"{x[row, column]} (as float32)"
-    return f"x has {found} at row {row}, column {column}; features must be finite"
+    raise InputError(f"x has {found} at row {row}, column {column}; {reason}")
 
 
 def _integers(given: np.ndarray, field: str) -> np.ndarray:
@@ -142,16 +143,25 @@ def edges(edge_index: Any, edge_weight: Any, num_nodes: int) -> tuple[np.ndarray
     return ends, weights
 
 
+def _is_value(item: object) -> bool:
+    """False for None, NaN and pandas' NA."""
+    same = item == item
+    return item is not None and (same is True or same is np.True_)
+
+
 def labels(value: Any, class_names: Any, num_nodes: int) -> tuple[np.ndarray, np.ndarray | None]:
     """Class numbers with -1 for unknown, and the names that they index if labels are text."""
     names = None if class_names is None else np.array(class_names)
+    if names is not None:
+        _require_distinct(names, "class_names")
     if value is None:
         return np.full(num_nodes, -1, np.int64), names
     given = _vector(value, "y", num_nodes, "node")
+    if given.dtype.kind == "U" and isinstance(value, list | tuple):
+        given = np.array(value, object).ravel()  # or a NaN among text would become "nan"
     if given.dtype.kind == "O":
-        known = [label for label in given if label is not None and label == label]
-        blank = "" if any(isinstance(label, str) for label in known) else -1
-        given = np.array([blank if label is None or label != label else label for label in given])
+        blank = "" if any(isinstance(label, str) for label in given) else -1
+        given = np.array([label if _is_value(label) else blank for label in given])
     if given.dtype.kind in "UST":
         names, y = np.unique(np.array(given.tolist(), dtype=str), return_inverse=True)
         return (y - 1, names[1:]) if names[0] == "" else (y, names)
@@ -203,12 +213,34 @@ def node_ids(value: Any, num_nodes: int) -> np.ndarray:
         return np.arange(num_nodes)
     ids = _vector(value, "node_ids", num_nodes, "node")
     if ids.dtype.kind in "OT":
+        present = [_is_value(node_id) for node_id in ids]
+        if not all(present):
+            raise InputError(f"node_ids has no value at node {present.index(False)}")
         ids = np.array(ids.tolist())
     if ids.dtype.kind == "f":
         ids = _integers(ids, "node_ids")
     ids = ids.copy() if ids.dtype.kind in "iu" else ids.astype(str)
-    ordered = ids if (ids[1:] > ids[:-1]).all() else np.sort(ids)
+    _require_distinct(ids, "node_ids")
+    return ids
+
+
+def selection(value: Any, num_nodes: int) -> np.ndarray:
+    """At least one node, as distinct numbers, from numbers or from a boolean mask."""
+    given = to_array(value, "nodes")
+    if given.dtype == bool:
+        given = np.flatnonzero(mask(given, "nodes", num_nodes))
+    nodes = _integers(given, "nodes")
+    if nodes.ndim != 1 or not len(nodes):
+        raise InputError("nodes must be a mask or a list that selects at least one node")
+    outside = nodes[(nodes < 0) | (nodes >= num_nodes)]
+    if len(outside):
+        raise InputError(f"nodes has {outside[0]}, out of range for {num_nodes} nodes")
+    _require_distinct(nodes, "nodes")
+    return nodes
+
+
+def _require_distinct(values: np.ndarray, field: str) -> None:
+    ordered = values if (values[1:] > values[:-1]).all() else np.sort(values)
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     if len(repeated):
-        raise InputError(f"node_ids has {repeated[0].item()!r} twice ({len(repeated)} repeats)")
-    return ids
+        raise InputError(f"{field} has {repeated[0].item()!r} twice ({len(repeated)} repeats)")

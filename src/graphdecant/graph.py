@@ -154,8 +154,13 @@ class Graph:
         return np.array([-1] * (len(numbers) - len(own)) + own, np.int64)[inverse]
 
     def replace(self, **changes: Any) -> Graph:
-        """A checked copy with some of the constructor's arguments changed."""
+        """A checked copy with some of the constructor's arguments changed.
+
+        A training mask that held every labelled node outside the other masks goes on doing so.
+        """
         fields = {name: getattr(self, name) for name in (*_NODE_FIELDS, "class_names")}
+        if np.array_equal(self.train_mask, (self.y >= 0) & ~self.val_mask & ~self.test_mask):
+            fields["train_mask"] = None
         if "edge_index" not in changes:
             fields |= {"edge_index": self.edge_index, "edge_weight": self.edge_weight}
         changed = Graph(**(fields | changes))
@@ -175,9 +180,7 @@ class Graph:
 
     def subgraph(self, nodes: Any) -> Graph:
         """The graph induced by a boolean mask, or by distinct node numbers in their order."""
-        nodes = checks.to_array(nodes, "nodes")
-        if nodes.dtype == bool:
-            nodes = np.flatnonzero(checks.mask(nodes, "nodes", self.num_nodes))
+        nodes = checks.selection(nodes, self.num_nodes)
         if np.array_equal(nodes, np.arange(self.num_nodes)):
             return self
         rows = {name: getattr(self, name)[nodes] for name in _NODE_FIELDS}

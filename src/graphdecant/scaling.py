@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
+from graphdecant import checks
 from graphdecant.checks import Features
 from graphdecant.errors import InputError
 from graphdecant.kernels.adjacency import with_values
 from graphdecant.kernels.blocks import row_blocks
+from graphdecant.kernels.tensors import to_csr
 
 KINDS = ("auto", "row-sum", "none")
-SAMPLE_ROWS = 50_000
 MIN_WORDS = 64
 ROW_NORM = 3.0
 
@@ -40,11 +41,10 @@ class Scaling:
         if kind != "auto":
             words = np.full(width, kind == "row-sum")
             return cls(np.zeros(width, np.float32), np.ones(width, np.float32), words, 1.0, 1)
-        sample = x[:: -(-x.shape[0] // SAMPLE_ROWS)]
-        rows = sample.shape[0]
-        filled, total, squares, negative = _column_sums(sample)
+        rows = x.shape[0]
+        filled, total, squares, negative = _column_sums(x)
         mostly_zero = filled <= rows / 2
-        words = ~negative & (filled < rows)
+        words = (negative == 0) & (filled < rows)
         if (words & mostly_zero).sum() < MIN_WORDS:
             words[:] = False
         centre = np.where(mostly_zero | words, 0, total / rows)
@@ -65,16 +65,21 @@ class Scaling:
     def apply(self, x: Features) -> Features:
         if x.shape[1] != len(self.factor):
             raise InputError(f"x has {x.shape[1]} columns, but {len(self.factor)} were fitted")
-        return self._dense(x) if isinstance(x, np.ndarray) else self._sparse(x)
+        with np.errstate(over="ignore", invalid="ignore"):
+            if sp.issparse(x):
+                scaled = self._sparse(x)
+            else:  # words take one path, so that both forms of them give the same bits
+                scaled = self._sparse(to_csr(x)).toarray() if self.words.any() else self._dense(x)
+        checks.require_finite(
+            scaled, "it is too far from the values that the scaling was fitted to"
+        )
+        return scaled
 
     def _dense(self, x: np.ndarray) -> np.ndarray:
         out = np.empty(x.shape, np.float32)
         for block in row_blocks(len(x), 8 * x.shape[1]):
-            rows = np.subtract(x[block], self.centre, out=out[block])
-            rows *= self.factor
-            if self.words.any():
-                stretch = self._stretch(np.abs(rows) ** self.norm_order @ self.words)
-                rows *= np.where(self.words, stretch[:, None], np.float32(1))
+            np.subtract(x[block], self.centre, out=out[block])
+            out[block] *= self.factor
         return out
 
     def _sparse(self, x: sp.csr_array) -> sp.csr_array:
@@ -82,27 +87,22 @@ class Scaling:
             x = x - sp.csr_array(np.ones((x.shape[0], 1), np.float32)) @ sp.csr_array([self.centre])
             x.sort_indices()
         values = x.data * self.factor[x.indices]
-        stretch = self._stretch(with_values(x, np.abs(values) ** self.norm_order) @ self.words)
-        values *= np.where(self.words[x.indices], np.repeat(stretch, np.diff(x.indptr)), 1)
+        powers = with_values(x, np.abs(values, dtype=np.float64) ** self.norm_order)
+        norms = (powers @ self.words) ** (1 / self.norm_order)
+        stretch = np.repeat(self.length / np.where(norms > 0, norms, 1), np.diff(x.indptr))
+        values *= np.where(self.words[x.indices], stretch, 1)
         return with_values(x, values)
 
-    def _stretch(self, power_sums: np.ndarray) -> np.ndarray:
-        norms = power_sums ** (1 / self.norm_order)
-        return self.length / np.where(norms > 0, norms, 1)
 
-
-def _column_sums(x: Features) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """For each column: non-zero entries, their sum, their sum of squares, and any below zero."""
-    if isinstance(x, np.ndarray):
-        return (
-            np.count_nonzero(x, axis=0),
-            x.sum(0, dtype=np.float64),
-            np.einsum("ij,ij->j", x, x, dtype=np.float64),
-            x.min(0) < 0,
-        )
-    values = x.data.astype(np.float64)
-    filled, total, squares, negative = (
-        np.bincount(x.indices, weights, x.shape[1])
-        for weights in (values != 0, values, values**2, values < 0)
-    )
-    return filled, total, squares, negative > 0
+def _column_sums(x: Features) -> np.ndarray:
+    """For each column: its non-zero entries, their sum, their sum of squares, and those below 0."""
+    if sp.issparse(x):
+        values = x.data.astype(np.float64)
+        terms = (values != 0, values, values**2, values < 0)
+        return np.array([np.bincount(x.indices, term, x.shape[1]) for term in terms], np.float64)
+    sums = np.zeros((4, x.shape[1]))
+    for block in row_blocks(len(x), 16 * x.shape[1]):
+        rows = x[block].astype(np.float64)
+        filled, negative = (test.sum(0, np.int32) for test in (x[block] != 0, x[block] < 0))
+        sums += [filled, rows.sum(0), np.einsum("ij,ij->j", rows, rows), negative]
+    return sums

@@ -12,7 +12,7 @@ import torch
 from graphdecant.errors import InputError
 from graphdecant.graph import Graph
 from graphdecant.holdout import Holdout
-from graphdecant.kernels.tensors import resolve_device
+from graphdecant.kernels.tensors import compact, resolve_device
 from graphdecant.metrics import METRICS
 from graphdecant.scaling import Scaling
 
@@ -28,6 +28,7 @@ class Task:
         validation: the graph to choose on, by the labels in its `val_mask`, which is never empty.
             It is `graph` itself unless the task is inductive.
         holdout: the rule that cut the validation nodes, if the user gave none.
+        notes: what the user should be told, shared by all tasks derived from this one.
     """
 
     graph: Graph
@@ -39,6 +40,7 @@ class Task:
     metric: str
     seed: int
     device: torch.device
+    notes: list[str] = field(default_factory=list)
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -54,10 +56,7 @@ class Task:
     ) -> Task:
         """Hide the test labels, settle the validation nodes, sort the nodes by id and scale."""
         require_graph(graph)
-        if metric not in METRICS:
-            raise InputError(f"metric is {metric!r}; choose from {', '.join(METRICS)}")
-        if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
-            raise InputError(f"seed is {seed!r}; expected a whole number from 0")
+        check_run(metric, seed)
         target = resolve_device(device)
         classes = graph.classes(graph.train_mask)
         if not len(classes):
@@ -71,8 +70,8 @@ class Task:
             graph = holdout.apply(graph)
         learn, choose = _visible(graph, classes, inductive)
         fitted = Scaling.fit(learn.x, scaling)
-        scaled = learn.derive(x=fitted.apply(learn.x))
-        choose = scaled if choose is learn else choose.derive(x=fitted.apply(choose.x))
+        scaled = learn.derive(x=compact(fitted.apply(learn.x)))
+        choose = scaled if choose is learn else choose.derive(x=compact(fitted.apply(choose.x)))
         return cls(scaled, choose, classes, fitted, holdout, inductive, metric, int(seed), target)
 
     @property
@@ -93,11 +92,23 @@ class Task:
         settings = {name: value for name, value in vars(self).items() if name != "_cache"}
         return Task(**settings | {"graph": graph, "validation": validation})
 
+    def note(self, text: str) -> None:
+        """Tell the user something, once, through `Result.info["notes"]`."""
+        if text not in self.notes:
+            self.notes.append(text)
+
     def cached(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """`compute()`, once for this task. A newly denoised task computes it again."""
         if key not in self._cache:
             self._cache[key] = compute()
         return self._cache[key]
+
+
+def check_run(metric: str, seed: int) -> None:
+    if metric not in METRICS:
+        raise InputError(f"metric is {metric!r}; choose from {', '.join(METRICS)}")
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
+        raise InputError(f"seed is {seed!r}; expected a whole number from 0")
 
 
 def require_graph(value: object, field: str = "graph") -> None:

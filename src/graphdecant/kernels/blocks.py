@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+import numpy as np
 import torch
 
 from graphdecant.kernels.tensors import empty
@@ -33,3 +34,10 @@ def map_rows(
     for block in blocks:
         out[block] = compute(block)
     return out
+
+
+def uneven_blocks(widths: np.ndarray) -> Iterator[slice]:
+    """Like `row_blocks`, for rows that each hold their own number of values."""
+    filled = np.cumsum(widths, dtype=np.int64) // BLOCK_VALUES
+    starts = np.flatnonzero(np.diff(filled, prepend=-1)).tolist()
+    return map(slice, starts, [*starts[1:], len(widths)])

@@ -47,10 +47,8 @@ def nearest_neighbours(
 
 def _split_order(rows: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
     """An order whose two halves lie on either side of a noisy principal direction."""
-    sample = rows[tensor(rng.integers(len(rows), size=64), rows.device)]
-    sample = sample - sample.mean(0)
-    direction = sample.T @ (sample @ (sample.T @ (sample @ sample[0])))
-    heights = (rows @ direction).cpu().numpy()
+    heights = rows @ tensor(rng.standard_normal(rows.shape[1], np.float32), rows.device)
+    heights = (rows @ ((heights - heights.mean()) @ rows)).cpu().numpy()
     return tensor(np.argpartition(heights, len(rows) // 2), rows.device)
 
 

@@ -10,6 +10,7 @@ import torch
 from graphdecant.errors import InputError
 
 CPU = torch.device("cpu")
+NARROW = 128
 
 
 def resolve_device(device: str | torch.device) -> torch.device:
@@ -35,6 +36,25 @@ def tensor(array: np.ndarray | torch.Tensor, device: torch.device = CPU) -> torc
 def dense(matrix: Any) -> np.ndarray:
     """A NumPy array of dense or sparse features."""
     return matrix.toarray() if sp.issparse(matrix) else matrix
+
+
+def to_csr(matrix: Any) -> sp.csr_array:
+    """A CSR matrix of dense or sparse features. SciPy's own conversion goes through COO."""
+    if sp.issparse(matrix):
+        return matrix
+    places = np.flatnonzero(matrix != 0)
+    index_type = sp.get_index_dtype(maxval=max(len(places), *matrix.shape))
+    indptr = np.searchsorted(places, np.arange(len(matrix) + 1) * matrix.shape[1])
+    parts = (matrix.ravel()[places], (places % matrix.shape[1]).astype(index_type))
+    return sp.csr_array((*parts, indptr.astype(index_type)), shape=matrix.shape)
+
+
+def compact(matrix: Any) -> Any:
+    """Features as CSR if they are wide and mostly zero, else dense, however they were stored."""
+    rows, width = matrix.shape
+    sample = matrix[:: max(1, rows // 256)]
+    filled = (sample != 0).sum() / (sample.shape[0] * width)
+    return to_csr(matrix) if width > NARROW and filled < 0.5 else dense(matrix)
 
 
 def empty(rows: int, columns: int, device: torch.device = CPU) -> torch.Tensor:

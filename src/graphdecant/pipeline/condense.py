@@ -56,7 +56,7 @@ def condense(
         "seed": task.seed,
         "source": {"nodes": graph.num_nodes, "edges": graph.num_edges, "bytes": graph.nbytes},
         "denoising": best.denoiser_state.get("summary", {}),
-        "notes": [],
+        "notes": task.notes,
     }
     return Result(
         best.graph.derive(y=numbers[best.graph.y], class_names=graph.class_names, self_loops=True),

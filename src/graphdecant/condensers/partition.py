@@ -1,0 +1,125 @@
+"""The default condenser: class-wise cluster centres, moved to carry a classifier of all nodes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from graphdecant.condensers.base import Condenser
+from graphdecant.io.decant import State
+from graphdecant.kernels.blocks import row_blocks
+from graphdecant.kernels.embedding import principal_directions
+from graphdecant.kernels.kmeans import kmeans
+from graphdecant.kernels.logistic import Design, Linear
+from graphdecant.kernels.tensors import tensor
+from graphdecant.probes.extension import extend_labels
+from graphdecant.probes.judge import Judge, sample
+from graphdecant.probes.linear import final_probe, smoothed, taught_labels
+from graphdecant.probes.student import student_logits
+from graphdecant.task import Task
+
+CLUSTER_WIDTH = 32
+ROWS_A_CENTRE = 100
+VARIETY = 0.3
+MARGIN = 1.0
+CENTRES_MUST_GAIN = 0.01
+LOW_RECALL = 0.2
+
+
+@dataclass(frozen=True)
+class Partition(Condenser):
+    """k-means on Â²X within each class; the centres become nodes with no edges.
+
+    Attributes:
+        refine: move the centres so that the simplest classifier that separates them is the
+            logistic regression of all training nodes. Plain centres stay if they validate better.
+        extend: with few labels, also condense the unlabelled nodes that can be trusted.
+    """
+
+    name = "partition"
+    refine: bool = True
+    extend: bool = True
+
+    def step(self, state: State, task: Task) -> State:
+        given = task.graph.train_mask.sum()
+        task = extend_labels(task) if self.extend else task
+        if added := task.graph.train_mask.sum() - given:
+            task.note(f"Few nodes are labelled, so {added} more were model-labelled.")
+        x = cluster_centres(task, np.bincount(state["labels"]))
+        judge, labels = Judge.of(task), tensor(state["labels"], task.device)
+        held_out = smoothed(task, task.validation).rows(judge.nodes)
+        logits = student_logits(x, labels, task.num_classes, held_out, task.seed)
+        if self.refine:
+            moved = carrying(final_probe(task).model, x, labels)
+            moved_logits = student_logits(moved, labels, task.num_classes, held_out, task.seed)
+            if judge.score(moved_logits) + CENTRES_MUST_GAIN > judge.score(logits):
+                x, logits = moved, moved_logits
+        _note_lost_classes(task, judge.labels, logits.argmax(1))
+        return state | {"x": x}
+
+
+def cluster_centres(task: Task, budget: np.ndarray) -> torch.Tensor:
+    """budget[k] centres of Â²X for the training nodes of each class k, class after class."""
+    members = taught_labels(task)
+    by_class = np.argsort(members, kind="stable")[(members < 0).sum() :]
+    groups = np.split(by_class, np.cumsum(np.bincount(members[by_class]))[:-1])
+    groups = [
+        sample(group, ROWS_A_CENTRE * max(count, 10), task.seed)
+        for group, count in zip(groups, budget, strict=True)
+    ]
+    design = smoothed(task, task.graph).rows(np.concatenate(groups))
+    points = design
+    if not isinstance(points, torch.Tensor) or points.shape[1] > 4 * CLUSTER_WIDTH:
+        directions = principal_directions(task.graph.x, CLUSTER_WIDTH, task.seed)
+        points = design @ directions.to(task.device)
+    rng = np.random.default_rng(task.seed)
+    clusters, chosen, first = [], [], 0
+    for rows, count in zip(points.split([len(group) for group in groups]), budget, strict=True):
+        distinct = min(count, len(rows))
+        clusters.append(first + kmeans(rows, distinct, rng))
+        chosen.append(first + np.arange(count) % distinct)
+        first += distinct
+    return _means(design, torch.cat(clusters), first)[np.concatenate(chosen)]
+
+
+def _means(design: Design, cluster: torch.Tensor, count: int) -> torch.Tensor:
+    if isinstance(design, torch.Tensor):
+        sums = design.new_zeros(count, design.shape[1]).index_add_(0, cluster, design)
+    else:
+        names = torch.arange(count, device=cluster.device)
+        blocks = row_blocks(count, len(cluster) // 4)
+        sums = torch.cat([(design.T @ (cluster[:, None] == names[b]).float()).T for b in blocks])
+    return sums / torch.bincount(cluster)[:, None]
+
+
+def carrying(teacher: Linear, centres: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """The centres, moved so that the widest-margin classifier of them is `teacher`.
+
+    Within the span of the teacher's weights, each centre goes to one common margin over its
+    nearest rival class. Outside it, centres keep part of their offset from their class's mean:
+    that sums to zero in each class, so no linear classifier gains from it.
+    """
+    weight = teacher.weight[:, 0] - teacher.weight[:, 0].mean(1, keepdim=True)
+    inverse = torch.linalg.pinv(weight, rtol=1e-4)
+    logits = centres @ weight + teacher.bias
+    rival = logits.scatter(1, labels[:, None], -torch.inf).amax(1, keepdim=True)
+    if not rival.isfinite().all():  # a single class has no boundary to carry
+        return centres
+    margin = MARGIN * (logits.gather(1, labels[:, None]) - rival).abs().median()
+    wanted = (logits - rival).scatter_(1, labels[:, None], float(margin))
+    outside = centres - centres @ weight @ inverse
+    offsets = outside - _means(outside, labels, weight.shape[1])[labels]
+    return (wanted - teacher.bias) @ inverse + VARIETY * offsets
+
+
+def _note_lost_classes(task: Task, truth: torch.Tensor, predicted: torch.Tensor) -> None:
+    counts = torch.bincount(truth, minlength=task.num_classes)
+    found = torch.bincount(truth[truth == predicted], minlength=task.num_classes)
+    lost = task.classes[(found < LOW_RECALL * counts).cpu().numpy()].tolist()
+    if lost:
+        shown = ", ".join(map(repr, lost[:5])) + (" and more" if len(lost) > 5 else "")
+        advice = ' metric="balanced-accuracy" weighs all classes equally.'
+        task.note(
+            f"Under {LOW_RECALL:.0%} of the validation nodes of class {shown} are recognised."
+            + (advice if task.metric != "balanced-accuracy" else "")
+        )

@@ -1,0 +1,1 @@
+"""Linear classifiers on smoothed features: the cheap stand-ins that guide each choice."""

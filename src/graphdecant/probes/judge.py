@@ -1,0 +1,68 @@
+"""Scoring logits on the validation nodes."""
+
+import numpy as np
+import torch
+
+from graphdecant.kernels.tensors import tensor
+from graphdecant.task import Task
+
+MAX_NODES = 8000
+CLASS_WEIGHT_POWER = {"accuracy": 0.0, "macro-f1": 0.5, "balanced-accuracy": 1.0}
+METRIC_SHARE = 0.25
+
+
+class Judge:
+    """Scores candidates on (a sample of) the validation nodes; higher is better.
+
+    A few hundred labels measure accuracy to about two points, too coarse to tell close candidates
+    apart. Most of the score is therefore the Brier score at each candidate's best temperature.
+    """
+
+    def __init__(self, task: Task) -> None:
+        self.nodes = sample(np.flatnonzero(task.validation.val_mask), MAX_NODES, task.seed)
+        self.labels = tensor(task.validation.y[self.nodes], task.device)
+        weights = label_weights(self.labels, task)
+        self.weights = weights / weights.sum()
+
+    @classmethod
+    def of(cls, task: Task) -> "Judge":
+        return task.cached(cls, lambda: cls(task))
+
+    def score(self, logits: torch.Tensor) -> float:
+        """Roughly an accuracy, for logits of shape `nodes` × classes."""
+        chances = (logits.T.contiguous() * self.sharpness(logits)).softmax(0)
+        brier = 1 - 2 * chances.gather(0, self.labels[None])[0] + chances.square().sum(0)
+        smooth_error = float(self.weights @ brier) / 1.5
+        return 1 - (1 - METRIC_SHARE) * smooth_error - METRIC_SHARE * (1 - self.accuracy(logits))
+
+    def accuracy(self, logits: torch.Tensor) -> float:
+        """The share of right predictions, with classes weighted as the task's metric asks."""
+        return float(self.weights @ (logits.argmax(1) == self.labels).float())
+
+    def sharpness(self, logits: torch.Tensor) -> float:
+        """The factor on `logits` with the least log loss: one over the temperature."""
+        logits = logits.T.contiguous()
+        logits = logits - logits.gather(0, self.labels[None])
+        factor = 1 / max(float(logits.std(0, correction=0).mean()), 1e-6)
+        for _ in range(6):  # Newton's steps, held to a factor of 3 each
+            weighted = (logits * factor).softmax(0).mul_(logits)
+            slopes = weighted.sum(0)
+            curvature = float(self.weights @ ((weighted * logits).sum(0) - slopes.square()))
+            wanted = factor - float(self.weights @ slopes) / max(curvature, 1e-12)
+            previous, factor = factor, min(max(wanted, factor / 3), factor * 3)
+            if abs(factor - previous) < 0.03 * factor:
+                break
+        return factor
+
+
+def label_weights(labels: torch.Tensor, task: Task) -> torch.Tensor:
+    """A weight for each label, with mean 1, that favours small classes as far as the metric does."""
+    weights = torch.bincount(labels)[labels].float() ** -CLASS_WEIGHT_POWER[task.metric]
+    return weights / weights.mean()
+
+
+def sample(items: np.ndarray, limit: int, seed: int) -> np.ndarray:
+    """At most `limit` of the items, drawn at random and kept in order."""
+    if len(items) <= limit:
+        return items
+    return items[np.sort(np.random.default_rng(seed).choice(len(items), limit, replace=False))]

@@ -1,0 +1,135 @@
+"""Logistic regression on smoothed features, with its penalty chosen on validation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+
+from graphdecant.graph import Graph
+from graphdecant.kernels.logistic import Design, Linear, fit_logistic
+from graphdecant.kernels.smoothing import TWO_HOPS, Filter, Smoothed
+from graphdecant.kernels.sparse import Matrix, Sparse, operand, propagator
+from graphdecant.kernels.tensors import tensor
+from graphdecant.probes.judge import Judge, label_weights, sample
+from graphdecant.task import Task
+
+PENALTIES = tuple(27 / 3.0**step for step in range(10))
+MIN_GAIN = 3e-4
+SEARCH_ROWS = 12_000
+FINAL_ROWS = 100_000
+FOLDS = 4
+STEPS = 20
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A fitted classifier, with its logits on the judge's nodes and the judge's score."""
+
+    model: Linear
+    penalty: float
+    validation_logits: torch.Tensor
+    score: float
+
+    def logits(self, design: Design) -> torch.Tensor:
+        return self.model.logits(design)[:, 0]
+
+
+def step_of(task: Task, graph: Graph) -> Sparse:
+    """Â of one of the task's graphs."""
+    key = ("Â", graph is task.graph)
+    return task.cached(key, lambda: propagator(graph.adjacency, task.device))
+
+
+def features_of(task: Task, graph: Graph) -> Matrix:
+    return task.cached(("X", graph is task.graph), lambda: operand(graph.x, task.device))
+
+
+def smoothed(task: Task, graph: Graph, hops: Filter = TWO_HOPS) -> Smoothed:
+    """The smoothed features of one of the task's graphs."""
+    return task.cached(
+        (hops, graph is task.graph),
+        lambda: Smoothed(step_of(task, graph), hops, features_of(task, graph)),
+    )
+
+
+def relabelled(task: Task, labels: np.ndarray) -> Task:
+    """The task with other training labels (-1 for none), sharing its smoothed features."""
+    other = task.on(task.graph.derive(y=labels, train_mask=labels >= 0), task.validation)
+    for graph, own in ((other.graph, task.graph), (other.validation, task.validation)):
+        other.cached((TWO_HOPS, graph is other.graph), partial(smoothed, task, own))
+    return other
+
+
+def taught_labels(task: Task) -> np.ndarray:
+    """Each node's training label, or -1."""
+    return np.where(task.graph.train_mask, task.graph.y, -1)
+
+
+def fit_probe(task: Task, hops: Filter = TWO_HOPS) -> Probe:
+    """Weaken the penalty step by step, from warm starts, until validation stops gaining."""
+
+    def search() -> Probe:
+        fit = _Fitter(task, hops, SEARCH_ROWS)
+        best = probe = fit(PENALTIES[0], None)
+        for penalty in PENALTIES[1:]:
+            probe = fit(penalty, probe)
+            if probe.score > best.score + MIN_GAIN:
+                best = probe
+            elif penalty < 2:  # above that, the score of few labels can be flat before it rises
+                break
+        return best
+
+    return task.cached((Probe, hops), search)
+
+
+def final_probe(task: Task) -> Probe:
+    """`fit_probe`, with some more steps on more rows if that one saw only a sample."""
+    probe = fit_probe(task)
+    if not smoothed(task, task.graph).is_dense or task.graph.train_mask.sum() <= SEARCH_ROWS:
+        return probe
+    return _Fitter(task, TWO_HOPS, FINAL_ROWS)(probe.penalty, probe, steps=8)
+
+
+class _Fitter:
+    """Fits to the training nodes. Dense rows are sampled, as their few columns need no more."""
+
+    def __init__(self, task: Task, hops: Filter, row_limit: int) -> None:
+        features, nodes = smoothed(task, task.graph, hops), np.flatnonzero(task.graph.train_mask)
+        if features.is_dense:
+            first_of_class = nodes[np.unique(task.graph.y[nodes], return_index=True)[1]]
+            nodes = np.union1d(sample(nodes, row_limit, task.seed), first_of_class)
+        self.task, self.nodes, self.design = task, nodes, features.rows(nodes)
+        self.labels = tensor(task.graph.y[nodes], task.device)
+        self.weights = label_weights(self.labels, task)
+        self.held_out = smoothed(task, task.validation, hops).rows(Judge.of(task).nodes)
+
+    def __call__(self, penalty: float, start: Probe | None, steps: int = STEPS) -> Probe:
+        model = self.solve(self.weights[None], penalty, start and start.model, steps)
+        logits = model.logits(self.held_out)[:, 0]
+        return Probe(model, penalty, logits, Judge.of(self.task).score(logits))
+
+    def solve(
+        self, weights: torch.Tensor, penalty: float, start: Linear | None, steps: int
+    ) -> Linear:
+        penalties = weights.new_full((len(weights),), penalty)
+        classes = self.task.num_classes
+        return fit_logistic(
+            self.design, self.labels, classes, weights, penalties, start=start, steps=steps
+        )
+
+
+def cross_fitted_logits(task: Task, probe: Probe, hops: Filter = TWO_HOPS) -> torch.Tensor:
+    """Logits for every node of the task's graph, none of them fitted to that node's own label."""
+    fit = _Fitter(task, hops, SEARCH_ROWS)
+    position = torch.arange(len(fit.nodes), device=task.device)
+    fold = torch.empty_like(position).index_copy_(
+        0, fit.labels.argsort(stable=True), position % FOLDS
+    )
+    kept = fold != torch.arange(FOLDS, device=task.device)[:, None]
+    models = fit.solve(kept * fit.weights, probe.penalty, None, STEPS)
+    logits = probe.logits(smoothed(task, task.graph, hops).rows())
+    logits[tensor(fit.nodes, task.device)] = models.logits(fit.design)[position, fold]
+    return logits
