@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 
@@ -15,15 +15,34 @@ from graphdecant.kernels.tensors import resolve_device
 from graphdecant.scaling import Scaling
 from graphdecant.task import require_graph
 
+if TYPE_CHECKING:
+    from graphdecant.encoding.encoding import Encoding
+
 
 @dataclass(frozen=True, eq=False)
 class Preparation:
     """The fitted table encoding, scaling and denoiser. Results and models both carry one."""
 
-    encoding: Any
+    encoding: Encoding | None
     scaling: Scaling
     denoiser: Denoiser | None = None
     denoiser_state: State = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # A graph's encoding holds the user's table, which must not live on in a result.
+        object.__setattr__(self, "encoding", self.encoding and self.encoding.fitted())
+
+    def encode(self, graph: Graph) -> Graph:
+        """The graph with the feature columns that were fitted, not yet scaled."""
+        require_graph(graph)
+        if self.encoding is not None:
+            return self.encoding.conform(graph)
+        if graph.encoding is not None and not graph.encoding.can_stand_for_numbers:
+            raise InputError(
+                "this was fitted on plain numbers, but the graph's features were encoded from a "
+                "table's columns; if they are the same features, pass graph.replace(x=graph.x)"
+            )
+        return graph
 
     def apply(
         self,
@@ -33,7 +52,7 @@ class Preparation:
         recalibrate: bool = False,
         device: str | torch.device = "cpu",
     ) -> Graph:
-        require_graph(graph)
+        graph = self.encode(graph)
         target = resolve_device(device)
         scaled = graph.derive(x=self.scaling.apply(graph.x), encoding=None)
         if self.denoiser is None:
@@ -48,6 +67,7 @@ class Preparation:
 
     def state(self) -> State:
         return {
+            "encoding": self.encoding and self.encoding.state(),
             "scaling": vars(self.scaling),
             "denoiser": self.denoiser and self.denoiser.describe(),
             "denoiser_state": self.denoiser_state,
@@ -57,4 +77,9 @@ class Preparation:
     def from_state(cls, state: State) -> Preparation:
         saved = state["denoiser"]
         denoiser = saved and Denoiser.resolve(saved["name"], saved["settings"])
-        return cls(None, Scaling(**state["scaling"]), denoiser, state["denoiser_state"])
+        encoding = None
+        if state["encoding"] is not None:
+            from graphdecant.encoding.encoding import Encoding
+
+            encoding = Encoding.from_state(state["encoding"])
+        return cls(encoding, Scaling(**state["scaling"]), denoiser, state["denoiser_state"])

@@ -1,0 +1,117 @@
+"""Categories, sets of tags and free text, as sparse features."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+import scipy.sparse as sp
+
+from graphdecant.encoding.base import Block, Encoder, count_of
+from graphdecant.errors import InputError
+from graphdecant.graph import Graph
+from graphdecant.io.limits import MAX_LEVELS
+from graphdecant.io.notices import examples, logger
+from graphdecant.io.tables.cells import lists, text
+from graphdecant.io.tables.table import Table
+
+MAX_WORDS = 5_000
+# Chinese and Japanese have no spaces, so each of their characters counts as a word.
+_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\w&&[^\p{Han}\p{Hiragana}\p{Katakana}]]+"
+
+
+@dataclass(frozen=True)
+class Levels(Encoder):
+    """A 0/1 feature for each level of a category, or each tag. An unseen one sets none."""
+
+    levels: list[str]
+
+    @classmethod
+    def fit(cls, table: Table, column: str, kind: str) -> Levels:
+        levels = _items(table.frame[column], kind)["item"].unique()
+        if len(levels) > MAX_LEVELS:
+            raise InputError(
+                f"{table.name}: column {column!r} has {len(levels):,} levels, above the limit of "
+                f"{MAX_LEVELS:,}: leave it out with --exclude, or give --kind '{column}=text'"
+            )
+        return cls(column, kind, levels.sort().to_list())
+
+    @property
+    def width(self) -> int:
+        return len(self.levels)
+
+    def encode(self, table: Table, column: str, graph: Graph) -> tuple[Block, str]:
+        items = _items(table.frame[column], self.kind)
+        counts, unseen = _counts(items, self.levels, len(table))
+        counts.data[:] = 1
+        if len(unseen):
+            logger.warning(
+                f"{table.name}: column {column!r} has {len(unseen):,} values that were not there "
+                f"when it was fitted, and that count as missing: {examples(unseen.unique().sort())}"
+            )
+        return counts, count_of((np.diff(counts.indptr) == 0).sum(), "missing")
+
+
+@dataclass(frozen=True)
+class Words(Encoder):
+    """scikit-learn's TF-IDF, with log counts, of the commonest words that two cells share."""
+
+    words: list[str]
+    rarity: list[float]
+
+    @classmethod
+    def fit(cls, table: Table, column: str) -> Words:
+        from sklearn.feature_extraction.text import TfidfTransformer
+
+        items = _items(table.frame[column], "text")
+        cells = items.unique().group_by("item").len().filter(pl.col("len") > 1)
+        common = cells.sort("len", "item", descending=[True, False]).head(MAX_WORDS)
+        words = common["item"].sort().to_list()
+        if not words:
+            return cls(column, "text", [], [])
+        rarity = TfidfTransformer().fit(_counts(items, words, len(table))[0]).idf_
+        return cls(column, "text", words, rarity.tolist())
+
+    @property
+    def width(self) -> int:
+        return len(self.words)
+
+    def summary(self) -> str:
+        return "text (TF-IDF)"
+
+    def encode(self, table: Table, column: str, graph: Graph) -> tuple[Block, str]:
+        from sklearn.feature_extraction.text import TfidfTransformer
+
+        counts, _ = _counts(_items(table.frame[column], "text"), self.words, len(table))
+        weighting = TfidfTransformer(sublinear_tf=True)
+        weighting.idf_ = np.array(self.rarity, np.float32)
+        without = count_of((np.diff(counts.indptr) == 0).sum(), "with no known word")
+        return sp.csr_array(weighting.transform(counts)), without
+
+
+def _items(cells: pl.Series, kind: str) -> pl.DataFrame:
+    """A row number and an item for each level, tag or word in a column."""
+    if kind == "text":
+        cells = text(cells).str.normalize("NFKC").str.to_lowercase().str.extract_all(_WORD)
+    elif kind == "tags":
+        cells = lists(cells, spaces_separate=False)
+    frame = cells.to_frame("item").with_row_index("row")
+    if kind != "category":
+        frame = frame.explode("item", empty_as_null=False)
+    if kind != "text":
+        # A gap in a column of codes makes pandas write 3 as "3.0".
+        items = text(frame["item"].alias(cells.name))
+        if items.str.ends_with(".0").any():
+            items = items.str.replace(r"^(-?\d+)\.0$", "$1")
+        frame = frame.with_columns(item=items.str.normalize("NFC"))
+    return frame.drop_nulls()
+
+
+def _counts(items: pl.DataFrame, known: list[str], rows: int) -> tuple[sp.csr_array, pl.Series]:
+    """How often each row has each known item, and the items that are not known."""
+    codes = items["item"].cast(pl.Enum(known), strict=False).to_physical()
+    seen = codes.is_not_null()
+    places = (items["row"].filter(seen), codes.drop_nulls())
+    entries = np.ones(len(places[0]), np.float32), [p.to_numpy().astype(np.int32) for p in places]
+    return sp.csr_array(entries, shape=(rows, len(known))), items["item"].filter(~seen)

@@ -1,0 +1,161 @@
+"""The fitted encoders of a table, and how a graph is brought into their columns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+
+import numpy as np
+import polars as pl
+import scipy.sparse as sp
+
+from graphdecant.checks import Features
+from graphdecant.encoding.base import Block, Encoder
+from graphdecant.encoding.discrete import Levels, Words
+from graphdecant.encoding.numeric import Matrix, Scalar, Vector
+from graphdecant.encoding.structure import Structure
+from graphdecant.errors import InputError
+from graphdecant.graph import Graph
+from graphdecant.io.decant import State
+from graphdecant.io.limits import require_memory
+from graphdecant.io.notices import examples, logger
+from graphdecant.io.tables.ids import positions
+from graphdecant.io.tables.roles import Roles
+from graphdecant.io.tables.table import Table
+from graphdecant.kernels.tensors import dense
+
+DENSE_WIDTH = 64
+DENSE_SHARE = 0.25
+LONG_RUN = 20
+
+_ENCODERS = {cls.__name__: cls for cls in (Scalar, Vector, Matrix, Levels, Words, Structure)}
+
+
+@dataclass(frozen=True, eq=False)
+class _Source:
+    """The table that a graph was read from, and the ids and features that it gave."""
+
+    table: Table
+    ids: np.ndarray
+    x: Features
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """How a table's columns became `x`.
+
+    On a graph it also holds the table, so that a result fitted elsewhere can encode it anew.
+    Results and models keep and save the encoders alone.
+    """
+
+    encoders: Sequence[Encoder]
+    roles: Roles
+    source: _Source | None = field(default=None, repr=False)
+
+    @property
+    def columns(self) -> list[str]:
+        return [encoder.column for encoder in self.encoders if encoder.column is not None]
+
+    @property
+    def can_stand_for_numbers(self) -> bool:
+        """Whether the features owe nothing to the table that they were fitted on."""
+        return not any(encoder.is_fitted for encoder in self.encoders)
+
+    def describe(self) -> list[str]:
+        """A line for each column: what it was taken for and how many features it gives."""
+        return _lines(self.encoders, [""] * len(self.encoders))
+
+    def fitted(self) -> Encoding:
+        """Without the table."""
+        return replace(self, source=None)
+
+    def encode(self, graph: Graph, table: Table) -> Graph:
+        """The graph with features from `table`, which has a row for each of its nodes."""
+        absent = [column for column in self.columns if table.find(column) is None]
+        if absent:
+            raise InputError(
+                f"{table.name} lacks {len(absent)} of the columns that the features were fitted "
+                f"on: {examples(absent, 12)}"
+            )
+        blocks, remarks = zip(
+            *(
+                encoder.encode(table, table.first_of([encoder.column]) or "", graph)
+                for encoder in self.encoders
+            ),
+            strict=True,
+        )
+        for line in _lines(self.encoders, remarks):
+            logger.info(line)
+        x = _side_by_side(blocks)
+        return graph.derive(x=x, encoding=replace(self, source=_Source(table, graph.node_ids, x)))
+
+    def conform(self, graph: Graph) -> Graph:
+        """The graph with its features in this encoding, whichever it was read with."""
+        own: Encoding | None = graph.encoding
+        if own is None or list(own.encoders) == list(self.encoders):
+            return graph
+        source = own.source
+        if source is not None and source.ids is graph.node_ids and source.x is graph.x:
+            return self.encode(graph, source.table)
+        if source is not None:
+            (rows,) = positions(pl.Series(source.ids), pl.Series(graph.node_ids))
+            if rows.min() >= 0 and _same(source.x[rows], graph.x):
+                return self.encode(graph, source.table.take(rows))
+        raise InputError(
+            "this graph's ids or features were changed after it was read, so its columns cannot "
+            "be matched to the fitted ones: read it with like=result"
+        )
+
+    def state(self) -> State:
+        encoders = [[type(encoder).__name__, vars(encoder)] for encoder in self.encoders]
+        return {"encoders": encoders, "roles": vars(self.roles)}
+
+    @classmethod
+    def from_state(cls, state: State) -> Encoding:
+        encoders = [_ENCODERS[name](**fields) for name, fields in state["encoders"]]
+        return cls(encoders, Roles(**state["roles"]))
+
+
+def with_structure(graph: Graph) -> Graph:
+    """The graph with structural features in place of its own."""
+    table = Table(pl.DataFrame({"id": graph.node_ids}), "the graph")
+    return Encoding([Structure(None, "structure")], Roles()).encode(graph, table)
+
+
+def _same(first: Features, second: Features) -> bool:
+    return first.shape == second.shape and not (first != second).sum()
+
+
+def _side_by_side(blocks: Sequence[Block]) -> Features:
+    rows, width = blocks[0].shape[0], sum(block.shape[1] for block in blocks)
+    entries = sum(b.nnz if sp.issparse(b) else np.count_nonzero(b) for b in blocks)
+    if width > DENSE_WIDTH and entries < DENSE_SHARE * rows * width:
+        runs = [list(run) for _, run in groupby(blocks, sp.issparse)]
+        parts = [
+            sp.csr_array(part)
+            for run in runs
+            for part in (run if sp.issparse(run[0]) else [np.hstack(run)])
+        ]
+        return sp.hstack(parts, format="csr", dtype=np.float32)
+    require_memory(4 * rows * width, f"{rows:,} nodes × {width:,} dense features")
+    x = np.empty((rows, width), np.float32)
+    for start in range(0, rows, 4096):  # short enough for the strided writes to stay in cache
+        np.concatenate([dense(b[start : start + 4096]) for b in blocks], 1, x[start : start + 4096])
+    return x
+
+
+def _lines(encoders: Sequence[Encoder], remarks: Sequence[str]) -> list[str]:
+    """One line a column, or one for a long run of like columns."""
+    lines = []
+    pairs = zip(encoders, remarks, strict=True)
+    for (summary, remark), group in groupby(pairs, lambda pair: (pair[0].summary(), pair[1])):
+        run = [encoder for encoder, _ in group]
+        for part in [run] if len(run) > LONG_RUN else [[encoder] for encoder in run]:
+            name = part[0].column or part[0].kind
+            if len(part) > 1:
+                name += f" to {part[-1].column} ({len(part):,} columns)"
+            width = sum(encoder.width for encoder in part)
+            what = ", ".join(filter(None, (summary, remark)))
+            lines.append(f"{name}: {what} -> {width:,} feature{'s' * (width != 1)}")
+    return lines

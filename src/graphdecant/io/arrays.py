@@ -1,0 +1,132 @@
+"""A graph from named arrays, under the names that common npz and MATLAB layouts give them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from graphdecant import checks
+from graphdecant.errors import InputError
+from graphdecant.graph import Graph
+from graphdecant.io.limits import require_memory
+from graphdecant.io.notices import examples, logger, note_direction
+
+Arrays = Mapping[str, Any]
+
+EDGE_LISTS = ("edge_index", "edges")
+MATRICES = ("adjacency", "adj", "adj_matrix", "network", "a", "w")
+FEATURES = ("x", "features", "node_features", "node_feat", "feat", "fea", "attr", "attr_matrix")
+FEATURES += ("attributes",)
+LABELS = ("y", "labels", "label", "node_labels", "node_label", "gnd", "group")
+PARTS = {"train_mask": ("train",), "val_mask": ("val", "valid"), "test_mask": ("test",)}
+
+
+def graph_from_arrays(
+    arrays: Arrays, name: str, *, label: str | None, features: str | None, split: int
+) -> Graph:
+    """The graph in `arrays`. Without features, it gets structural ones."""
+    x = _pick(arrays, name, FEATURES, features)
+    y = _pick(arrays, name, LABELS, label)
+    ids = _pick(arrays, name, ("node_ids", "node_names"))
+    edges, weights = _edges(arrays, name)
+    count = _node_count(edges, x, ids, y, arrays.get("num_nodes"))
+    try:
+        ends, weights = checks.edges(edges, weights, count)
+        graph = Graph(
+            ends,
+            np.zeros((count, 1), np.float32) if x is None else x,
+            _labels(y, count),
+            edge_weight=weights,
+            node_ids=ids,
+            class_names=arrays.get("class_names"),
+            **_masks(arrays, count, split),
+        )
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
+    note_direction(ends[0], ends[1])
+    if x is not None:
+        return graph
+    from graphdecant.encoding.encoding import with_structure
+
+    logger.info(f"{name} has no features")
+    return with_structure(graph)
+
+
+def _pick(arrays: Arrays, name: str, usual: tuple[str, ...], given: str | None = None) -> Any:
+    if given in arrays:
+        return arrays[given]
+    by_lower = {key.lower(): value for key, value in arrays.items()}
+    if given is not None and given.lower() not in by_lower:
+        raise InputError(f"{name} has no array {given!r}; it has {examples(arrays, 12)}")
+    wanted = usual if given is None else [given.lower()]
+    return next((by_lower[key] for key in wanted if key in by_lower), None)
+
+
+def _edges(arrays: Arrays, name: str) -> tuple[Any, Any]:
+    pairs = _pick(arrays, name, EDGE_LISTS)
+    if pairs is not None:
+        in_rows = "edge_index" not in arrays or pairs.shape[:1] != (2,)
+        pairs = pairs.T if in_rows and pairs.shape[1:] == (2,) else pairs
+        return pairs, _pick(arrays, name, ("edge_weight", "edge_weights"))
+    matrix = _pick(arrays, name, MATRICES)
+    if matrix is None:
+        raise InputError(
+            f"{name} has no edges: expected edge_index, edges or an adjacency matrix named adj, "
+            f"but it has {examples(arrays, 12) or 'no arrays'}"
+        )
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.dtype.kind not in "biuf":
+        raise InputError(
+            f"{name}: an adjacency matrix is square and real; got {matrix.shape} of {matrix.dtype}"
+        )
+    return sp.coo_array(matrix), None
+
+
+def _node_count(edges: Any, x: Any, ids: Any, y: Any, stated: Any) -> int:
+    for given in (x, edges if sp.issparse(edges) else None, ids, y):
+        if given is not None and np.ndim(given):
+            count = np.shape(given)[0]
+            break
+    else:
+        highest = edges.max(initial=0) if edges.dtype.kind in "iuf" else 0
+        count = int(np.nan_to_num(highest)) + 1 if stated is None else int(stated)
+    require_memory(32 * count, f"a graph of {count:,} nodes")
+    return count
+
+
+def _labels(y: Any, count: int) -> Any:
+    """One label a node, from a row, a column or a one-hot matrix. NaN is unknown."""
+    if y is None:
+        return None
+    y = y.toarray() if sp.issparse(y) else y
+    if y.shape == (1, count):
+        y = y[0]
+    if y.ndim == 2 and y.shape[1] > 1:
+        marked = np.count_nonzero(y, axis=1)
+        if marked.max() > 1:
+            node = int(np.argmax(marked > 1))
+            raise InputError(f"y has {marked[node]} labels at node {node}, but a node has one")
+        return np.where(marked > 0, y.argmax(1), -1)
+    return np.where(np.isnan(y), -1, y) if y.dtype.kind == "f" else y
+
+
+def _masks(arrays: Arrays, count: int, split: int) -> dict[str, Any]:
+    masks = {}
+    for field, words in PARTS.items():
+        for word in words:
+            if (mask := arrays.get(f"{word}_mask", arrays.get(f"{word}_masks"))) is not None:
+                by_row = mask.ndim == 2 and mask.shape[0] != count
+                masks[field] = checks.split_column(mask.T if by_row else mask, field, split)
+            elif (nodes := arrays.get(f"idx_{word}", arrays.get(f"{word}_idx"))) is not None:
+                chosen = np.isin(np.arange(count), nodes)
+                if chosen.sum() < len(np.unique(nodes)):
+                    stray = np.setdiff1d(nodes, np.arange(count))[0]
+                    raise InputError(f"the {word} nodes include {stray}, but there are {count}")
+                masks[field] = checks.split_column(chosen, field, split)
+    if split and not masks:
+        raise InputError(f"split is {split}, but there are no published splits")
+    return masks
+
+
+def is_split(name: str) -> bool:
+    return name.endswith(("_mask", "_masks", "_idx")) or name.startswith("idx_")

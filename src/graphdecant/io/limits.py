@@ -1,0 +1,18 @@
+"""Limits on what is read, checked before the memory is spent."""
+
+import psutil
+
+from graphdecant.errors import InputError
+
+MAX_CLASSES = 10_000
+MAX_LEVELS = 100_000
+
+
+def require_memory(needed: int, what: str) -> None:
+    """Refuse to build `what` if it takes more bytes than the machine has available."""
+    available = psutil.virtual_memory().available
+    if needed > available:
+        raise InputError(
+            f"{what} would take {needed / 2**30:,.1f} GiB, "
+            f"but only {available / 2**30:,.1f} GiB of memory is available"
+        )

@@ -1,0 +1,40 @@
+"""What readers tell the user: INFO for what was made of the input, WARNING for what was lost."""
+
+import logging
+from collections.abc import Iterable
+
+import numpy as np
+
+logger = logging.getLogger("graphdecant.io")
+
+DIRECTION_SAMPLE = 100_000
+
+
+def examples(values: Iterable[object], most: int = 3) -> str:
+    """The first few values, short enough for a one-line message."""
+    shown = [repr(value) for _, value in zip(range(most + 1), values, strict=False)]
+    short = [text if len(text) <= 60 else text[:57] + "..." for text in shown[:most]]
+    return ", ".join(short + ["..."] * (len(shown) > most))
+
+
+def note_direction(sources: np.ndarray, targets: np.ndarray, declared: bool = False) -> None:
+    """Warn if some edges are listed both ways and others one way, or the input says so itself."""
+    if declared or _partly_reciprocal(sources, targets):
+        logger.warning("the edges look directed; direction is discarded")
+
+
+def _partly_reciprocal(sources: np.ndarray, targets: np.ndarray) -> bool:
+    if len(sources) > DIRECTION_SAMPLE:
+        # Sampling by a ^ b takes an edge and its reverse together.
+        low_bits = (1 << (len(sources) // DIRECTION_SAMPLE).bit_length()) - 1
+        sample = np.flatnonzero((sources ^ targets) & low_bits == 1)
+        sources, targets = sources[sample], targets[sample]
+    apart = sources != targets
+    sources, targets = sources[apart].astype(np.int64), targets[apart].astype(np.int64)
+    forward, backward = sources << 32 | targets, targets << 32 | sources
+    directed, either_way = _distinct(forward), _distinct(np.minimum(forward, backward))
+    return 1.005 * either_way < directed < 2 * either_way
+
+
+def _distinct(keys: np.ndarray) -> int:
+    return int(np.count_nonzero(np.diff(np.sort(keys), prepend=-1)))

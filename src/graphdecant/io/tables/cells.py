@@ -1,0 +1,57 @@
+"""A column's cells as text, booleans or lists, whatever type they were stored in."""
+
+import polars as pl
+
+from graphdecant.errors import InputError
+
+MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "-", "–", "?", "."]
+"""Lower-case spellings of a missing number, date or boolean. In a category they are levels."""
+
+TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], 1.0) | dict.fromkeys(
+    ["false", "f", "no", "n", "0", "0.0"], 0.0
+)
+
+
+def text(cells: pl.Series) -> pl.Series:
+    """Strings without padding, null where empty. Whole floats are written as integers."""
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
+        raise InputError(
+            f"column {cells.name!r} holds {cells.dtype} values, which cannot be read as text: "
+            "convert it or leave it out with --exclude"
+        )
+    if cells.dtype.is_float():
+        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    stripped = cells.cast(pl.String).str.strip_chars()
+    return nulled(stripped, stripped == "")
+
+
+def filled(cells: pl.Series) -> pl.Series:
+    """`text`, with null for each spelling of a missing value."""
+    strings = text(cells)
+    return nulled(strings, strings.str.to_lowercase().is_in(MISSING))
+
+
+def nulled(cells: pl.Series, where: pl.Series) -> pl.Series:
+    if not where.any():
+        return cells
+    return pl.select(pl.when(~where).then(cells).alias(cells.name)).to_series()
+
+
+def booleans(cells: pl.Series) -> pl.Series:
+    """1.0 or 0.0; null where the cell is neither."""
+    if cells.dtype == pl.Boolean:
+        return cells.cast(pl.Float64)
+    return (
+        text(cells).str.to_lowercase().replace_strict(TRUTH, default=None, return_dtype=pl.Float64)
+    )
+
+
+def lists(cells: pl.Series, spaces_separate: bool) -> pl.Series:
+    """Lists, from lists or from text such as "[1, 2]", "{a,b}" and "a|b"."""
+    if isinstance(cells.dtype, pl.Array):
+        return cells.arr.to_list()
+    if isinstance(cells.dtype, pl.List):
+        return cells
+    if spaces_separate:
+        return filled(cells).str.extract_all(r"[^\s,;|\[\](){}]+")
+    return filled(cells).str.extract_all(r"""[^\s,;|\[\]{}"'](?:[^,;|\[\]{}"]*[^\s,;|\[\]{}"'])?""")

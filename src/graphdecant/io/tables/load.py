@@ -1,0 +1,126 @@
+"""Open a node or an edge table, from a file or a frame."""
+
+import os
+import re
+import sys
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from graphdecant.errors import InputError
+from graphdecant.io.files import reading
+from graphdecant.io.notices import examples
+from graphdecant.io.tables.delimited import read_cells
+from graphdecant.io.tables.header import (
+    Judge,
+    Row,
+    heads_numbers,
+    recurs,
+    refuse_repeated_names,
+    with_header,
+)
+from graphdecant.io.tables.roles import EDGE_NAMES, NODE_NAMES
+from graphdecant.io.tables.table import Table
+
+_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".npz", ".npy", ".zip", ".pkl")
+_END_WORDS = re.compile(r"(?i)(?:\D*[\W_]|[a-z]{3,})id|.*(?:source|target|from|follow(?:er|ee))")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a text table is written. What is None is worked out from the file."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"decimal is {self.decimal!r}; expected '.' or ','")
+
+
+def node_table(given: Any, dialect: Dialect, names: Collection[str]) -> Table:
+    """The node table, whose header should hold some of `names`."""
+
+    def judge(row: Row, body: list[Row]) -> bool:
+        verdict = heads_numbers(row, body)
+        return not recurs(row, body) if verdict is None else verdict
+
+    table = _load(given, "nodes", dialect, [*names, *NODE_NAMES], dialect.header, judge)
+    if not len(table):
+        raise InputError(f"{table.name} has no rows, so there are no nodes")
+    refuse_repeated_names(table)
+    return table
+
+
+def edge_table(
+    given: Any, dialect: Dialect, names: Collection[str], ids: pl.Series | None
+) -> Table:
+    """The edge table. Where the node `ids` are known, a row that holds one is no header."""
+
+    def judge(row: Row, body: list[Row]) -> bool:
+        if ids is not None and ids.cast(pl.String).is_in(row[:2]).any():
+            # pandas names the columns of an array 0 and 1.
+            return bool(dialect.header) and row[:2] == ["0", "1"]
+        if dialect.header is not None:
+            return dialect.header
+        verdict = heads_numbers(row, body)
+        if verdict is not None or recurs(row, body):
+            return bool(verdict)
+        if ids is not None or all(map(_END_WORDS.fullmatch, row[:2])):
+            return True
+        raise InputError(
+            f"{given}: its first row, {examples(row)}, may be a header or an edge: "
+            "give --header or --no-header"
+        )
+
+    header = dialect.header if ids is None else None
+    return _load(given, "edges", dialect, [*names, *EDGE_NAMES], header, judge)
+
+
+def _load(
+    given: Any, what: str, dialect: Dialect, names: list[str], header: bool | None, judge: Judge
+) -> Table:
+    if isinstance(given, Table):
+        return replace(given, decimal=dialect.decimal)
+    if not isinstance(given, str | os.PathLike):
+        return Table(_frame(given, what, names), what, decimal=dialect.decimal)
+    path = Path(given).expanduser()
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise InputError(f"{path}: {what} must be a CSV, TSV, text or Parquet file")
+    with reading(path, "a table"):
+        if path.suffix.lower() in (".parquet", ".pq"):
+            frame = pl.read_parquet(path.absolute(), glob=False)
+            frame = frame.drop("__index_level_0__", strict=False) if what == "edges" else frame
+            return Table(frame, str(path), decimal=dialect.decimal, rows=1)
+        cells, comment = read_cells(path, dialect.separator, dialect.decimal)
+    return with_header(cells, comment, names, header, judge)
+
+
+def _frame(given: Any, what: str, names: list[str]) -> pl.DataFrame:
+    if isinstance(given, pl.DataFrame | pl.LazyFrame):
+        return given.lazy().collect()
+    pandas = sys.modules.get("pandas")
+    if pandas is None or not isinstance(given, pandas.DataFrame):
+        raise InputError(
+            f"{what} must be a path, or a pandas or Polars frame; got {type(given).__name__}"
+        )
+    named_index = any(name and name not in given.columns for name in given.index.names)
+    holds_ids = given.index.dtype.kind not in "iu" or "index" in names
+    if named_index or (what == "nodes" and holds_ids and "index" not in given.columns):
+        given = given.reset_index(allow_duplicates=True)
+    columns = [str(name) for name in given.columns]
+    if len(set(columns)) < len(columns):
+        repeated = next(name for name in columns if columns.count(name) > 1)
+        raise InputError(f"{what} has two columns named {repeated!r}: rename one")
+    return pl.DataFrame([_series(cells).alias(str(name)) for name, cells in given.items()])
+
+
+def _series(cells: Any) -> pl.Series:
+    try:
+        return pl.from_pandas(cells)
+    except (TypeError, ValueError, OverflowError):  # Python objects of several types
+        return pl.from_pandas(cells.map(str, na_action="ignore"))

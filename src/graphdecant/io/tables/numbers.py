@@ -1,0 +1,121 @@
+"""Numbers and dates as people write them. Where two readings differ, nothing is guessed."""
+
+from functools import lru_cache
+
+import polars as pl
+
+from graphdecant.io.tables.cells import filled
+from graphdecant.io.tables.table import Table
+
+_MARKS = {".": (r"\.", ","), ",": (",", r"\.")}
+_SECONDS_A_DAY = 86_400
+_TIMES = ("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%.f%#z")
+_DAYS = {
+    "date": ("%Y-%m-%d", "%d-%b-%y", "%d-%b-%Y", "%d %B %Y", "%B %d, %Y"),
+    "date-dmy": ("%d-%m-%y", "%d-%m-%Y"),
+    "date-mdy": ("%m-%d-%y", "%m-%d-%Y"),
+}
+
+
+def readings(cells: pl.Series) -> dict[str, pl.Series]:
+    """The numbers in a column under a decimal point and under a decimal comma."""
+    strings = filled(cells).str.replace_all(r"[\p{Sc}]\s*|\s*\p{Sc}$|^'", "").str.replace("−", "-")
+    strings = strings.str.replace(r"^\((.*)\)$", "-$1").str.replace(r"\s*%$", "e-2")
+    found = {}
+    for mark, (point, group) in _MARKS.items():
+        grouped = rf"[1-9]\d{{0,2}}(?:(?:{group}\d{{2}})*{group}\d{{3}}|[\s'’]\d{{3}})+"
+        fits = strings.str.contains(rf"^[+-]?(?:{grouped}|\d*)(?:{point}\d*)?(?:[eE][+-]?\d+)?$")
+        bare = strings.str.replace_all(rf"{group}|[\s'’]", "").str.replace(point, ".")
+        values = pl.when(fits).then(bare.cast(pl.Float64, strict=False))
+        found[mark] = pl.select(values.alias(cells.name)).to_series()
+    return found
+
+
+def numbers(table: Table, column: str, habit: str | None = None) -> pl.Series:
+    """A column as float64, null where missing. `habit` settles a decimal mark that nothing does."""
+    cells = table.frame[column]
+    if cells.dtype == pl.Duration:
+        cells = cells.dt.total_milliseconds() / 1000
+    if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
+        values = cells.cast(pl.Float64).fill_nan(None)
+    else:
+        values = _plain(table, cells)
+        values = _written(table, cells, habit) if values is None else values
+    huge = values.abs() > 3e38
+    if huge.any():
+        raise table.refuse(cells, huge, "a number must be finite and below 3e38")
+    return values
+
+
+def _plain(table: Table, cells: pl.Series) -> pl.Series | None:
+    """The fast way, for a column that a program wrote."""
+    if cells.dtype != pl.String:
+        return None
+    values = cells.cast(pl.Float64, strict=False)
+    if values.null_count() > cells.null_count():
+        return None
+    if table.decimal == "," or (table.decimal is None and table.separator == ";"):
+        return None if cells.str.contains(".", literal=True).any() else values.fill_nan(None)
+    return values.fill_nan(None)
+
+
+def _written(table: Table, cells: pl.Series, habit: str | None) -> pl.Series:
+    found, present = readings(cells), filled(cells).is_not_null()
+    marks = [table.decimal] if table.decimal else list(found)
+    marks.sort(key=lambda mark: found[mark].null_count())
+    best, other = found[marks[0]], found[marks[-1]]
+    unread = present & best.is_null()
+    if unread.any():
+        raise table.refuse(
+            cells,
+            unread,
+            f"that is not a number like the others: correct it, or give "
+            f"--kind '{cells.name}=category'" + " or another --decimal" * bool(table.decimal),
+        )
+    differs = best != other
+    if other.null_count() > best.null_count() or not differs.any():
+        return best
+    mark = decimal_mark(table) or habit
+    if mark is None and table.separator != ";" and not filled(cells).str.contains(",").any():
+        mark = "."
+    if mark is None:
+        raise table.refuse(
+            cells, differs, "its mark may set off decimals or thousands: give --decimal . or ,"
+        )
+    return found[mark]
+
+
+@lru_cache(maxsize=1)
+def _marks_in_use(table: Table) -> frozenset[str]:
+    marks = set()
+    for cells in table.frame.select(pl.col(pl.String)):
+        short = cells.filter(cells.str.contains(r"^[^A-Za-z]{0,20}[.,]\d[^A-Za-z]{0,20}$"))
+        if len(short):
+            whole = [m for m, v in readings(short.unique()).items() if not v.has_nulls()]
+            marks.update(whole if len(whole) == 1 else [])
+    return frozenset(marks)
+
+
+def decimal_mark(table: Table) -> str | None:
+    """The decimal mark that was given, or that the table's unmistakable numbers agree on."""
+    if table.decimal:
+        return table.decimal
+    marks = _marks_in_use(table)
+    return next(iter(marks)) if len(marks) == 1 else None
+
+
+def days(cells: pl.Series, kind: str) -> pl.Series:
+    """Days since 1970, null where the cell is no date. Any kind reads year-first dates."""
+    if cells.dtype in (pl.Date, pl.Datetime):
+        return cells.dt.epoch("s") / _SECONDS_A_DAY
+    strings = filled(cells).str.replace(r"^(\d+)[./](\d+)[./](\d+)", "${1}-${2}-${3}")
+    strings = strings.str.replace(r"(\d)T(\d)", "${1} ${2}").str.replace(r"(?:Z| UTC)$", "")
+    year_first = strings.str.contains(r"^\d{4}-")
+    seconds = pl.Series(cells.name, dtype=pl.Int64).extend_constant(None, len(cells))
+    for day in dict.fromkeys(_DAYS["date"] + _DAYS[kind]):
+        for time in _TIMES:
+            waiting = seconds.is_null() & (year_first == day.startswith("%Y"))
+            if waiting.any():
+                stamps = strings.str.to_datetime(day + time, strict=False, time_zone="UTC")
+                seconds = stamps.dt.epoch("s").zip_with(waiting.fill_null(False), seconds)
+    return seconds / _SECONDS_A_DAY

@@ -1,0 +1,101 @@
+"""A table whose columns are found the way people name them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from graphdecant.errors import InputError
+from graphdecant.io.notices import examples
+
+UNNAMED = "unnamed "
+"""The start of the name given to a column whose header cell is empty."""
+
+
+def plain_name(name: str) -> str:
+    """A column's name without its letter case, padding or choice of word separator."""
+    return re.sub(r"[\s_-]+", "_", name.lstrip("#% ").strip().casefold())
+
+
+def is_position(name: str) -> bool:
+    return re.fullmatch(r"-?\d+", name) is not None
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Cells as they came. Those of a text file are all strings.
+
+    Attributes:
+        name: what messages call it.
+        separator: the file's field separator; None if the table was not a text file.
+        decimal: the decimal mark, if the user gave it.
+        rows: each row's number in messages, or the first row's if they are consecutive.
+        matrix: features from a separate file, one row for each row of `frame`.
+    """
+
+    frame: pl.DataFrame
+    name: str
+    separator: str | None = None
+    decimal: str | None = None
+    rows: np.ndarray | int = 0
+    matrix: Any = None
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    @cached_property
+    def _by_plain_name(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for column in self.frame.columns:
+            names.setdefault(plain_name(column), []).append(column)
+        return names
+
+    def find(self, name: str) -> str | None:
+        """The column that has this name, give or take case and spaces."""
+        matches = self._by_plain_name.get(plain_name(name), [])
+        if name in matches:
+            return name
+        if len(matches) > 1:
+            raise InputError(f"{self.name}: {name!r} could be any of {examples(matches)}")
+        return matches[0] if matches else None
+
+    def first_of(self, names: Iterable[str | None]) -> str | None:
+        return next(filter(None, map(self.find, filter(None, names))), None)
+
+    def require(self, name: str | int, option: str) -> str:
+        """The column that an option names, by name or else by position from 0."""
+        name, columns = str(name), self.frame.columns
+        position = int(name) if is_position(name.strip()) else len(columns)
+        found = self.find(name) if position >= 0 or name in columns else None
+        if found is None and -len(columns) <= position < len(columns):
+            return columns[position]
+        if found is None:
+            raise InputError(
+                f"{self.name} has no column {name!r} ({option}); it has {examples(columns, 12)}"
+            )
+        return found
+
+    def row_numbers(self) -> np.ndarray:
+        return self.rows + np.arange(len(self)) if isinstance(self.rows, int) else self.rows
+
+    def take(self, positions: np.ndarray) -> Table:
+        matrix = None if self.matrix is None else self.matrix[positions]
+        return replace(
+            self, frame=self.frame[positions], rows=self.row_numbers()[positions], matrix=matrix
+        )
+
+    def refuse(self, cells: pl.Series, bad: pl.Series, problem: str) -> InputError:
+        """The error for the first of a column's cells that `bad` marks."""
+        first = bad.arg_true()[0]
+        value = cells.slice(first, 1).to_list()[0]
+        found = "an empty cell" if value is None else examples([value])
+        return InputError(
+            f"{self.name}: column {cells.name!r} has {found} in row {self.row_numbers()[first]} "
+            f"({bad.sum():,} in all); {problem}"
+        )
