@@ -7,13 +7,14 @@ import torch
 
 from graphdecant.graph import Graph
 from graphdecant.kernels.adjacency import normalised
+from graphdecant.kernels.tensors import tensor
 from graphdecant.models.base import Forward
 from graphdecant.models.layers import (
     Hops,
-    Noise,
     Weights,
 )
 from graphdecant.models.mlp import MLP
+from graphdecant.settings import require_counts, require_numbers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,21 +27,23 @@ class APPNP(MLP):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require_counts("hops")
-        self.require_numbers("teleport", below=1)
+        require_counts(self, "hops")
+        require_numbers(self, "teleport", most=1)
+
+    def pagerank_weights(self) -> np.ndarray:
+        """The weight that the iteration gives to each power of Â."""
+        remaining = (1 - self.teleport) ** np.arange(self.hops + 1)
+        return np.r_[self.teleport * remaining[:-1], remaining[-1]].astype(np.float32)
+
+    def hop_weights(self, weights: Weights, device: torch.device) -> torch.Tensor:
+        return tensor(self.pagerank_weights(), device)
 
     def bind(
         self, weights: Weights, graph: Graph, nodes: np.ndarray, device: torch.device
     ) -> Forward:
         hops = Hops(normalised(graph.adjacency), nodes, self.hops, device)
         local = super().bind(weights, graph, hops.sources, device)
-        places = [hops.places(level + 1) for level in range(self.hops)]
-
-        def run(noise: Noise) -> torch.Tensor:
-            start = logits = local.run(noise)
-            for step, rows in zip(hops.steps, places, strict=True):
-                own = start if len(rows) == len(start) else start.index_select(0, rows)
-                logits = torch.lerp(step @ logits, own, self.teleport)
-            return logits
-
-        return Forward(run, local.work + hops.work)
+        shares = self.hop_weights(weights, device)
+        return Forward(
+            lambda noise: hops.polynomial(shares, local.run(noise)), local.work + hops.work
+        )

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
-from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 
-from graphdecant.errors import InputError
 from graphdecant.graph import Graph
 from graphdecant.models.layers import Noise, Weights, is_mostly_zero
 from graphdecant.models.lesson import Lesson
 from graphdecant.registry import Registered
+from graphdecant.settings import require_counts, require_numbers
 
 _MODULES = {
     "gcn": "models.gcn",
@@ -26,6 +25,11 @@ _MODULES = {
     "sage": "models.sage",
     "appnp": "models.appnp",
     "mlp": "models.mlp",
+    "gat": "models.gat",
+    "gprgnn": "models.gprgnn",
+    "pcnet": "models.pcnet",
+    "gcn-lpa": "models.gcn_lpa",
+    "elu-gcn": "elu.model",
 }
 MIN_WORDS_A_NODE = 8
 
@@ -63,27 +67,12 @@ class Architecture(Registered, ABC):
     patience: Any = None
 
     def __post_init__(self) -> None:
-        self.require_counts("hidden", "epochs", "patience")
-        self.require_numbers("dropout", "input_dropout", below=1)
-        self.require_numbers("learning_rate", "weight_decay")
+        def given(*fields: str) -> list[str]:
+            return [field for field in fields if getattr(self, field) is not None]
 
-    def require_counts(self, *fields: str) -> None:
-        self._require(fields, "a whole number from 1", Integral, int, lambda value: value >= 1)
-
-    def require_numbers(self, *fields: str, below: float = math.inf) -> None:
-        wanted = "a number from 0" + (f" and below {below}" if below < math.inf else "")
-        self._require(fields, wanted, Real, float, lambda value: 0 <= value < below)
-
-    def _require(
-        self, fields: tuple[str, ...], wanted: str, kind: type, plain: type, holds: Callable
-    ) -> None:
-        for field in fields:
-            value = getattr(self, field)
-            if value is None and self.__dataclass_fields__[field].default is None:
-                continue
-            if isinstance(value, bool) or not isinstance(value, kind) or not holds(value):
-                raise InputError(f"{field} is {value!r}; expected {wanted}")
-            object.__setattr__(self, field, plain(value))  # NumPy's scalars are not JSON
+        require_counts(self, *given("hidden", "epochs", "patience"))
+        require_numbers(self, *given("dropout", "input_dropout"), most=0.99)
+        require_numbers(self, "learning_rate", *given("weight_decay"))
 
     @classmethod
     def resolve(cls, choice: str | Self, settings: dict[str, Any] | None = None) -> Self:
@@ -101,11 +90,16 @@ class Architecture(Registered, ABC):
         x = lesson.graph.x
         # Only a bag of words has enough redundancy to lose half of its entries.
         words = is_mostly_zero(x) and (x != 0).sum() >= MIN_WORDS_A_NODE * x.shape[0]
+        # As under a fixed prior, decay fades as labels add up; it follows the features' scale.
+        length = float(
+            np.sqrt(np.square(x.data if sp.issparse(x) else x).sum(dtype=float) / x.shape[0])
+        )
+        decay = 0.7 * min(length, 4) / max(len(lesson.taught), 20 * lesson.num_classes)
         return {
             "hidden": int(np.clip(4 * lesson.num_classes, 64, 256)),
             "dropout": 0.5,
             "input_dropout": 0.5 if words else 0.0,
-            "weight_decay": 5e-4,
+            "weight_decay": float(f"{decay:.2g}"),
             "epochs": 500,
             "patience": 100,
         }
@@ -117,7 +111,7 @@ class Architecture(Registered, ABC):
 
     @abstractmethod
     def initial(self, lesson: Lesson, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        """The starting weights. Those that the loss does not reach are stored unchanged."""
+        """The starting weights. Integers, and what the loss does not reach, stay as they are."""
 
     @abstractmethod
     def bind(

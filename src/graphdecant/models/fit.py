@@ -35,7 +35,7 @@ def fit(architecture: Architecture, lesson: Lesson) -> Fitted:
     """Train with Adam, and keep the epoch of the best validation score, then of the least loss."""
     rng = np.random.default_rng(lesson.seed)
     weights = {
-        name: tensor(np.array(start, np.float32, order="C"), lesson.device).requires_grad_()
+        name: _parameter(start, lesson.device)
         for name, start in architecture.initial(lesson, rng).items()
     }
     objective = architecture.objective(weights, lesson)
@@ -76,6 +76,12 @@ def check_epochs(epochs: int, affordable_share: float) -> set[int]:
     return set(np.ceil(epochs * (np.arange(1, count + 1) / count) ** 2).astype(int).tolist())
 
 
+def _parameter(start: np.ndarray, device: torch.device) -> torch.Tensor:
+    if start.dtype.kind != "f":
+        return tensor(start, device)
+    return tensor(np.array(start, np.float32, order="C"), device).requires_grad_()
+
+
 def _frozen(weights: Weights) -> Weights:
     return {name: weight.detach().clone() for name, weight in weights.items()}
 
@@ -84,10 +90,11 @@ class _Adam:
     """torch's functional Adam. Its class would import the compiler, which takes seconds."""
 
     def __init__(self, architecture: Architecture, weights: Weights) -> None:
-        self.architecture, self.weights = architecture, weights
+        self.architecture = architecture
+        self.weights = {name: weight for name, weight in weights.items() if weight.requires_grad}
         self.moments = {
             name: (torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros(()))
-            for name, weight in weights.items()
+            for name, weight in self.weights.items()
         }
 
     def step(self, loss: torch.Tensor) -> None:

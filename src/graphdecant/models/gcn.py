@@ -7,16 +7,18 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant.graph import Graph
-from graphdecant.kernels.adjacency import entry_rows, normalised, with_values
 from graphdecant.models.base import Architecture, Forward
 from graphdecant.models.layers import (
     Hops,
     Inputs,
     Noise,
     Weights,
+    degree_scaled,
     glorot,
+    looped,
 )
 from graphdecant.models.lesson import Lesson
+from graphdecant.settings import require_flags
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +32,10 @@ class GCN(Architecture):
     name = "gcn"
     self_loops: bool = True
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_flags(self, "self_loops")
+
     def initial(self, lesson: Lesson, rng: np.random.Generator) -> dict[str, np.ndarray]:
         return {
             "first": glorot(rng, lesson.graph.num_features, self.hidden),
@@ -41,7 +47,7 @@ class GCN(Architecture):
     def bind(
         self, weights: Weights, graph: Graph, nodes: np.ndarray, device: torch.device
     ) -> Forward:
-        hops = Hops(self.propagation(graph), nodes, 2, device)
+        hops = Hops(degree_scaled(self.links(graph), 0.5), nodes, 2, device)
         inner, outer = hops.steps
         inputs = Inputs(graph.x, hops.sources, device, self.input_dropout, (inner,))
 
@@ -50,12 +56,9 @@ class GCN(Architecture):
 
         return Forward(run, inputs.work)
 
-    def propagation(self, graph: Graph) -> sp.csr_array:
-        """Â. A node with no neighbours keeps its self-loop in any case, or it would see nothing."""
-        adjacency = graph.adjacency
+    def links(self, graph: Graph) -> sp.csr_array:
+        """A + I. A node with no neighbours keeps its self-loop in any case, or it sees nothing."""
         if self.self_loops:
-            return normalised(adjacency)
-        lonely = (np.diff(adjacency.indptr) == 0).astype(np.float32)
-        matrix = sp.csr_array(adjacency + sp.diags_array(lonely))
-        scale = (matrix.sum(1, dtype=np.float64) ** -0.5).astype(np.float32)
-        return with_values(matrix, matrix.data * scale[entry_rows(matrix)] * scale[matrix.indices])
+            return looped(graph.adjacency)
+        lonely = (np.diff(graph.adjacency.indptr) == 0).astype(np.float32)
+        return sp.csr_array(graph.adjacency + sp.diags_array(lonely))

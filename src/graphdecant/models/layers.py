@@ -10,7 +10,7 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant.checks import Features
-from graphdecant.kernels.adjacency import with_values
+from graphdecant.kernels.adjacency import entry_rows, with_values
 from graphdecant.kernels.blocks import map_rows
 from graphdecant.kernels.sparse import Matrix, Sparse, operand
 from graphdecant.kernels.tensors import dense, tensor
@@ -53,6 +53,16 @@ def dropout(values: torch.Tensor, rate: float, noise: Noise) -> torch.Tensor:
     mask = (draws >= cut).astype(np.float32)
     mask *= 256 / (256 - cut)
     return values * tensor(mask, values.device).view(values.shape)
+
+
+def looped(adjacency: sp.csr_array) -> sp.csr_array:
+    return adjacency + sp.eye_array(adjacency.shape[0], dtype=np.float32, format="csr")
+
+
+def degree_scaled(links: sp.csr_array, power: float) -> sp.csr_array:
+    """D^-power · links · D^-power, for a matrix with no empty row."""
+    scale = (links.sum(1, dtype=np.float64) ** -power).astype(np.float32)
+    return with_values(links, links.data * scale[entry_rows(links)] * scale[links.indices])
 
 
 def restrict(matrix: sp.csr_array, rows: np.ndarray) -> tuple[sp.csr_array, np.ndarray]:
@@ -101,6 +111,19 @@ class Hops:
     def places(self, level: int, among: int = 0) -> torch.Tensor:
         """Where the rows left after `level` steps stand among those left after `among` steps."""
         return tensor(np.searchsorted(self.levels[among], self.levels[level]), self.device)
+
+    def polynomial(self, coefficients: torch.Tensor, start: torch.Tensor) -> torch.Tensor:
+        """Σₖ coefficients[k] · matrixᵏ · start, by Horner's rule. `start` has the sources' rows."""
+        *lower, highest = coefficients.unbind()
+        total = highest * start
+        for step, rows, share in zip(self.steps, self._kept, reversed(lower), strict=True):
+            own = start if len(rows) == len(start) else start.index_select(0, rows)
+            total = torch.addcmul(step @ total, own, share)
+        return total
+
+    @cached_property
+    def _kept(self) -> list[torch.Tensor]:
+        return [self.places(level + 1) for level in range(len(self.steps))]
 
 
 class Reweighted:

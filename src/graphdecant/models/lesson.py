@@ -10,12 +10,10 @@ import torch
 
 from graphdecant.graph import Graph
 from graphdecant.kernels.tensors import tensor
+from graphdecant.probes.judge import CLASS_WEIGHT_POWER
 
 MAX_JUDGED = 4000
 """Validation nodes that choose the epoch. More would cost time and choose no better."""
-
-# Each class's loss is weighted by its size to this power, to serve the metric.
-_CLASS_POWER = {"balanced-accuracy": -1.0, "macro-f1": -0.5}
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +57,7 @@ class Lesson:
     def _targets(self) -> tuple[torch.Tensor, torch.Tensor | None]:
         labels = self.graph.y[self.taught]
         weight = None
-        if self.metric in _CLASS_POWER:
+        if power := CLASS_WEIGHT_POWER[self.metric]:
             sizes = np.bincount(labels, minlength=self.num_classes).clip(1).astype(np.float32)
-            weight = tensor(sizes ** _CLASS_POWER[self.metric], self.device)
+            weight = tensor(sizes**-power, self.device)
         return tensor(labels.astype(np.int64), self.device), weight

@@ -15,6 +15,7 @@ from graphdecant.models.layers import (
     fan_in,
 )
 from graphdecant.models.lesson import Lesson
+from graphdecant.settings import require_counts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +27,7 @@ class SGC(Architecture):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require_counts("hops")
+        require_counts(self, "hops")
 
     def initial(self, lesson: Lesson, rng: np.random.Generator) -> dict[str, np.ndarray]:
         features, classes = lesson.graph.num_features, lesson.num_classes

@@ -10,7 +10,6 @@ import torch
 from graphdecant.errors import InputError
 from graphdecant.graph import Graph
 from graphdecant.kernels.tensors import resolve_device
-from graphdecant.metrics import METRICS
 from graphdecant.models.base import Architecture
 from graphdecant.models.calibration import fit_temperature
 from graphdecant.models.fit import Fitted, fit
@@ -18,7 +17,7 @@ from graphdecant.models.lesson import Lesson
 from graphdecant.models.model import Model
 from graphdecant.pipeline.preparation import Preparation
 from graphdecant.pipeline.result import Result
-from graphdecant.task import Task, require_graph
+from graphdecant.task import Task, check_run, require_graph
 
 
 def train(
@@ -110,10 +109,7 @@ def whole_lesson(task: Task) -> Lesson:
 def _condensed_lesson(
     result: Result, metric: str, seed: int, device: str | torch.device
 ) -> tuple[Lesson, np.ndarray]:
-    if metric not in METRICS:
-        raise InputError(f"metric is {metric!r}; choose from {', '.join(METRICS)}")
-    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
-        raise InputError(f"seed is {seed!r}; expected a whole number from 0")
+    check_run(metric, seed)
     classes = result.graph.classes()
     codes = result.graph.codes(classes)
     graph = result.graph.derive(y=codes, class_names=None, train_mask=codes >= 0)

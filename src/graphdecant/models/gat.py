@@ -1,0 +1,106 @@
+"""The graph attention network (Veličković et al. 2018), on PyG's `GATConv`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch_geometric.nn import GATConv
+
+from graphdecant.graph import Graph
+from graphdecant.kernels.adjacency import entry_rows
+from graphdecant.kernels.blocks import row_blocks
+from graphdecant.kernels.sparse import Sparse
+from graphdecant.kernels.tensors import tensor
+from graphdecant.models.base import Architecture, Forward
+from graphdecant.models.layers import (
+    Hops,
+    Inputs,
+    Noise,
+    Weights,
+    dropout,
+    glorot,
+    looped,
+)
+from graphdecant.models.lesson import Lesson
+from graphdecant.settings import require_counts
+
+
+@dataclass(frozen=True, kw_only=True)
+class GAT(Architecture):
+    """`heads` attention heads that share `hidden` between them, ELU, then one head for the classes.
+
+    `dropout` also acts on the attention. Edge weights are not read.
+    """
+
+    name = "gat"
+    weighted = False
+    heads: int = 8
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_counts(self, "heads")
+
+    def defaults(self, lesson: Lesson) -> dict[str, Any]:
+        return super().defaults(lesson) | {"hidden": 64}  # each edge carries a whole hidden row
+
+    def initial(self, lesson: Lesson, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        width = -(-self.hidden // self.heads)
+        layers = {
+            "first": (lesson.graph.num_features, self.heads, width),
+            "second": (self.heads * width, 1, lesson.num_classes),
+        }
+        weights = {}
+        for name, (inputs, heads, outputs) in layers.items():
+            weights[name] = glorot(rng, inputs, heads * outputs)
+            weights[f"{name}_bias"] = np.zeros(heads * outputs)
+            weights[f"{name}_att_src"] = glorot(rng, heads, outputs)[None]
+            weights[f"{name}_att_dst"] = glorot(rng, heads, outputs)[None]
+        return weights
+
+    def bind(
+        self, weights: Weights, graph: Graph, nodes: np.ndarray, device: torch.device
+    ) -> Forward:
+        hops = Hops(looped(graph.adjacency), nodes, 2, device)
+        inputs = Inputs(graph.x, hops.sources, device, self.input_dropout)
+        first = _Attention(weights, "first", hops.steps[0], hops.places(1), self.dropout)
+        second = _Attention(weights, "second", hops.steps[1], hops.places(2, among=1), self.dropout)
+
+        def run(noise: Noise) -> torch.Tensor:
+            hidden = torch.nn.functional.elu(first(inputs.times(weights["first"], noise), noise))
+            return second(dropout(hidden, self.dropout, noise) @ weights["second"], noise)
+
+        return Forward(run, inputs.work + 8 * hops.work)
+
+
+class _Attention:
+    """`GATConv` on rows already multiplied by its weight, so that sparse features stay sparse."""
+
+    def __init__(
+        self, weights: Weights, name: str, links: Sparse, targets: torch.Tensor, rate: float
+    ) -> None:
+        self.parameters = {key: weights[f"{name}_{key}"] for key in ("att_src", "att_dst", "bias")}
+        _, heads, width = self.parameters["att_src"].shape
+        with torch.device("meta"):  # starts no weights, so draws no global random numbers
+            self.layer = GATConv(1, width, heads, add_self_loops=False)
+        self.layer.lin = torch.nn.Identity()
+        self.rate = rate
+        self.blocks = []
+        matrix = links.matrix
+        # Large blocks, as the layer scores all sources for each; they bound the messages' memory.
+        for block in row_blocks(len(targets), heads * width * matrix.nnz // (32 * len(targets))):
+            part = matrix[block]
+            edges = np.stack([part.indices, entry_rows(part)], dtype=np.int64)
+            self.blocks.append((targets[block], tensor(edges, links.device)))
+
+    def __call__(self, rows: torch.Tensor, noise: Noise) -> torch.Tensor:
+        with self.layer.register_edge_update_forward_hook(
+            lambda layer, inputs, attention: dropout(attention, self.rate, noise)
+        ):
+            parts = [
+                torch.func.functional_call(
+                    self.layer, self.parameters, ((rows, rows[targets]), edges)
+                )
+                for targets, edges in self.blocks
+            ]
+        return torch.cat(parts)
