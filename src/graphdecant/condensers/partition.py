@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch.nn.functional import one_hot
 
 from graphdecant.condensers.base import Condenser
 from graphdecant.io.decant import State
@@ -13,6 +14,7 @@ from graphdecant.kernels.kmeans import kmeans
 from graphdecant.kernels.logistic import Design, Linear
 from graphdecant.kernels.tensors import tensor
 from graphdecant.probes.extension import extend_labels
+from graphdecant.probes.focus import focused
 from graphdecant.probes.judge import Judge, sample
 from graphdecant.probes.linear import final_probe, smoothed, taught_labels
 from graphdecant.probes.student import student_logits
@@ -20,8 +22,11 @@ from graphdecant.task import Task
 
 CLUSTER_WIDTH = 32
 ROWS_A_CENTRE = 100
-VARIETY = 0.3
-MARGIN = 1.0
+RADIUS = 0.4
+"""Moved centres lie about this far from the point where all classes meet: near enough to pin the
+boundaries, and far enough for a network with weight decay to separate them."""
+VARIETY = 0.5
+LEAN = 0.2
 CENTRES_MUST_GAIN = 0.01
 LOW_RECALL = 0.2
 
@@ -50,7 +55,7 @@ class Partition(Condenser):
         held_out = smoothed(task, task.validation).rows(judge.nodes)
         logits = student_logits(x, labels, task.num_classes, held_out, task.seed)
         if self.refine:
-            moved = carrying(final_probe(task).model, x, labels)
+            moved = carrying(focused(task, final_probe(task)), x, labels)
             moved_logits = student_logits(moved, labels, task.num_classes, held_out, task.seed)
             if judge.score(moved_logits) + CENTRES_MUST_GAIN > judge.score(logits):
                 x, logits = moved, moved_logits
@@ -95,21 +100,22 @@ def _means(design: Design, cluster: torch.Tensor, count: int) -> torch.Tensor:
 def carrying(teacher: Linear, centres: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     """The centres, moved so that the widest-margin classifier of them is `teacher`.
 
-    Within the span of the teacher's weights, each centre goes to one common margin over its
-    nearest rival class. Outside it, centres keep part of their offset from their class's mean:
-    that sums to zero in each class, so no linear classifier gains from it.
+    Within the span of the teacher's weights, a class's centres go to the point at which that class
+    leads all others by one common margin. Outside it, they keep their offsets from their class's
+    mean, shrunk: those sum to zero in each class, so no linear classifier gains from them.
     """
     weight = teacher.weight[:, 0] - teacher.weight[:, 0].mean(1, keepdim=True)
     inverse = torch.linalg.pinv(weight, rtol=1e-4)
-    logits = centres @ weight + teacher.bias
-    rival = logits.scatter(1, labels[:, None], -torch.inf).amax(1, keepdim=True)
-    if not rival.isfinite().all():  # a single class has no boundary to carry
+    if not inverse.any():  # one class, or features that tell nothing: there is no boundary
         return centres
-    margin = MARGIN * (logits.gather(1, labels[:, None]) - rival).abs().median()
-    wanted = (logits - rival).scatter_(1, labels[:, None], float(margin))
+    # A model leans towards a class with more nodes by about the log of their number.
+    lean = torch.bincount(labels).float().log()
+    wanted = one_hot(labels) + LEAN * (lean - lean.mean())
+    margin = RADIUS / inverse.norm(dim=1).median()
     outside = centres - centres @ weight @ inverse
     offsets = outside - _means(outside, labels, weight.shape[1])[labels]
-    return (wanted - teacher.bias) @ inverse + VARIETY * offsets
+    variety = VARIETY * RADIUS / offsets.norm(dim=1).mean().clamp_min(VARIETY * RADIUS)
+    return (margin * wanted - teacher.bias) @ inverse + variety * offsets
 
 
 def _note_lost_classes(task: Task, truth: torch.Tensor, predicted: torch.Tensor) -> None:

@@ -56,7 +56,7 @@ class Judge:
 
 
 def label_weights(labels: torch.Tensor, task: Task) -> torch.Tensor:
-    """A weight for each label, with mean 1, that favours small classes as far as the metric does."""
+    """Weights with mean 1 that favour small classes as far as the metric does."""
     weights = torch.bincount(labels)[labels].float() ** -CLASS_WEIGHT_POWER[task.metric]
     return weights / weights.mean()
 
