@@ -1,5 +1,7 @@
 """The loop in which a condenser and a denoiser take turns."""
 
+import os
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +10,19 @@ from graphdecant.condensers.base import Condenser
 from graphdecant.denoisers.base import Denoiser
 from graphdecant.graph import Graph
 from graphdecant.io.decant import State
+from graphdecant.kernels.sparse import propagator
+from graphdecant.kernels.tensors import dense, tensor
+from graphdecant.pipeline.journal import Journal
+from graphdecant.probes.judge import Judge
+from graphdecant.probes.linear import smoothed
+from graphdecant.probes.student import student_logits
 from graphdecant.progress import track
 from graphdecant.task import Task
+
+CHECK_EVERY = 50
+"""Steps between two checkpoints, where the denoiser sets no period."""
+ROUNDS = 3
+"""Runs of a condenser that is over before the denoiser's first update."""
 
 
 @dataclass(frozen=True)
@@ -21,16 +34,56 @@ class Checkpoint:
 
 
 def alternate(
-    task: Task, labels: np.ndarray, condenser: Condenser, denoiser: Denoiser | None
+    task: Task,
+    labels: np.ndarray,
+    condenser: Condenser,
+    denoiser: Denoiser | None,
+    *,
+    checkpoint: str | os.PathLike[str] | None = None,
 ) -> Checkpoint:
-    """Warm up the denoiser, then condense, denoising the original graph again at intervals."""
-    denoiser_state = denoiser.warm_up(task) if denoiser else {}
-    clean = denoiser.clean_task(denoiser_state, task) if denoiser else task
+    """Warm up the denoiser, then condense, denoising the original graph again at intervals.
+
+    Each interval ends in a checkpoint, and the one that scores best on validation is returned.
+    Progress is kept in the file `checkpoint`, from which the same call later resumes.
+    """
+
+    def cleaned(state: State) -> Task:
+        return denoiser.clean_task(state, task) if denoiser else task
+
+    journal = None if checkpoint is None else Journal(checkpoint, task, labels, condenser, denoiser)
+    run = journal.read() if journal else None
+    if run is None:
+        run = {"step": 0, "denoiser": denoiser.warm_up(task) if denoiser else {}, "best": None}
+        if journal:
+            journal.write(run)
+    clean = cleaned(run["denoiser"])
+    # Settled once, because a condenser may derive its length from a graph that then changes.
+    length = run.setdefault("length", max(condenser.steps(clean), 1))
     period = denoiser.update_every() if denoiser else None
-    state = condenser.start(clean, labels)
-    for step in track(range(1, condenser.steps(clean) + 1), "Condensing"):
-        state = condenser.step(state, clean)
-        if denoiser and period and step % period == 0:
-            denoiser_state = denoiser.update(denoiser_state, task, condenser.snapshot(state, clean))
-            clean = denoiser.clean_task(denoiser_state, task)
-    return Checkpoint(condenser.snapshot(state, clean), denoiser_state)
+    total = length * (ROUNDS if period and length <= period else 1)
+    interval = min(period or CHECK_EVERY, length)
+    for step in track(range(run["step"] + 1, total + 1), "Condensing"):
+        if (step - 1) % length == 0:
+            run["condenser"] = condenser.start(clean, labels)
+        run["condenser"] = condenser.step(run["condenser"], clean)
+        if step % interval and step < total:
+            continue
+        snapshot = condenser.snapshot(run["condenser"], clean)
+        if denoiser and period:
+            run["denoiser"] = denoiser.update(deepcopy(run["denoiser"]), task, snapshot)
+            clean = cleaned(run["denoiser"])
+        score = validation_score(snapshot, clean) if total > interval else 0.0
+        if run["best"] is None or score >= run["best"]["score"]:
+            run["best"] = {"score": score, "graph": snapshot.state(), "denoiser": run["denoiser"]}
+        run["step"] = step
+        if journal:
+            journal.write(run)
+    return Checkpoint(Graph.from_state(run["best"]["graph"]), run["best"]["denoiser"])
+
+
+def validation_score(condensed: Graph, task: Task) -> float:
+    """How well a small network that learns from `condensed` does on the validation nodes."""
+    judge, step = Judge.of(task), propagator(condensed.adjacency, task.device)
+    x, y = (tensor(part, task.device) for part in (dense(condensed.x), condensed.y))
+    held_out = smoothed(task, task.validation).rows(judge.nodes)
+    return judge.score(student_logits(step @ (step @ x), y, task.num_classes, held_out, task.seed))

@@ -1,0 +1,59 @@
+"""The real graph as the matching condensers see it: class by class, a batch at a time."""
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from graphdecant.condensers.random import sample_nodes
+from graphdecant.io.decant import State
+from graphdecant.kernels.adam import Adam
+from graphdecant.kernels.adjacency import normalised
+from graphdecant.kernels.blocks import row_blocks
+from graphdecant.kernels.sparse import Sparse
+from graphdecant.kernels.tensors import dense, empty, tensor
+from graphdecant.task import Task
+
+BATCH = 256
+POOL_VALUES = 1 << 26
+"""The most entries of Â²X that are kept, unless one batch of each class needs more."""
+
+
+def starting_features(task: Task, labels: np.ndarray) -> State:
+    """X' as real rows of the right classes, with the scale that its learning rate is a share of."""
+    x = dense(task.graph.x[sample_nodes(task, labels)])
+    scale = float(np.sqrt(np.square(x, dtype=np.float64).mean())) or 1.0
+    return {"labels": labels, "scale": scale, "features": Adam.of([x], task.device).state}
+
+
+def class_members(task: Task) -> list[np.ndarray]:
+    """Each class's training nodes, shuffled."""
+
+    def compute() -> list[np.ndarray]:
+        nodes = np.random.default_rng(task.seed).permutation(np.flatnonzero(task.graph.train_mask))
+        return [nodes[task.graph.y[nodes] == label] for label in range(task.num_classes)]
+
+    return task.cached("class members", compute)
+
+
+def smoothed_classes(task: Task) -> tuple[torch.Tensor, ...]:
+    """For each class, its training nodes' rows of Â²X in shuffled order."""
+
+    def compute() -> tuple[torch.Tensor, ...]:
+        graph = task.graph
+        most = max(BATCH, POOL_VALUES // (task.num_classes * graph.num_features))
+        members = [nodes[:most] for nodes in class_members(task)]
+        step = normalised(graph.adjacency)
+        inner, outer = (Sparse(part, task.device) for part in (step, step[np.concatenate(members)]))
+        x = graph.x.tocsc() if sp.issparse(graph.x) else graph.x
+        rows = empty(outer.shape[0], graph.num_features, task.device)
+        for block in row_blocks(graph.num_features, min(graph.num_nodes, 1 << 14)):
+            rows[:, block] = outer @ (inner @ tensor(dense(x[:, block]), task.device))
+        return rows.split([len(nodes) for nodes in members])
+
+    return task.cached("smoothed classes", compute)
+
+
+def batch(count: int, rng: np.random.Generator) -> slice:
+    """Up to `BATCH` consecutive rows of `count` shuffled ones: a sample that needs no copy."""
+    first = int(rng.integers(max(count - BATCH, 0) + 1))
+    return slice(first, first + BATCH)

@@ -1,0 +1,65 @@
+"""Liu et al. (2022), "Graph Condensation via Receptive Field Distribution Matching"."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from graphdecant.condensers.classwise import batch, class_members, smoothed_classes
+from graphdecant.condensers.matching import Matching
+from graphdecant.kernels.tensors import tensor
+from graphdecant.settings import require_counts
+from graphdecant.task import Task
+
+
+@dataclass(frozen=True)
+class GCDM(Matching):
+    """Make each class's mean embedding on the condensed graph that of the real one.
+
+    The loss is Σ_y (n_y / n) ‖μ_y − μ'_y‖², where μ_y is the class mean of both layers of an SGC
+    relay, [H ‖ ReLU(HW)] with H = Â²X. Each epoch draws a fresh W.
+
+    Attributes:
+        hidden: the columns of W.
+        adversary_steps: updates by which W first widens the gap, at a constant length.
+    """
+
+    name = "gcdm"
+
+    threshold: float = 0.5
+    hidden: int = 32
+    adversary_steps: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_counts(self, "hidden")
+        require_counts(self, "adversary_steps", least=0)
+
+    def loss(
+        self,
+        x: torch.Tensor,
+        step: torch.Tensor,
+        counts: list[int],
+        task: Task,
+        rng: np.random.Generator,
+    ) -> torch.Tensor:
+        pools = smoothed_classes(task)
+        real = [rows[batch(len(rows), rng)] for rows in pools]
+        means = task.cached("class means", lambda: torch.stack([rows.mean(0) for rows in pools]))
+        sizes = x.new_tensor([len(nodes) for nodes in class_members(task)])
+        shares = sizes[:, None] / sizes.sum()
+        averaging = torch.block_diag(*(x.new_full((count,), 1 / count) for count in counts))
+        smoothed = step @ step @ x
+
+        def gap(weight: torch.Tensor, condensed: torch.Tensor) -> torch.Tensor:
+            wanted = torch.stack([(rows @ weight).relu().mean(0) for rows in real])
+            return (shares * (wanted - averaging @ (condensed @ weight).relu()).square()).sum()
+
+        weight = tensor(rng.standard_normal((x.shape[1], self.hidden), np.float32), x.device)
+        weight = weight / self.hidden**0.5
+        for _ in range(self.adversary_steps):
+            length = weight.norm()
+            (slope,) = torch.autograd.grad(gap(weight.requires_grad_(), smoothed.detach()), weight)
+            weight = weight.detach() + slope * (0.1 * length / slope.norm().clamp_min(1e-20))
+            weight *= length / weight.norm()
+        return (shares * (means - averaging @ smoothed).square()).sum() + gap(weight, smoothed)

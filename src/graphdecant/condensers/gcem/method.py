@@ -1,0 +1,112 @@
+"""Liu et al. (2024), "Graph Distillation with Eigenbasis Matching", also known as GDEM."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from graphdecant.condensers.base import Condenser, condensed_graph
+from graphdecant.condensers.classwise import starting_features
+from graphdecant.condensers.gcem.spectrum import Spectrum
+from graphdecant.graph import Graph
+from graphdecant.io.decant import State
+from graphdecant.kernels.adam import Adam
+from graphdecant.kernels.adjacency import normalised
+from graphdecant.kernels.embedding import unit_rows
+from graphdecant.kernels.spectrum import eigenpairs
+from graphdecant.kernels.tensors import tensor
+from graphdecant.settings import require_counts, require_numbers
+from graphdecant.task import Task
+
+PARTS = ("features", "basis")
+UPDATES = ("basis", "basis", "features", "features")
+
+
+@dataclass(frozen=True)
+class GCEM(Condenser):
+    """Learn features X' and an eigenbasis U' that carry the real graph's eigenvalues.
+
+    The loss is mean_k (1 − cos²(Xᵀu_k, X'ᵀu'_k)) + β·mean((CC'ᵀ − I)²) + γ·‖U'ᵀU' − I‖² / n',
+    where C and C' hold the unit class means of ÂX and of U'(I − Λ)U'ᵀX'. A step is an epoch of two
+    updates of U' and two of X'. The adjacency is I − U'ΛU'ᵀ without its light and negative entries.
+
+    Attributes:
+        low_share: the share of eigenpairs from the low end of the Laplacian's spectrum.
+        class_weight: β.
+        orthogonality_weight: γ.
+        feature_rate: the learning rate of X', as a share of the features' root mean square.
+        basis_rate: the learning rate of U'.
+        threshold: lighter edges are left out of the condensed graph.
+    """
+
+    name = "gcem"
+
+    epochs: int = 150
+    low_share: float = 0.9
+    class_weight: float = 100.0
+    orthogonality_weight: float = 10.0
+    feature_rate: float = 0.03
+    basis_rate: float = 0.003
+    threshold: float = 0.05
+
+    def __post_init__(self) -> None:
+        require_counts(self, "epochs")
+        require_numbers(self, "class_weight", "orthogonality_weight", "feature_rate", "basis_rate")
+        require_numbers(self, "low_share", "threshold", most=1)
+
+    def steps(self, task: Task) -> int:
+        return self.epochs
+
+    def start(self, task: Task, labels: np.ndarray) -> State:
+        """U' starts as the smoothest eigenvectors of a block model over the classes."""
+        chances = np.where(labels[:, None] == labels, 1, 1 / 3) / task.num_classes
+        upper = np.triu(np.random.default_rng(task.seed).random(chances.shape) < chances, 1)
+        step = normalised(sp.csr_array(upper | upper.T, dtype=np.float32))
+        _, basis = eigenpairs(step, len(self.spectrum(task, len(labels)).values), "LA")
+        return starting_features(task, labels) | {"basis": Adam.of([basis], task.device).state}
+
+    @torch.enable_grad()
+    def step(self, state: State, task: Task) -> State:
+        parts = {name: Adam(state[name], task.device) for name in PARTS}
+        rates = {"features": self.feature_rate * state["scale"], "basis": self.basis_rate}
+        real = self.spectrum(task, len(state["labels"]))
+        members = tensor(np.arange(task.num_classes)[:, None] == state["labels"], task.device)
+        for moving in UPDATES:
+            tracked = parts[moving].tracked()
+            (x,), (basis,) = (tracked if name == moving else parts[name].values for name in PARTS)
+            loss = self.loss(x, basis, members.float(), real)
+            parts[moving].step(torch.autograd.grad(loss, tracked), rates[moving])
+        return state | {name: part.state for name, part in parts.items()}
+
+    def loss(
+        self, x: torch.Tensor, basis: torch.Tensor, members: torch.Tensor, real: Spectrum
+    ) -> torch.Tensor:
+        projections = basis.T @ x
+        lengths = torch.linalg.vector_norm(projections, dim=1).clamp_min(1e-12)
+        cosines = torch.linalg.vecdot(projections, real.directions) / lengths
+        class_means = unit_rows((members @ basis * real.values) @ projections)
+        return (
+            (1 - cosines.square()).mean()
+            + self.class_weight * _off_identity(real.class_means @ class_means.T).mean()
+            + self.orthogonality_weight * _off_identity(basis.T @ basis).sum() / len(basis)
+        )
+
+    def spectrum(self, task: Task, size: int) -> Spectrum:
+        key = (Spectrum, size, self.low_share)
+        return task.cached(key, lambda: Spectrum.of(task, size, self.low_share))
+
+    def signed_adjacency(self, state: State, task: Task) -> np.ndarray:
+        """I − U'ΛU'ᵀ, dense, as the method's authors use it."""
+        (basis,) = Adam(state["basis"], task.device).values
+        laplacian = basis * (1 - self.spectrum(task, len(basis)).values) @ basis.T
+        return np.eye(len(basis), dtype=np.float32) - laplacian.cpu().numpy()
+
+    def snapshot(self, state: State, task: Task) -> Graph:
+        (x,) = Adam(state["features"], task.device).values
+        adjacency = self.signed_adjacency(state, task)
+        return condensed_graph(x, state["labels"], adjacency * (adjacency >= self.threshold))
+
+
+def _off_identity(matrix: torch.Tensor) -> torch.Tensor:
+    return (matrix - torch.eye(len(matrix), device=matrix.device)).square()

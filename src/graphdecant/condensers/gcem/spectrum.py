@@ -1,0 +1,52 @@
+"""What GCEM matches of the real graph."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from scipy.sparse.csgraph import connected_components
+
+from graphdecant.kernels.adjacency import induced, normalised
+from graphdecant.kernels.embedding import unit_rows
+from graphdecant.kernels.sparse import operand, propagator
+from graphdecant.kernels.spectrum import eigenpairs
+from graphdecant.kernels.tensors import tensor
+from graphdecant.task import Task
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """Eigenvalues of Â, the unit vectors along each Xᵀu_k, and the unit class means of ÂX."""
+
+    values: torch.Tensor
+    directions: torch.Tensor
+    class_means: torch.Tensor
+
+    @classmethod
+    def of(cls, task: Task, count: int, low_share: float) -> Spectrum:
+        """`low_share` of the `count` eigenpairs are the smoothest, and the rest the roughest."""
+        graph, device = task.graph, task.device
+        nodes = _main_nodes(graph.adjacency, 2 * count)
+        step = normalised(induced(graph.adjacency, nodes))
+        count = min(count, len(nodes))
+        smooth_values, smooth = eigenpairs(step, ceil(low_share * count), "LA")
+        rough_values, rough = eigenpairs(step, count - len(smooth_values), "SA")
+        basis = tensor(np.hstack([smooth, rough[:, ::-1]]), device)
+        members = np.where(graph.train_mask, graph.y, -1)[:, None] == np.arange(task.num_classes)
+        reached = propagator(graph.adjacency, device) @ tensor(members, device).float()
+        return cls(
+            tensor(np.r_[smooth_values, rough_values[::-1]], device),
+            unit_rows((operand(graph.x[nodes], device).T @ basis).T.contiguous()),
+            unit_rows((operand(graph.x, device).T @ reached).T.contiguous()),
+        )
+
+
+def _main_nodes(adjacency: sp.csr_array, least: int) -> np.ndarray:
+    """The largest connected component, and the next largest until there are `least` nodes."""
+    _, component = connected_components(adjacency, directed=False)
+    sizes = np.bincount(component)
+    return np.sort(np.lexsort((component, -sizes[component]))[: max(sizes.max(), least)])

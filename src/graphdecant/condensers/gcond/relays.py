@@ -1,0 +1,103 @@
+"""The networks whose gradients GCond matches, with those gradients in closed form.
+
+A relay's weights are stored as outputs × inputs, and may be stacked along a first axis. It reads
+a *view* of some nodes: whatever it needs of the graph to give their logits.
+"""
+
+from typing import Any, Protocol
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from graphdecant.condensers.classwise import batch, class_members, smoothed_classes
+from graphdecant.kernels.adjacency import normalised
+from graphdecant.kernels.sparse import Sparse, operand
+from graphdecant.task import Task
+
+HIDDEN = 256
+
+
+class Relay(Protocol):
+    def shapes(self, features: int, classes: int) -> list[tuple[int, int]]:
+        """Outputs × inputs of each layer."""
+
+    def real_views(self, task: Task, rng: np.random.Generator) -> list[Any]:
+        """A view of a batch of each class."""
+
+    def condensed_views(
+        self, x: torch.Tensor, step: torch.Tensor, counts: list[int]
+    ) -> tuple[Any, list[Any]]:
+        """A constant view of all condensed nodes, and a differentiable one of each class."""
+
+    def gradients(
+        self, view: Any, targets: torch.Tensor, weights: list[torch.Tensor]
+    ) -> list[torch.Tensor]:
+        """∇ of the mean cross-entropy. `targets` is classes × nodes, or × 1 for a single class."""
+
+
+def _errors(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    return (logits.softmax(-2) - targets) / logits.shape[-1]
+
+
+class SGC:
+    """Logits Â²XW. With H = Â²X, the gradient is Hᵀ(softmax(HW) − Y) / n."""
+
+    def shapes(self, features: int, classes: int) -> list[tuple[int, int]]:
+        return [(classes, features)]
+
+    def real_views(self, task: Task, rng: np.random.Generator) -> list[Any]:
+        return [rows[batch(len(rows), rng)] for rows in smoothed_classes(task)]
+
+    def condensed_views(
+        self, x: torch.Tensor, step: torch.Tensor, counts: list[int]
+    ) -> tuple[Any, list[Any]]:
+        smoothed = step @ step @ x
+        return smoothed.detach(), list(smoothed.split(counts))
+
+    def gradients(
+        self, view: Any, targets: torch.Tensor, weights: list[torch.Tensor]
+    ) -> list[torch.Tensor]:
+        return [_errors(weights[0] @ view.T, targets) @ view]
+
+
+class GCN:
+    """Logits Â·ReLU(ÂXW₁)·W₂. A view is the nodes' rows of Â and their neighbours' rows of ÂX."""
+
+    def shapes(self, features: int, classes: int) -> list[tuple[int, int]]:
+        return [(HIDDEN, features), (classes, HIDDEN)]
+
+    def real_views(self, task: Task, rng: np.random.Generator) -> list[Any]:
+        step = task.cached("normalised adjacency", lambda: normalised(task.graph.adjacency))
+        once = task.cached("smoothed once", lambda: step @ task.graph.x)
+        views = []
+        for nodes in class_members(task):
+            rows = step[nodes[batch(len(nodes), rng)]]
+            near = np.unique(rows.indices)
+            outer = Sparse(sp.csr_array(rows[:, near]), task.device)
+            views.append((outer, operand(once[near], task.device)))
+        return views
+
+    def condensed_views(
+        self, x: torch.Tensor, step: torch.Tensor, counts: list[int]
+    ) -> tuple[Any, list[Any]]:
+        once = step @ x
+        return (step.detach(), once.detach()), [(rows, once) for rows in step.split(counts)]
+
+    def gradients(
+        self, view: Any, targets: torch.Tensor, weights: list[torch.Tensor]
+    ) -> list[torch.Tensor]:
+        (outer, once), (first, second) = view, weights
+        hidden = _times(first, once.T).relu()
+        back = _times(_errors(_times(second @ hidden, outer.T), targets), outer)
+        return [_times(second.mT @ back * (hidden > 0), once), back @ hidden.mT]
+
+
+def _times(stack: torch.Tensor, matrix: Any) -> torch.Tensor:
+    """stack @ matrix, for a matrix that may be sparse."""
+    if torch.is_tensor(matrix):
+        return stack @ matrix
+    return (matrix.T @ stack.flatten(0, -2).T).T.reshape(*stack.shape[:-1], -1)
+
+
+RELAYS: dict[str, Relay] = {"sgc": SGC(), "gcn": GCN()}

@@ -1,0 +1,103 @@
+"""What GCond and GCDM share: features and a learned adjacency that take turns at one loss."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from graphdecant.condensers.adjacency_network import (
+    initial_weights,
+    learned_adjacency,
+    normalised_dense,
+)
+from graphdecant.condensers.base import Condenser, condensed_graph
+from graphdecant.condensers.classwise import starting_features
+from graphdecant.errors import InputError
+from graphdecant.graph import Graph
+from graphdecant.io.decant import State
+from graphdecant.kernels.adam import Adam
+from graphdecant.settings import require_counts, require_flags, require_numbers
+from graphdecant.task import Task
+
+CYCLE = 50
+ADJACENCY_EPOCHS = 10
+"""In each cycle, so many epochs train the adjacency, and the others the features."""
+LARGEST_STRUCTURE = 1000
+"""The adjacency network holds about 3 kB for each pair of condensed nodes."""
+
+
+@dataclass(frozen=True)
+class Matching(Condenser):
+    """A step is an epoch: a fresh relay network, one loss and one Adam update.
+
+    Attributes:
+        feature_rate: the learning rate of X', as a share of the features' root mean square.
+        adjacency_rate: the learning rate of the adjacency network.
+        threshold: lighter edges are left out of the condensed graph.
+        structure: False learns the features alone, on a graph with no edges.
+    """
+
+    epochs: int = 150
+    feature_rate: float = 0.1
+    adjacency_rate: float = 1e-3
+    threshold: float = 0.05
+    structure: bool = True
+
+    def __post_init__(self) -> None:
+        require_counts(self, "epochs")
+        require_numbers(self, "feature_rate", "adjacency_rate")
+        require_numbers(self, "threshold", most=1)
+        require_flags(self, "structure")
+
+    @abstractmethod
+    def loss(
+        self,
+        x: torch.Tensor,
+        step: torch.Tensor,
+        counts: list[int],
+        task: Task,
+        rng: np.random.Generator,
+    ) -> torch.Tensor:
+        """How far (X', Â') is from the task's graph. `counts` has the nodes of each class."""
+
+    def steps(self, task: Task) -> int:
+        return self.epochs
+
+    def start(self, task: Task, labels: np.ndarray) -> State:
+        if self.structure and len(labels) > LARGEST_STRUCTURE:
+            raise InputError(
+                f"size is {len(labels)}, but {self.name} learns an adjacency for at most "
+                f"{LARGEST_STRUCTURE} nodes; lower it or set structure to false"
+            )
+        weights = []
+        if self.structure and len(labels) > 1:
+            rng = np.random.default_rng(task.seed)
+            weights = initial_weights(task.graph.num_features, len(labels), rng)
+        network = Adam.of(weights, task.device).state
+        return starting_features(task, labels) | {"epoch": 0, "network": network}
+
+    @torch.enable_grad()
+    def step(self, state: State, task: Task) -> State:
+        features, network = (Adam(state[name], task.device) for name in ("features", "network"))
+        if network.values and state["epoch"] % CYCLE < ADJACENCY_EPOCHS:
+            moving, rate = network, self.adjacency_rate
+        else:
+            moving, rate = features, self.feature_rate * state["scale"]
+        tracked = moving.tracked()
+        (x,), weights = (tracked if part is moving else part.values for part in (features, network))
+        rng = np.random.default_rng([task.seed, state["epoch"]])
+        counts = np.bincount(state["labels"]).tolist()
+        loss = self.loss(x, normalised_dense(_adjacency(x, weights)), counts, task, rng)
+        moving.step(torch.autograd.grad(loss, tracked), rate)
+        changed = {"features": features.state, "network": network.state}
+        return state | changed | {"epoch": state["epoch"] + 1}
+
+    def snapshot(self, state: State, task: Task) -> Graph:
+        (x,), weights = (Adam(state[name], task.device).values for name in ("features", "network"))
+        adjacency = _adjacency(x, weights).cpu().numpy()
+        return condensed_graph(x, state["labels"], adjacency * (adjacency >= self.threshold))
+
+
+def _adjacency(x: torch.Tensor, weights: list[torch.Tensor]) -> torch.Tensor:
+    return learned_adjacency(x, weights) if weights else x.new_zeros(len(x), len(x))

@@ -1,0 +1,62 @@
+"""The edges that RobGC may delete or add, each with its reliability (Eq. 10 and 11)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from graphdecant.denoisers.neighbours import typical_weight
+from graphdecant.denoisers.robgc.reliability import Reliability
+from graphdecant.graph import Graph
+from graphdecant.kernels.adjacency import edge_list, mirrored
+from graphdecant.kernels.walks import Pairs
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Sorted, distinct pairs with row < column."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    weights: np.ndarray
+    scores: np.ndarray
+
+    def above(self, threshold: float, num_nodes: int) -> sp.csr_array:
+        weights = self.weights * (self.scores > np.float32(threshold))
+        return mirrored(self.rows, self.columns, weights, num_nodes)
+
+
+@dataclass(frozen=True)
+class Edits:
+    num_nodes: int
+    edges: Scored
+    additions: Scored
+
+    def adjacency(self, keep_above: float, add_above: float) -> sp.csr_array:
+        kept = self.edges.above(keep_above, self.num_nodes)
+        return kept + self.additions.above(add_above, self.num_nodes)
+
+
+class Candidates:
+    """A graph's edges and candidate pairs with their x_i·x_j, which no round changes."""
+
+    def __init__(self, graph: Graph, candidates: Pairs) -> None:
+        self.graph = graph
+        self.edges = Pairs.of(sp.triu(graph.adjacency, format="csr"))
+        self.edge_dots = self.edges.dots(graph.x)
+        self.candidates, self.candidate_dots = candidates, candidates.dots(graph.x)
+
+    def edits(self, reliability: Reliability, neighbours: int) -> Edits:
+        """Every edge, and each node's `neighbours` most reliable candidates."""
+        count = self.graph.num_nodes
+        edges = Scored(
+            *edge_list(self.graph.adjacency), reliability.scores(self.edges, self.edge_dots)
+        )
+        scores = reliability.scores(self.candidates, self.candidate_dots)
+        rows, columns, scores = self.candidates.best(scores, neighbours)
+        keys = np.minimum(rows, columns) * count + np.maximum(rows, columns)
+        keys, first = np.unique(keys, return_index=True)
+        weights = np.full(len(keys), typical_weight(self.graph), np.float32)
+        return Edits(count, edges, Scored(keys // count, keys % count, weights, scores[first]))

@@ -1,0 +1,137 @@
+"""Gao et al. (2024), "RobGC: Towards Robust Graph Condensation"."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from graphdecant.denoisers.base import Denoiser
+from graphdecant.denoisers.neighbours import nearest_by_cosine, search_rows
+from graphdecant.denoisers.robgc.edits import Candidates, Edits
+from graphdecant.denoisers.robgc.reliability import Reliability, by_row_sums, reference
+from graphdecant.denoisers.robgc.search import correct_labels, grid
+from graphdecant.graph import Graph
+from graphdecant.io.decant import State
+from graphdecant.kernels.adjacency import undirected
+from graphdecant.kernels.tensors import tensor
+from graphdecant.kernels.walks import Pairs, within_hops
+from graphdecant.settings import require_counts, require_flags
+from graphdecant.task import Task
+
+LARGE_GRAPH = 50_000
+SHORTLIST = 32
+"""Candidates for each node when `hops` is None, before their exact reliability ranks them."""
+BEYOND_COSINE = 2.0
+
+
+@dataclass(frozen=True)
+class RobGC(Denoiser):
+    """Delete the edges of reliability up to ε₁, and add nearby pairs of reliability above ε₂.
+
+    The reliability of (i, j) is the cosine of [X ‖ E ‖ … ‖ E]_i and [X ‖ E ‖ EÂ' ‖ … ‖ EÂ'ᴷ]_j,
+    averaged over both directions, where E = cos(X, X'). The thresholds are those under which half
+    of the training labels, propagated, predict the most training labels.
+
+    Attributes:
+        neighbours: r, the most edges that a node proposes.
+        hops: L, how far apart the ends of a new edge may be. None searches the whole graph.
+        reach: the most edges that a node's walk reads, and so the most candidates it has.
+        orders: K. 0 is the paper's "w/o propagation".
+        period: τ, the condenser's steps between two rounds.
+        grid: values of each threshold: 20, or 10 on a graph of over 50,000 nodes.
+        correlation: False is "w/o E", in which the features alone decide.
+        addition: False is "w/o addition".
+        deletion: False is "w/o deletion".
+    """
+
+    name = "robgc"
+
+    neighbours: int = 3
+    hops: int | None = 3
+    reach: int = 512
+    orders: int = 2
+    period: int = 50
+    grid: int | None = None
+    correlation: bool = True
+    addition: bool = True
+    deletion: bool = True
+
+    def __post_init__(self) -> None:
+        require_counts(self, "neighbours", "reach", "period")
+        require_counts(self, "hops", "grid", least=2)
+        require_counts(self, "orders", least=0)
+        require_flags(self, "correlation", "addition", "deletion")
+
+    def update_every(self) -> int | None:
+        return self.period if self.correlation else None
+
+    def warm_up(self, task: Task) -> State:
+        return self._searched(None, task)
+
+    def update(self, state: State, task: Task, snapshot: Graph) -> State:
+        return self._searched(reference(snapshot, self.orders), task)
+
+    def apply(self, state: State, graph: Graph, device: torch.device) -> Graph:
+        edits = self.edits(state["maps"], graph, device)
+        return graph.derive(adjacency=edits.adjacency(*state["thresholds"]))
+
+    def clean_task(self, state: State, task: Task) -> Task:
+        def clean(graph: Graph) -> Graph:
+            edits = self._remembered_edits(state["maps"], graph, task)
+            return graph.derive(adjacency=edits.adjacency(*state["thresholds"]))
+
+        return task.map_graphs(clean)
+
+    def edits(
+        self, maps: State | None, graph: Graph, device: torch.device, memory: State | None = None
+    ) -> Edits:
+        """The graph's edges and proposed additions, scored. `memory` keeps the walks for reuse."""
+        memory = {} if memory is None else memory
+        known = memory.get("candidates")
+        graph = known.graph if known else graph.derive(x=by_row_sums(graph.x))
+        reliability = Reliability.of(graph.x, maps, device)
+        if known is None or self.hops is None:
+            memory["candidates"] = Candidates(graph, self._pairs(graph, reliability, device))
+        return memory["candidates"].edits(reliability, self.neighbours)
+
+    def _remembered_edits(self, maps: State | None, graph: Graph, task: Task) -> Edits:
+        memory: State = task.cached((self, graph is task.graph), dict)
+        if "edits" not in memory or memory["maps"] is not maps:
+            memory |= {"maps": maps, "edits": self.edits(maps, graph, task.device, memory)}
+        return memory["edits"]
+
+    def _pairs(self, graph: Graph, reliability: Reliability, device: torch.device) -> Pairs:
+        count = graph.num_nodes
+        if not self.addition or count < 2:
+            return Pairs.of(sp.csr_array((count, count)))
+        if self.hops is not None:
+            return within_hops(graph.adjacency, graph.x, self.hops, self.reach)
+        rows = torch.cat([search_rows(graph.x, device), tensor(reliability.shared, device)], 1)
+        nearest, _ = nearest_by_cosine(rows, SHORTLIST + self.neighbours)
+        sources = np.repeat(np.arange(count), nearest.shape[1])
+        shortlist = undirected(sources, nearest.ravel(), None, count)
+        return Pairs.of(shortlist > graph.adjacency.astype(bool))
+
+    def _searched(self, maps: State | None, task: Task) -> State:
+        graph = task.graph
+        edits = self._remembered_edits(maps, graph, task)
+        size = self.grid or (20 if graph.num_nodes <= LARGE_GRAPH else 10)
+        beyond = np.array([BEYOND_COSINE], np.float32)
+        keep_above = grid(edits.edges.scores, size) if self.deletion else -beyond
+        add_above = grid(edits.additions.scores, size) if self.addition else beyond
+        taught = np.random.default_rng(task.seed).permutation(np.flatnonzero(graph.train_mask))
+        support = np.zeros(graph.num_nodes, bool)
+        support[taught[::2]] = True
+        y = np.where(graph.train_mask, graph.y, -1)
+        correct = correct_labels(edits, keep_above, add_above, y, support)
+        row, column = np.unravel_index(correct.argmax(), correct.shape)
+        thresholds = [float(keep_above[row]), float(add_above[column])]
+        summary = {
+            "keep_above": thresholds[0],
+            "add_above": thresholds[1],
+            "edges_deleted": int((edits.edges.scores <= keep_above[row]).sum()),
+            "edges_added": int((edits.additions.scores > add_above[column]).sum()),
+            "propagation_accuracy": float(correct.max() / len(taught)),
+        }
+        return {"maps": maps, "thresholds": thresholds, "summary": summary}

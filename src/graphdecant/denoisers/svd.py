@@ -1,0 +1,64 @@
+"""Entezari et al. (2020), "All You Need Is Low (Rank)"."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from graphdecant.denoisers.tuned import Tuned
+from graphdecant.graph import Graph
+from graphdecant.kernels.adjacency import edge_list, undirected
+from graphdecant.kernels.pairs import pair_dots
+from graphdecant.kernels.spectrum import eigenpairs
+from graphdecant.kernels.tensors import tensor
+from graphdecant.kernels.walks import within_hops
+from graphdecant.settings import require_counts
+from graphdecant.task import Task
+
+REACH = 256
+LIGHTEST = 1e-3
+"""Entries below this share of the heaviest given edge are left out."""
+
+
+@dataclass(frozen=True)
+class SVD(Tuned):
+    """Replace the adjacency by the positive, sparse part of its best approximation of low rank.
+
+    The approximation is kept in factors. Of its entries, those on the given edges survive, and
+    each node's `neighbours` largest among the nodes two hops away.
+
+    Attributes:
+        rank: chosen on validation by default.
+    """
+
+    name = "svd"
+    setting = "rank"
+
+    rank: int | None = None
+    neighbours: int = 10
+
+    def __post_init__(self) -> None:
+        require_counts(self, "rank", "neighbours")
+
+    def choices(self, task: Task) -> tuple[int, ...]:
+        return (5, 10, 15, 50, 100)
+
+    def cleaner(
+        self, graph: Graph, largest: int, device: torch.device
+    ) -> Callable[[int], sp.csr_array]:
+        values, vectors = eigenpairs(graph.adjacency, largest, "LM")
+        nearby = within_hops(graph.adjacency, graph.x, 2, REACH)
+        rows, columns, weights = edge_list(graph.adjacency)
+        floor = LIGHTEST * weights.max(initial=0)
+
+        def approximated(rank: int) -> sp.csr_array:
+            right = np.ascontiguousarray(vectors[:, :rank])
+            left = right * values[:rank]
+            given = (rows, columns, pair_dots(tensor(left), tensor(right), rows, columns).numpy())
+            new = nearby.best(nearby.dots(left, right), self.neighbours)
+            sources, targets, entries = map(np.concatenate, zip(given, new, strict=True))
+            return undirected(sources, targets, entries * (entries >= floor), graph.num_nodes)
+
+        return approximated

@@ -1,0 +1,74 @@
+"""The file from which an interrupted condensation resumes."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+
+import graphdecant
+from graphdecant.condensers.base import Condenser
+from graphdecant.denoisers.base import Denoiser
+from graphdecant.errors import InputError
+from graphdecant.graph import Graph
+from graphdecant.io.decant import State, read_state, write_state
+from graphdecant.task import Task
+
+KIND = "checkpoint"
+
+
+class Journal:
+    """One run's progress. It neither resumes from nor overwrites the file of anything else."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        task: Task,
+        labels: np.ndarray,
+        condenser: Condenser,
+        denoiser: Denoiser | None,
+    ) -> None:
+        self.path, self.task = Path(path), task
+        identity = {
+            "graphdecant version": graphdecant.__version__,
+            "method": condenser.describe(),
+            "denoiser": denoiser and denoiser.describe(),
+            "seed": task.seed,
+            "metric": task.metric,
+            "setting of inductive": bool(task.inductive),
+            "graph or scaling": [_digest(task.graph), _digest(task.validation)],
+            "size or budget": np.bincount(labels).tolist(),
+        }
+        self.identity = {name: json.dumps(value) for name, value in identity.items()}
+
+    def read(self) -> State | None:
+        """The progress so far; None if there is no file yet."""
+        if not self.path.exists():
+            return None
+        kind, saved = read_state(self.path)
+        if kind != KIND:
+            raise InputError(f"checkpoint {self.path} holds a {kind}; give another path")
+        for name, value in self.identity.items():
+            if saved["identity"].get(name) != value:
+                raise InputError(
+                    f"checkpoint {self.path} is from a run with another {name}; "
+                    "delete it or give another path"
+                )
+        for text in saved["notes"]:
+            self.task.note(text)
+        return saved["run"]
+
+    def write(self, run: State) -> None:
+        write_state(
+            self.path, KIND, {"identity": self.identity, "notes": self.task.notes, "run": run}
+        )
+
+
+def _digest(graph: Graph) -> str:
+    digest = hashlib.sha256(repr(graph.x.shape).encode())
+    for value in (graph.adjacency, graph.x, graph.y, graph.train_mask, graph.val_mask):
+        is_dense = isinstance(value, np.ndarray)
+        for part in [value] if is_dense else [value.data, value.indices, value.indptr]:
+            digest.update(np.ascontiguousarray(part).data)
+    return digest.hexdigest()
