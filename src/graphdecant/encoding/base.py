@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,7 +12,7 @@ import scipy.sparse as sp
 from graphdecant.graph import Graph
 from graphdecant.io.tables.table import Table
 
-Block = np.ndarray | sp.csr_array
+Block: TypeAlias = np.ndarray | sp.csr_array
 
 
 @dataclass(frozen=True)

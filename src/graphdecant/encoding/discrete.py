@@ -12,8 +12,8 @@ from graphdecant.encoding.base import Block, Encoder, count_of
 from graphdecant.errors import InputError
 from graphdecant.graph import Graph
 from graphdecant.io.limits import MAX_LEVELS
-from graphdecant.io.notices import examples, logger
-from graphdecant.io.tables.cells import lists, text
+from graphdecant.io.notices import counted, examples, logger
+from graphdecant.io.tables.cells import distinct, lists, text
 from graphdecant.io.tables.table import Table
 
 MAX_WORDS = 5_000
@@ -29,7 +29,11 @@ class Levels(Encoder):
 
     @classmethod
     def fit(cls, table: Table, column: str, kind: str) -> Levels:
-        levels = _items(table.frame[column], kind)["item"].unique()
+        spellings = _items(_cells(table, column, kind)[0], kind)["item"].unique().sort()
+        levels = _folded(spellings).unique()
+        if len(levels) < len(spellings):
+            twins = examples(spellings.filter(_folded(spellings).is_duplicated()), 4)
+            logger.warning(f"{column}: letter case is ignored, which merges some of {twins}")
         if len(levels) > MAX_LEVELS:
             raise InputError(
                 f"{table.name}: column {column!r} has {len(levels):,} levels, above the limit of "
@@ -42,13 +46,16 @@ class Levels(Encoder):
         return len(self.levels)
 
     def encode(self, table: Table, column: str, graph: Graph) -> tuple[Block, str]:
-        items = _items(table.frame[column], self.kind)
-        counts, unseen = _counts(items, self.levels, len(table))
+        cells, places = _cells(table, column, self.kind)
+        items = _items(cells, self.kind)
+        items = items.with_columns(_folded(items["item"]))
+        counts, unseen = _counts(items, self.levels, len(cells))
         counts.data[:] = 1
+        counts = counts[places]
         if len(unseen):
             logger.warning(
-                f"{table.name}: column {column!r} has {len(unseen):,} values that were not there "
-                f"when it was fitted, and that count as missing: {examples(unseen.unique().sort())}"
+                f"{table.name}: column {column!r} has {counted(len(unseen), 'value')} that the "
+                f"fitted table had not, read as missing: {examples(unseen)}"
             )
         return counts, count_of((np.diff(counts.indptr) == 0).sum(), "missing")
 
@@ -64,7 +71,7 @@ class Words(Encoder):
     def fit(cls, table: Table, column: str) -> Words:
         from sklearn.feature_extraction.text import TfidfTransformer
 
-        items = _items(table.frame[column], "text")
+        items = _items(table.columns[column], "text")
         cells = items.unique().group_by("item").len().filter(pl.col("len") > 1)
         common = cells.sort("len", "item", descending=[True, False]).head(MAX_WORDS)
         words = common["item"].sort().to_list()
@@ -83,17 +90,28 @@ class Words(Encoder):
     def encode(self, table: Table, column: str, graph: Graph) -> tuple[Block, str]:
         from sklearn.feature_extraction.text import TfidfTransformer
 
-        counts, _ = _counts(_items(table.frame[column], "text"), self.words, len(table))
+        counts, _ = _counts(_items(table.columns[column], "text"), self.words, len(table))
         weighting = TfidfTransformer(sublinear_tf=True)
         weighting.idf_ = np.array(self.rarity, np.float32)
         without = count_of((np.diff(counts.indptr) == 0).sum(), "with no known word")
         return sp.csr_array(weighting.transform(counts)), without
 
 
+def _cells(table: Table, column: str, kind: str) -> tuple[pl.Series, np.ndarray | slice]:
+    """The cells worth encoding, and the one that stands for each row."""
+    if kind == "tags":
+        return table.columns[column], slice(None)
+    return table.cached((column, "distinct"), lambda: distinct(table.columns[column]))
+
+
+def _folded(strings: pl.Series) -> pl.Series:
+    return strings.str.normalize("NFKC").str.to_lowercase()
+
+
 def _items(cells: pl.Series, kind: str) -> pl.DataFrame:
     """A row number and an item for each level, tag or word in a column."""
     if kind == "text":
-        cells = text(cells).str.normalize("NFKC").str.to_lowercase().str.extract_all(_WORD)
+        cells = _folded(text(cells)).str.extract_all(_WORD)
     elif kind == "tags":
         cells = lists(cells, spaces_separate=False)
     frame = cells.to_frame("item").with_row_index("row")
@@ -104,7 +122,7 @@ def _items(cells: pl.Series, kind: str) -> pl.DataFrame:
         items = text(frame["item"].alias(cells.name))
         if items.str.ends_with(".0").any():
             items = items.str.replace(r"^(-?\d+)\.0$", "$1")
-        frame = frame.with_columns(item=items.str.normalize("NFC"))
+        frame = frame.with_columns(item=items)
     return frame.drop_nulls()
 
 
@@ -114,4 +132,6 @@ def _counts(items: pl.DataFrame, known: list[str], rows: int) -> tuple[sp.csr_ar
     seen = codes.is_not_null()
     places = (items["row"].filter(seen), codes.drop_nulls())
     entries = np.ones(len(places[0]), np.float32), [p.to_numpy().astype(np.int32) for p in places]
-    return sp.csr_array(entries, shape=(rows, len(known))), items["item"].filter(~seen)
+    return sp.csr_array(entries, shape=(rows, len(known))), items["item"].filter(
+        ~seen
+    ).unique().sort()

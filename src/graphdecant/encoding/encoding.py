@@ -19,15 +19,16 @@ from graphdecant.errors import InputError
 from graphdecant.graph import Graph
 from graphdecant.io.decant import State
 from graphdecant.io.limits import require_memory
-from graphdecant.io.notices import examples, logger
+from graphdecant.io.notices import counted, examples, logger
 from graphdecant.io.tables.ids import positions
 from graphdecant.io.tables.roles import Roles
 from graphdecant.io.tables.table import Table
-from graphdecant.kernels.tensors import dense
+from graphdecant.kernels.adjacency import entry_rows
 
 DENSE_WIDTH = 64
 DENSE_SHARE = 0.25
 LONG_RUN = 20
+CACHED_ROWS = 4096
 
 _ENCODERS = {cls.__name__: cls for cls in (Scalar, Vector, Matrix, Levels, Words, Structure)}
 
@@ -88,7 +89,8 @@ class Encoding:
         for line in _lines(self.encoders, remarks):
             logger.info(line)
         x = _side_by_side(blocks)
-        return graph.derive(x=x, encoding=replace(self, source=_Source(table, graph.node_ids, x)))
+        source = _Source(replace(table), graph.node_ids, x)  # without what was parsed
+        return graph.derive(x=x, encoding=replace(self, source=source))
 
     def conform(self, graph: Graph) -> Graph:
         """The graph with its features in this encoding, whichever it was read with."""
@@ -129,7 +131,7 @@ def _same(first: Features, second: Features) -> bool:
 
 def _side_by_side(blocks: Sequence[Block]) -> Features:
     rows, width = blocks[0].shape[0], sum(block.shape[1] for block in blocks)
-    entries = sum(b.nnz if sp.issparse(b) else np.count_nonzero(b) for b in blocks)
+    entries = sum(int(np.count_nonzero(b)) if isinstance(b, np.ndarray) else b.nnz for b in blocks)
     if width > DENSE_WIDTH and entries < DENSE_SHARE * rows * width:
         runs = [list(run) for _, run in groupby(blocks, sp.issparse)]
         parts = [
@@ -139,9 +141,16 @@ def _side_by_side(blocks: Sequence[Block]) -> Features:
         ]
         return sp.hstack(parts, format="csr", dtype=np.float32)
     require_memory(4 * rows * width, f"{rows:,} nodes × {width:,} dense features")
-    x = np.empty((rows, width), np.float32)
-    for start in range(0, rows, 4096):  # short enough for the strided writes to stay in cache
-        np.concatenate([dense(b[start : start + 4096]) for b in blocks], 1, x[start : start + 4096])
+    x = np.zeros((rows, width), np.float32)
+    ends = np.cumsum([0, *(block.shape[1] for block in blocks)])
+    placed = list(zip(blocks, ends, ends[1:], strict=False))
+    for start in range(0, rows, CACHED_ROWS):
+        for block, first, last in placed:
+            if isinstance(block, np.ndarray):
+                x[start : start + CACHED_ROWS, first:last] = block[start : start + CACHED_ROWS]
+    for block, first, _ in placed:
+        if not isinstance(block, np.ndarray):
+            x[entry_rows(block), block.indices + first] = block.data
     return x
 
 
@@ -157,5 +166,5 @@ def _lines(encoders: Sequence[Encoder], remarks: Sequence[str]) -> list[str]:
                 name += f" to {part[-1].column} ({len(part):,} columns)"
             width = sum(encoder.width for encoder in part)
             what = ", ".join(filter(None, (summary, remark)))
-            lines.append(f"{name}: {what} -> {width:,} feature{'s' * (width != 1)}")
+            lines.append(f"{name}: {what} -> {counted(width, 'feature')}")
     return lines

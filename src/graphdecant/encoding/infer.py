@@ -15,7 +15,7 @@ from graphdecant.encoding.numeric import Matrix, Scalar, Vector
 from graphdecant.encoding.structure import Structure
 from graphdecant.errors import InputError
 from graphdecant.io.notices import logger
-from graphdecant.io.tables.cells import booleans, filled, lists
+from graphdecant.io.tables.cells import filled, lists
 from graphdecant.io.tables.numbers import days, readings
 from graphdecant.io.tables.side_files import FEATURE_FILE
 from graphdecant.io.tables.table import Table, plain_name
@@ -92,7 +92,7 @@ def _fit(table: Table, column: str, given_kind: str | None) -> Encoder:
 
 
 def _kind(table: Table, column: str) -> str:
-    cells, name = table.frame[column], plain_name(re.sub(r"(?<=[a-z])(?=I[dD]$)", "_", column))
+    cells, name = table.columns[column], plain_name(re.sub(r"(?<=[a-z])(?=I[dD]$)", "_", column))
     if cells.null_count() == len(cells):
         raise _Useless("it is empty")
     if isinstance(cells.dtype, pl.List | pl.Array):
@@ -104,62 +104,62 @@ def _kind(table: Table, column: str) -> str:
     is_code = _CODE.fullmatch(name) or _ROW_NUMBER.fullmatch(name)
     if cells.dtype.is_numeric() and not is_code:
         return "number"
-    if cells.dtype == pl.String and not is_code and _plain_numbers(cells):
+    if not is_code and _plain_numbers(table, column):
         return "number"
-    values = filled(cells).drop_nulls()
+    values = filled(cells.unique()).drop_nulls().unique()
     if not len(values):
         raise _Useless("it is empty")
+    if _ROW_NUMBER.fullmatch(name) and len(values) == len(cells):
+        raise _Useless("it only numbers the rows")
     if is_code and not values.str.contains(r"[\s,;|]|\.\d*[1-9]").any():
-        return _level_kind(values)
+        return _level_kind(cells, values)
     return _text_kind(table, cells, values)
 
 
-def _plain_numbers(cells: pl.Series) -> bool:
+def _plain_numbers(table: Table, column: str) -> bool:
     """Whether all cells are numbers, and none has the leading zero of a code."""
-    if cells.drop_nulls().head(5).cast(pl.Float64, strict=False).has_nulls():
+    cells, values = table.columns[column], table.floats(column)
+    if values is None or values.is_nan().all():
         return False
-    values = cells.cast(pl.Float64, strict=False)
-    if values.null_count() > cells.null_count() or values.is_nan().all():
-        return False
-    return not (cells.str.starts_with("0") & (values >= 1)).any()
+    padded = cells.str.starts_with("0") & (values >= 1)
+    return not padded.any()
 
 
 def _text_kind(table: Table, cells: pl.Series, values: pl.Series) -> str:
-    distinct = values.unique()
-    # The cells with the lowest hashes: the same sample for any order of rows.
-    sample = distinct.gather(distinct.hash().arg_sort().head(SAMPLE_CELLS))
+    """The kind of a column of strings, whose different `values` are given."""
+    # The values with the lowest hashes: the same sample for any order of rows.
+    sample = values.gather(values.hash().arg_sort().head(SAMPLE_CELLS))
     words = set(sample.str.to_lowercase())
-    spelled_out = words <= {"true", "false", "yes", "no"} or words in ({"t", "f"}, {"y", "n"})
-    if spelled_out and not booleans(sample).has_nulls():
+    if words <= {"true", "false", "yes", "no"} or words in ({"t", "f"}, {"y", "n"}):
         return "boolean"
     if sample.str.contains(r"^0\d+$").any() and sample.str.contains(r"^\d+$").all():
-        return _level_kind(values)
-    numeric = max(1 - found.null_count() / len(sample) for found in readings(sample).values())
+        return _level_kind(cells, values)
+    numeric = max(found.count() / len(sample) for found in readings(sample).values())
     if numeric == 1:
         return "number"
     if kind := _date_kind(table, cells, sample):
         return kind
-    listed = sample.str.contains(r"^[\[{].*[\]}]$").all()
+    listed = sample.str.contains(r"(?s)^[\[{].*[\]}]$").all()
     if sample.str.contains(_NUMBER_LIST).all() and (listed or numeric < 0.5):
-        items = lists(values.head(SAMPLE_CELLS), spaces_separate=True)
-        spaced_code = not listed and not sample.str.contains(r"[,;|.]").any()
-        if not spaced_code or items.list.len().to_numpy().min() > 4:
-            return _list_kind(lists(values, spaces_separate=True))
-    if numeric > 0.5 and len(distinct) > 5:
+        spaced_code = not listed and not sample.str.contains(r"[,;|.]").any()  # such as a phone's
+        if not spaced_code or sample.str.count_matches(" ").to_numpy().min() > 3:
+            return _list_kind(lists(sample, spaces_separate=True))
+    if numeric > 0.5 and len(values) > 5:
         return "number"  # whose encoder names the first cell that is not one
     if numeric >= 0.5:
         logger.warning(f"{cells.name}: mixes numbers with text, so it is not read as a number")
-    length = sample.str.count_matches(r"\S+|\p{Han}").to_numpy().mean()
-    if listed or (sample.str.contains(r"\w[|;]\w").sum() > len(sample) / 3):
+    length = sample.str.count_matches(r"\p{Han}|[^\s\p{Han}]+").to_numpy().mean()
+    if listed or sample.str.contains(r"\w[|;]\w").sum() > len(sample) / 3:
         return "tags"
-    varied = len(distinct) > max(len(values) / 2, FEW_LEVELS)
-    if length >= 4 and len(distinct) > min(len(values) / 2, FEW_LEVELS):
+    half = cells.count() / 2
+    if length >= 4 and len(values) > min(half, FEW_LEVELS):
         return "text"
-    return "text" if varied and length > 1.2 else _level_kind(values)
+    varied = len(values) > max(half, FEW_LEVELS)
+    return "text" if varied and length > 1.2 else _level_kind(cells, values)
 
 
-def _level_kind(values: pl.Series) -> str:
-    if values.n_unique() > max(0.9 * len(values), FEW_LEVELS):
+def _level_kind(cells: pl.Series, values: pl.Series) -> str:
+    if len(values) > max(0.9 * cells.count(), FEW_LEVELS):
         raise _Useless("nearly every node has its own value")
     return "category"
 

@@ -44,7 +44,7 @@ class Scalar(Encoder):
         unit = (abs(median) or high - low or 1.0) if kind == "amount" else 0.0
         blurred = abs(median) > max(1e3 * (known[-1] - known[0]), 0) > 0 or abs(median) > 2**24
         offset = median if blurred and not unit else 0.0
-        written = table.frame[column].dtype == pl.String and table.separator == ";"
+        written = table.columns[column].dtype == pl.String and table.separator == ";"
         decimal = decimal_mark(table) if written else table.decimal
         return cls(column, kind, median, offset, unit, values.has_nulls(), decimal)
 
@@ -71,7 +71,7 @@ class Scalar(Encoder):
 def _values(table: Table, column: str, kind: str, decimal: str | None) -> pl.Series:
     if kind in ("number", "amount"):
         return numbers(table, column, decimal)
-    cells = table.frame[column]
+    cells = table.columns[column]
     values = booleans(cells) if kind == "boolean" else days(cells, kind)
     if values.null_count() > cells.null_count():
         unread = values.is_null() & filled(cells).is_not_null()
@@ -90,7 +90,7 @@ class Vector(Encoder):
 
     @classmethod
     def fit(cls, table: Table, column: str) -> Vector:
-        lengths = lists(table.frame[column], spaces_separate=True).list.len().fill_null(0)
+        lengths = lists(table.columns[column], spaces_separate=True).list.len().fill_null(0)
         usual = lengths.filter(lengths > 0).mode().sort()
         return cls(column, "vector", usual[-1] if len(usual) else 1, bool((lengths == 0).any()))
 
@@ -103,7 +103,7 @@ class Vector(Encoder):
         return self.flags_missing
 
     def encode(self, table: Table, column: str, graph: Graph) -> tuple[Block, str]:
-        cells = table.frame[column]
+        cells = table.columns[column]
         require_memory(8 * len(cells) * self.width, f"the vectors in column {column!r}")
         vectors = lists(cells, spaces_separate=True)
         lengths = vectors.list.len().fill_null(0)

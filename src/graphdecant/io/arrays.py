@@ -16,9 +16,19 @@ Arrays = Mapping[str, Any]
 
 EDGE_LISTS = ("edge_index", "edges")
 MATRICES = ("adjacency", "adj", "adj_matrix", "network", "a", "w")
-FEATURES = ("x", "features", "node_features", "node_feat", "feat", "fea", "attr", "attr_matrix")
-FEATURES += ("attributes",)
+FEATURES = (
+    "x",
+    "features",
+    "node_features",
+    "node_feat",
+    "feat",
+    "fea",
+    "attr",
+    "attr_matrix",
+    "attributes",
+)
 LABELS = ("y", "labels", "label", "node_labels", "node_label", "gnd", "group")
+ESSENTIAL = (*EDGE_LISTS, *MATRICES, *FEATURES, *LABELS, "node_ids")
 PARTS = {"train_mask": ("train",), "val_mask": ("val", "valid"), "test_mask": ("test",)}
 
 
@@ -54,7 +64,7 @@ def graph_from_arrays(
 
 
 def _pick(arrays: Arrays, name: str, usual: tuple[str, ...], given: str | None = None) -> Any:
-    if given in arrays:
+    if given is not None and given in arrays:
         return arrays[given]
     by_lower = {key.lower(): value for key, value in arrays.items()}
     if given is not None and given.lower() not in by_lower:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 import scipy.sparse as sp
 
 from graphdecant.errors import InputError
@@ -13,6 +14,7 @@ from graphdecant.graph import MASKS, Graph
 from graphdecant.io.atomic import replacing
 from graphdecant.io.limits import require_memory
 from graphdecant.io.read import id_column
+from graphdecant.io.write_table import sibling, write_tables
 
 TABLE_FORMATS = ("csv", "tsv", "parquet", "csv.gz", "tsv.gz")
 FORMATS = ("npz", "graphml", "pt", *TABLE_FORMATS)
@@ -31,17 +33,31 @@ def export(graph: Any, path: str | os.PathLike[str], *, format: str | None = Non
     graph = graph.graph if hasattr(graph, "preparation") and hasattr(graph, "graph") else graph
     if not isinstance(graph, Graph):
         raise InputError(f"export takes a Graph or a condensed result; got {type(graph).__name__}")
+    paths, format = export_paths(path, format), _format(Path(path), format)
+    if format in TABLE_FORMATS:
+        _tables(graph, paths)
+    else:
+        with replacing(path) as scratch, scratch.open("wb") as file:
+            {"npz": _npz, "graphml": _graphml, "pt": _tensors}[format](graph, file)
+    return paths
+
+
+def export_paths(path: str | os.PathLike[str], format: str | None = None) -> list[Path]:
+    """The files that `export` would write."""
     path = Path(path)
-    suffix = next((name for name in FORMATS if path.name.lower().endswith(f".{name}")), None)
-    format = format or suffix
+    format = _format(path, format)
+    if format not in TABLE_FORMATS:
+        return [path]
+    if not path.name.lower().endswith(f".{format}"):
+        path = path.with_name(f"{path.name}.{format}")
+    return [sibling(path, "nodes"), sibling(path, "edges")]
+
+
+def _format(path: Path, given: str | None) -> str:
+    format = given or next((name for name in FORMATS if path.name.lower().endswith(f".{name}")), "")
     if format not in FORMATS:
         raise InputError(f"cannot export to {path}: the format is one of {', '.join(FORMATS)}")
-    if format in TABLE_FORMATS:
-        stem = path.name[: -len(suffix) - 1] if suffix else path.name
-        return _tables(graph, [path.with_name(f"{stem}.{p}.{format}") for p in ("nodes", "edges")])
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        {"npz": _npz, "graphml": _graphml, "pt": _tensors}[format](graph, file)
-    return [path]
+    return format
 
 
 def _edges(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
@@ -60,8 +76,6 @@ def _dense_features(graph: Graph, bytes_each: int) -> np.ndarray:
 
 
 def _node_columns(graph: Graph) -> dict[str, Any]:
-    import polars as pl
-
     labels = pl.Series(graph.y if graph.class_names is None else graph.class_names[graph.y])
     splits = np.select([getattr(graph, mask) for mask in MASKS], ["train", "val", "test"], "")
     return {
@@ -70,9 +84,7 @@ def _node_columns(graph: Graph) -> dict[str, Any]:
     }
 
 
-def _tables(graph: Graph, paths: list[Path]) -> list[Path]:
-    from graphdecant.io.write_table import write_tables
-
+def _tables(graph: Graph, paths: list[Path]) -> None:
     columns = _node_columns(graph)
     columns |= {f"x{place}": values for place, values in enumerate(_dense_features(graph, 8).T)}
     name = id_column(graph) if id_column(graph) not in columns else "id"
@@ -80,7 +92,6 @@ def _tables(graph: Graph, paths: list[Path]) -> list[Path]:
     sources, targets = graph.node_ids[ends]
     edges = {"source": sources, "target": targets, "weight": weights}
     write_tables({paths[0]: {name: graph.node_ids} | columns, paths[1]: edges})
-    return paths
 
 
 def _npz(graph: Graph, file: Any) -> None:

@@ -57,5 +57,5 @@ def _in_folder(folder: Path) -> tuple[str, Path]:
     for format, patterns in _MARKERS.items():
         if any(next(folder.glob(pattern), None) for pattern in patterns):
             return format, folder
-    graphs = [(format, file) for file in folder.iterdir() if (format := _by_suffix(file))]
+    graphs = [(suffix, file) for file in folder.iterdir() if (suffix := _by_suffix(file))]
     return graphs[0] if len(graphs) == 1 else ("tables", folder)

@@ -17,6 +17,11 @@ def examples(values: Iterable[object], most: int = 3) -> str:
     return ", ".join(short + ["..."] * (len(shown) > most))
 
 
+def counted(count: int, noun: str) -> str:
+    """For example "1 class" or "1,200 classes"."""
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
 def note_direction(sources: np.ndarray, targets: np.ndarray, declared: bool = False) -> None:
     """Warn if some edges are listed both ways and others one way, or the input says so itself."""
     if declared or _partly_reciprocal(sources, targets):

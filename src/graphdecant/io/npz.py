@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.lib.npyio import NpzFile
 
 from graphdecant.errors import InputError
+from graphdecant.io.arrays import ESSENTIAL
 from graphdecant.io.files import reading
 from graphdecant.io.notices import examples, logger
 
@@ -16,7 +18,7 @@ _CSR_PARTS = ("data", "indices", "indptr", "shape")
 def read_arrays(path: Path) -> dict[str, Any]:
     """An npz file's arrays. NAME_data, NAME_indices, NAME_indptr and NAME_shape become NAME."""
     arrays: dict[str, Any] = {}
-    with reading(path, "an npz file"), np.lib.npyio.NpzFile(path) as file:
+    with reading(path, "an npz file"), path.open("rb") as raw, NpzFile(raw) as file:
         if {"format", "shape", "data"} <= file.keys():
             return {"adjacency": sp.load_npz(path)}
         for name in file:
@@ -25,6 +27,11 @@ def read_arrays(path: Path) -> dict[str, Any]:
             except ValueError as error:
                 if "allow_pickle" not in str(error):
                     raise
+                if name.lower() in ESSENTIAL or len(file) == 1:
+                    raise InputError(
+                        f"{path}: {name!r} holds pickled Python objects, which are never loaded; "
+                        "save it as an array of numbers or strings"
+                    ) from error
                 logger.warning(f"{path}: {name!r} holds pickled Python objects and was not read")
         for stem in [name.removesuffix("indptr") for name in arrays if name.endswith("indptr")]:
             *buffers, shape = (arrays.pop(stem + part) for part in _CSR_PARTS)

@@ -31,6 +31,12 @@ def check_table_path(path: str | os.PathLike[str]) -> str:
     raise InputError(f"cannot write {path}: a table's name ends in {', '.join(TABLE_SUFFIXES)}")
 
 
+def sibling(path: str | os.PathLike[str], part: str) -> Path:
+    """STEM.PART.SUFFIX for STEM.SUFFIX: the name of one of several tables written together."""
+    name, cut = Path(path).name, -len(check_table_path(path))
+    return Path(path).with_name(f"{name[:cut]}.{part}{name[cut:]}")
+
+
 def write_table(columns: Columns, path: str | os.PathLike[str]) -> None:
     """Write named columns atomically.
 

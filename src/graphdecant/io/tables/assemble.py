@@ -11,7 +11,7 @@ from graphdecant.encoding.encoding import Encoding
 from graphdecant.encoding.infer import Selection, fit_encoders
 from graphdecant.errors import InputError
 from graphdecant.graph import Graph
-from graphdecant.io.notices import examples, logger, note_direction
+from graphdecant.io.notices import counted, examples, logger, note_direction
 from graphdecant.io.tables import roles
 from graphdecant.io.tables.edges import edge_arrays, mentioned_ids
 from graphdecant.io.tables.ids import id_array, node_ids
@@ -44,13 +44,15 @@ def read_tables(
         ids = node_ids(nodes, roles.id_role(nodes, given, saved))
     expected = [given.source, given.target, given.weight, saved.source, saved.target]
     edges = edge_table(edge_input, dialect, list(filter(None, expected)), ids)
-    weight = roles.weight_role(edges, given, like and saved)
+    weight = roles.weight_role(edges, given, saved if like else None)
     ends = roles.end_roles(edges, given, saved, weight, ids)
     if nodes is None or ids is None:
         if given.label is not None:
             raise InputError(f"--label {given.label} needs a node table: give --nodes")
         ids = mentioned_ids(edges, ends).alias(given.id or "id")
         nodes = Table(ids.to_frame(), edges.name, edges.separator)
+    if nodes.separator and 0 < len(marked := ids.filter(ids.str.starts_with("#"))) < len(ids) / 2:
+        logger.warning(f"{examples(marked)}: read as ids; in a comment, put a space after the #")
     sources, targets, weights = edge_arrays(edges, ends, weight, nodes, ids, drop_unknown)
     used, fields, taken = _labelling(nodes, ids, given, saved, selection.order)
     if selection.file is not None:
@@ -92,10 +94,11 @@ def _labelling(
 def _report(
     edges: Table, graph: Graph, used: Roles, ends: tuple[str, str], weight: str | None
 ) -> None:
-    logger.info(f"{used.id}: ids of {graph.num_nodes:,} nodes")
+    logger.info(f"{used.id}: ids of {counted(graph.num_nodes, 'node')}")
     if used.label is not None:
+        unknown = (graph.y < 0).sum()
         logger.info(
-            f"{used.label}: labels, {graph.num_classes:,} classes, {(graph.y < 0).sum():,} unknown"
+            f"{used.label}: labels, {counted(graph.num_classes, 'class')}, {unknown:,} unknown"
         )
     if used.split is not None:
         sizes = (graph.train_mask.sum(), graph.val_mask.sum(), graph.test_mask.sum())
@@ -103,7 +106,8 @@ def _report(
     unused = [name for name in edges.frame.columns if name not in (*ends, weight)]
     merged = "loops and zero weights drop out, repeats keep their largest weight"
     notes = [
-        f"{ends[0]}, {ends[1]}: {graph.num_edges:,} undirected edges from {len(edges):,} rows",
+        f"{ends[0]}, {ends[1]}: {counted(graph.num_edges, 'undirected edge')} "
+        f"from {counted(len(edges), 'row')}",
         weight and f"weights from {weight!r}",
         graph.num_edges < len(edges) and (merged if weight else "loops and repeats drop out"),
         unused and f"not used: {examples(unused, 6)}",

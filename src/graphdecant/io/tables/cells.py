@@ -1,5 +1,6 @@
 """A column's cells as text, booleans or lists, whatever type they were stored in."""
 
+import numpy as np
 import polars as pl
 
 from graphdecant.errors import InputError
@@ -37,13 +38,22 @@ def nulled(cells: pl.Series, where: pl.Series) -> pl.Series:
     return pl.select(pl.when(~where).then(cells).alias(cells.name)).to_series()
 
 
+def distinct(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
+    """A column's different cells, and each row's place among them, so that each is parsed once."""
+    if cells.dtype != pl.String:
+        cells = text(cells)
+    values = cells.unique().drop_nulls()
+    places = cells.cast(pl.Enum(values)).to_physical().cast(pl.Int32).fill_null(len(values))
+    return values.extend_constant(None, 1), places.to_numpy()
+
+
 def booleans(cells: pl.Series) -> pl.Series:
     """1.0 or 0.0; null where the cell is neither."""
     if cells.dtype == pl.Boolean:
         return cells.cast(pl.Float64)
-    return (
-        text(cells).str.to_lowercase().replace_strict(TRUTH, default=None, return_dtype=pl.Float64)
-    )
+    values, places = distinct(cells)
+    words = text(values).str.to_lowercase()
+    return words.replace_strict(TRUTH, default=None, return_dtype=pl.Float64).gather(places)
 
 
 def lists(cells: pl.Series, spaces_separate: bool) -> pl.Series:

@@ -18,6 +18,7 @@ from graphdecant.io.tables.table import Table
 
 SEPARATORS = ("\t", ";", "|", ",", " ")
 SAMPLE_LINES = 200
+SAMPLE_CHARACTERS = 100_000
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _COMMENT = re.compile(r"\s*[#%]+(\s|$)")
 
@@ -38,11 +39,15 @@ def _read_cells(path: Path, separator: str | None, decimal: str | None) -> tuple
         raise InputError(f"separator is {separator!r}; expected one character, 'tab' or 'space'")
     with _open(path) as file:
         sample = list(islice(filter(_has_content, file), SAMPLE_LINES))
-        line_ends = file.newlines
+        sample = sample[: max(10, SAMPLE_CHARACTERS // max(map(len, sample), default=1))]
+        line_ends = getattr(file, "newlines", None)
     separator = separator or _likeliest_separator(sample)
-    width = _usual_width(_sample_rows(sample, separator))[0]
+    rows = list(_split(sample, separator))
+    width = _usual_width(rows)[0]
+    # A header need not have the trailing separator that every other line has.
+    trailing = width > 2 and not any(row[-1] for row in rows if len(row) == width)
     with _open(path) as file:
-        skipped, comment, first = _preamble(file, separator, width, path)
+        skipped, comment, first = _preamble(file, separator, width - trailing, path)
     width = max(width, len(first))
     try:
         frame = _parse(path, separator, width, skipped, sample, line_ends == "\r")
@@ -64,12 +69,8 @@ def _split(lines: Iterator[str] | list[str], separator: str, quoting: bool = Tru
     if separator == " ":
         lines = (" ".join(line.split()) + "\n" for line in lines)
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
-    rule = csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE
+    rule: Any = csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=rule)
-
-
-def _sample_rows(sample: list[str], separator: str) -> list[list[str]]:
-    return list(_split([line[:100_000] for line in sample], separator))
 
 
 def _usual_width(rows: list[list[str]]) -> tuple[int, float]:
@@ -83,15 +84,14 @@ def _likeliest_separator(sample: list[str]) -> str:
     def evidence(separator: str) -> float:
         if not any(separator in line for line in sample):
             return 0
-        rows = _sample_rows(sample, separator)
+        rows = list(_split(sample, separator))
         width, share = _usual_width(rows)
         ends = Counter(cell[-1:] for row in rows for cell in row)
         pads_another = separator == " " and max(ends[","], ends[";"], ends["|"]) > len(rows) / 2
-        return 0 if width < 2 or pads_another else share
+        just_words = separator == " " and share < 0.7
+        return 0 if width < 2 or pads_another or just_words else share
 
     best = max(SEPARATORS, key=evidence)
-    if best == "\t" and any("\t" not in line and len(line.split()) > 1 for line in sample[5:]):
-        return " " if evidence(" ") > evidence("\t") else best
     return best if evidence(best) else ","
 
 
@@ -101,14 +101,14 @@ def _preamble(
     """The number of lines above the table, the fields of their last comment, and the first row."""
     comment: list[str] = []
     for number, line in enumerate(file):
-        fields = next(_split([line], separator), [])
+        fields: list[str] = next(_split([line], separator), [])
         filled = sum(bool(field.strip()) for field in fields)
         marked = line.lstrip().startswith(("#", "%"))
         if _COMMENT.match(line) or (marked and (len(fields) != width or separator == " ")):
             comment = next(_split([line.lstrip("#% \t")], separator), [])
         elif len(fields) >= width or line.count('"') % 2:
             if filled:
-                return number, comment, fields if len(fields) < width + 2 else []
+                return number, comment, fields
         elif filled:
             logger.info(f"{path}: skipped line {number + 1}, {examples([line.strip()])}")
     return 0, [], []
@@ -129,7 +129,7 @@ def _parse(
         has_header=False,
         separator=separator,
         skip_lines=skipped,
-        comment_prefix="# ",
+        comment_prefix="#" if separator == " " else "# ",
         schema={str(position): pl.String for position in range(width)},
         raise_if_empty=False,
         glob=False,

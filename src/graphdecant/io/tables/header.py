@@ -1,7 +1,7 @@
 """Which row of a text table, if any, names its columns."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from graphdecant.errors import InputError
@@ -9,7 +9,8 @@ from graphdecant.io.notices import examples, logger
 from graphdecant.io.tables.table import UNNAMED, Table, is_position, plain_name
 
 SEARCHED_ROWS = 20
-SAMPLE_ROWS = 200
+SAMPLE_CELLS = 4000
+USUAL, GIVEN = 1, 2
 
 Row = list[str]
 Judge = Callable[[Row, list[Row]], bool]
@@ -19,15 +20,16 @@ _NUMERIC = re.compile(r"[+-]?[\d.,]*\d[\d.,]*([eE][+-]?\d+)?")
 
 
 def with_header(
-    cells: Table, comment: Row, names: Collection[str], header: bool | None, judge: Judge
+    cells: Table, comment: Row, names: Mapping[str, int], header: bool | None, judge: Judge
 ) -> Table:
     """The table with its columns named. Without a header they are "0", "1" and so on.
 
-    The header is the early row that has most of the expected `names`. If none has any, `header`
-    or else `judge` says whether the first row is one.
+    The header is the first row whose cells are among the expected `names`, each `GIVEN` or
+    `USUAL`. If there is none, `header` or else `judge` says whether the first row is one.
     """
-    rows = [[(cell or "").strip() for cell in row] for row in cells.frame.head(SAMPLE_ROWS).rows()]
-    expected = {plain_name(name) for name in names if not is_position(name)}
+    top = cells.frame.head(max(SEARCHED_ROWS + 10, SAMPLE_CELLS // cells.frame.width))
+    rows = [[(cell or "").strip() for cell in row] for row in top.rows()]
+    expected = {plain_name(name): worth for name, worth in names.items() if not is_position(name)}
     place = None if header is False else _named_row(rows, expected)
     if place is None and header is not False and rows:
         titles = next((n for n, row in enumerate(rows) if not _is_title(row, rows[n + 1 :])), 0)
@@ -36,7 +38,7 @@ def with_header(
     if place is None:
         named = header is not False and len(comment) == cells.frame.width
         usable = named and any(plain_name(cell) in expected for cell in comment)
-        return _named(cells, comment) if usable else _without_empty_columns(cells, cells)
+        return _named(cells, comment) if usable else _without_empty_columns(cells, named=False)
     for row in rows[:place]:
         logger.info(f"{cells.name}: skipped {examples([' '.join(row).strip()])} above the header")
     below = place + 1
@@ -69,37 +71,37 @@ def _is_title(row: Row, body: list[Row]) -> bool:
     return bool(body) and len(row) > 1 and not any(row[1:]) and not _NUMERIC.fullmatch(row[0])
 
 
-def _named_row(rows: list[Row], expected: set[str]) -> int | None:
-    best, most = None, 0
+def _named_row(rows: list[Row], expected: Mapping[str, int]) -> int | None:
+    """The first row with a name that the user gave, or two usual ones: one may be a node."""
     for place, row in enumerate(rows[:SEARCHED_ROWS]):
-        found = len(expected.intersection(map(plain_name, row)))
         below = rows[place + 1 :]
-        if found > most and not _is_title(row, below) and not recurs(row, below):
-            best, most = place, found
-        elif found > most and place == 0 and not _is_title(row, below):
-            return 0
-        elif best is not None or (sum(map(bool, row)) > 1 and heads_numbers(row, below) is False):
+        evidence = sum(expected.get(name, 0) for name in set(map(plain_name, row)))
+        if evidence >= GIVEN and not _is_title(row, below):
+            return place
+        if _is_data(row, below):
             break
-    return best
+    return None
+
+
+def _is_data(row: Row, below: list[Row]) -> bool:
+    """Whether a row settles that no header follows. A title's date must not."""
+    return heads_numbers(row, below) is False and heads_numbers(below[0], below[1:]) is not True
 
 
 def _named(cells: Table, row: Row) -> Table:
-    names: list[str] = []
-    for place, cell in enumerate(row):
-        name = cell.strip() or f"{UNNAMED}{place}"
-        names.append(name)
+    names = [cell.strip() or f"{UNNAMED}{place}" for place, cell in enumerate(row)]
     if len(set(names)) < len(names):
         names = [f"{name} ({n})" if name in names[:n] else name for n, name in enumerate(names)]
     frame = cells.frame.rename(dict(zip(cells.frame.columns, names, strict=True)))
-    return _without_empty_columns(replace(cells, frame=frame), cells)
+    return _without_empty_columns(replace(cells, frame=frame), named=True)
 
 
-def _without_empty_columns(table: Table, cells: Table) -> Table:
+def _without_empty_columns(table: Table, named: bool) -> Table:
     """Drop the nameless, empty columns that trailing separators make."""
     frame = table.frame
     while frame.width > 1 and len(frame) and frame[:, -1].null_count() == len(frame):
         name = frame.columns[-1]
-        if not name.startswith(UNNAMED) and table is not cells:
+        if named and not name.startswith(UNNAMED):
             break
         frame = frame.drop(name)
     return replace(table, frame=frame)

@@ -14,7 +14,7 @@ BLOCK = 1 << 16
 
 def id_cells(table: Table, column: str) -> pl.Series:
     """A column of integers or strings. Floats pass only where they cannot have been rounded."""
-    cells = table.frame[column]
+    cells = table.columns[column]
     if cells.dtype.is_float():
         cells = cells.fill_nan(None)
         exact = 2**53 if cells.dtype == pl.Float64 else 2**24
@@ -56,7 +56,12 @@ def id_array(ids: pl.Series, from_text: bool) -> np.ndarray:
         return ids.to_numpy().astype(np.uint64 if ids.dtype == pl.UInt64 else np.int64)
     longest = max(int(ids.str.len_chars().to_numpy().max()), 1)
     require_memory(4 * longest * len(ids), f"{len(ids):,} ids of up to {longest:,} characters")
-    return ids.to_numpy().astype(f"U{longest}")
+    if ids.str.len_bytes().sum() > ids.str.len_chars().sum():
+        return ids.to_numpy().astype(f"U{longest}")
+    # ASCII bytes are their own code points, which spares making a Python string of each id.
+    padded = ids.str.pad_end(longest, "\0").cast(pl.Binary)
+    letters = padded.bin.reinterpret(dtype=pl.Array(pl.UInt8, longest)).to_numpy()
+    return letters.astype(np.uint32, order="C").view(f"U{longest}")[:, 0]
 
 
 def positions(ids: pl.Series, *wanted: pl.Series) -> list[np.ndarray]:
@@ -73,38 +78,44 @@ def positions(ids: pl.Series, *wanted: pl.Series) -> list[np.ndarray]:
 
 
 class _Index:
-    """A table of 64-bit hashes, sorted into buckets by their leading bits.
+    """A hash table with linear probing, in which a look-up usually reads one 64-bit word.
 
-    A cell is matched by its hash alone, which spares a join its comparison of strings. No two ids
-    share a hash, and an unknown id takes a known one's with odds of len(ids) in 2^64.
+    A hash's leading bits choose the slot; the word holds its other bits and the row. Matching by
+    hash alone spares a join its comparison of strings. Each id finds its own row, and an unknown
+    id takes a known one's with odds of about len(ids) in 2^64.
     """
 
     def __init__(self, ids: pl.Series) -> None:
-        self.seed = 0
-        while True:
-            hashes = ids.hash(self.seed).to_numpy()
-            order = np.argsort(hashes)
-            self.hashes = np.append(hashes[order], np.uint64(2**64 - 1))
-            if (self.hashes[1:] != self.hashes[:-1]).all():
-                break
-            self.seed += 1
-        self.rows = np.append(order, -1).astype(np.int32)
-        bits = len(ids).bit_length() + 1
-        self.shift = np.uint64(64 - bits)
-        sizes = np.bincount((self.hashes[:-1] >> self.shift).view(np.int64), minlength=1 << bits)
-        self.starts = (np.cumsum(sizes) - sizes).astype(np.int32)
+        bits = len(ids).bit_length()
+        self.row_bits, self.slot_shift = np.uint64(bits), np.uint64(62 - bits)
+        self.empty = np.uint64(2**bits - 1)
+        for seed in range(8):  # a second seed is needed only if two ids share a hash
+            self.seed, hashes = seed, ids.hash(seed).to_numpy()
+            rows, rank = np.argsort(hashes), np.arange(len(ids))
+            hashes = hashes[rows]
+            slots = np.maximum.accumulate((hashes >> self.slot_shift).view(np.int64) - rank) + rank
+            self.words = np.full(max(4 << bits, slots.max(initial=0)) + 2, self.empty)
+            self.words[slots] = hashes << self.row_bits | rows.view(np.uint64)
+            if np.array_equal(self._rows(hashes), rows):
+                return
+        raise InputError(f"column {ids.name!r} has duplicate node ids")
 
     def find(self, cells: pl.Series) -> np.ndarray:
         found = np.empty(len(cells), np.int32)
         for start in range(0, len(cells), BLOCK):
-            wanted = cells.slice(start, BLOCK).hash(self.seed).to_numpy()
-            places = self.starts.take((wanted >> self.shift).view(np.int64)).astype(np.intp)
-            seen = self.hashes.take(places)
-            behind = np.flatnonzero(seen < wanted)
-            while len(behind):
-                places[behind] += 1
-                seen[behind] = ahead = self.hashes.take(places[behind])
-                behind = behind[ahead < wanted[behind]]
-            rows = self.rows.take(places, out=found[start : start + BLOCK])
-            rows[seen != wanted] = -1
+            hashes = cells.slice(start, BLOCK).hash(self.seed).to_numpy()
+            found[start : start + BLOCK] = self._rows(hashes)
         return found
+
+    def _rows(self, hashes: np.ndarray) -> np.ndarray:
+        slots, marks = (hashes >> self.slot_shift).view(np.int64), hashes << self.row_bits
+        rows = self.words.take(slots) ^ marks  # just the row is left where the hash matches
+        missed = np.flatnonzero(rows >= self.empty)
+        while len(missed):
+            absent = rows[missed] ^ marks[missed] == self.empty
+            rows.view(np.int64)[missed[absent]] = -1
+            missed = missed[~absent]
+            slots[missed] = further = slots[missed] + 1
+            rows[missed] = probed = self.words.take(further) ^ marks[missed]
+            missed = missed[probed >= self.empty]
+        return rows.view(np.int64)

@@ -7,7 +7,7 @@ from graphdecant.errors import InputError
 from graphdecant.graph import MASKS
 from graphdecant.io.limits import MAX_CLASSES
 from graphdecant.io.notices import examples, logger
-from graphdecant.io.tables.cells import MISSING, booleans, filled, text
+from graphdecant.io.tables.cells import MISSING, booleans, distinct, filled, text
 from graphdecant.io.tables.table import Table
 
 SPLIT_WORDS = {
@@ -22,7 +22,8 @@ def labels(nodes: Table, column: str) -> tuple[np.ndarray, np.ndarray | None]:
     cells = nodes.frame[column]
     if cells.dtype.is_nested():
         raise InputError(f"{nodes.name}: column {column!r} holds lists, but a node has one label")
-    strings = text(cells)
+    values, places = distinct(cells)
+    strings = text(values)
     if cells.dtype == pl.Boolean:
         strings = strings.str.to_titlecase()
     names = strings.drop_nulls().unique().sort()
@@ -32,6 +33,7 @@ def labels(nodes: Table, column: str) -> tuple[np.ndarray, np.ndarray | None]:
             f"above the limit of {MAX_CLASSES:,} classes; is it the right --label?"
         )
     codes = strings.cast(pl.Enum(names)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+    codes = codes[places]
     absent = names.str.to_lowercase().is_in(MISSING)
     # A column of integers with gaps leaves pandas as "2.0" and R with "NA".
     whole = names.str.extract(r"^(-1|0|[1-9]\d{0,17})(?:[.,]0+)?$").cast(pl.Int64)

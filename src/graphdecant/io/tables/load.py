@@ -8,13 +8,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from graphdecant.errors import InputError
 from graphdecant.io.files import reading
-from graphdecant.io.notices import examples
+from graphdecant.io.notices import examples, logger
 from graphdecant.io.tables.delimited import read_cells
 from graphdecant.io.tables.header import (
+    GIVEN,
+    USUAL,
     Judge,
     Row,
     heads_numbers,
@@ -23,9 +26,10 @@ from graphdecant.io.tables.header import (
     with_header,
 )
 from graphdecant.io.tables.roles import EDGE_NAMES, NODE_NAMES
-from graphdecant.io.tables.table import Table
+from graphdecant.io.tables.table import Table, plain_name
 
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".npz", ".npy", ".zip", ".pkl")
+_FOOTER = re.compile(r"\s*(?:(?:Grand |GRAND )?(?:Totals?|TOTALS?):?|\(\d+ rows.*\))\s*")
 _END_WORDS = re.compile(r"(?i)(?:\D*[\W_]|[a-z]{3,})id|.*(?:source|target|from|follow(?:er|ee))")
 
 
@@ -47,9 +51,14 @@ def node_table(given: Any, dialect: Dialect, names: Collection[str]) -> Table:
 
     def judge(row: Row, body: list[Row]) -> bool:
         verdict = heads_numbers(row, body)
+        if not set(NODE_NAMES).isdisjoint(map(plain_name, row)) and not recurs(row[:1], body):
+            return True
         return not recurs(row, body) if verdict is None else verdict
 
-    table = _load(given, "nodes", dialect, [*names, *NODE_NAMES], dialect.header, judge)
+    table = _load(given, "nodes", dialect, _expected(names, NODE_NAMES), dialect.header, judge)
+    if table.separator and len(table) > 1 and _FOOTER.fullmatch(table.frame[-1, 0] or ""):
+        logger.warning(f"{table.name}: its last row, {table.frame[-1, 0]!r}, is not read as a node")
+        table = table.take(np.arange(len(table) - 1))
     if not len(table):
         raise InputError(f"{table.name} has no rows, so there are no nodes")
     refuse_repeated_names(table)
@@ -78,11 +87,20 @@ def edge_table(
         )
 
     header = dialect.header if ids is None else None
-    return _load(given, "edges", dialect, [*names, *EDGE_NAMES], header, judge)
+    return _load(given, "edges", dialect, _expected(names, EDGE_NAMES), header, judge)
+
+
+def _expected(given: Collection[str], usual: Collection[str]) -> dict[str, int]:
+    return dict.fromkeys(usual, USUAL) | dict.fromkeys(given, GIVEN)
 
 
 def _load(
-    given: Any, what: str, dialect: Dialect, names: list[str], header: bool | None, judge: Judge
+    given: Any,
+    what: str,
+    dialect: Dialect,
+    names: dict[str, int],
+    header: bool | None,
+    judge: Judge,
 ) -> Table:
     if isinstance(given, Table):
         return replace(given, decimal=dialect.decimal)
@@ -100,7 +118,7 @@ def _load(
     return with_header(cells, comment, names, header, judge)
 
 
-def _frame(given: Any, what: str, names: list[str]) -> pl.DataFrame:
+def _frame(given: Any, what: str, names: dict[str, int]) -> pl.DataFrame:
     if isinstance(given, pl.DataFrame | pl.LazyFrame):
         return given.lazy().collect()
     pandas = sys.modules.get("pandas")
@@ -119,8 +137,9 @@ def _frame(given: Any, what: str, names: list[str]) -> pl.DataFrame:
     return pl.DataFrame([_series(cells).alias(str(name)) for name, cells in given.items()])
 
 
-def _series(cells: Any) -> pl.Series:
+def _series(cells: Any) -> Any:
     try:
-        return pl.from_pandas(cells)
+        series = pl.from_pandas(cells)
+        return series.cast(pl.String).cast(pl.Categorical) if cells.dtype == "category" else series
     except (TypeError, ValueError, OverflowError):  # Python objects of several types
         return pl.from_pandas(cells.map(str, na_action="ignore"))

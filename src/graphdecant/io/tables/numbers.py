@@ -1,7 +1,6 @@
 """Numbers and dates as people write them. Where two readings differ, nothing is guessed."""
 
-from functools import lru_cache
-
+import numpy as np
 import polars as pl
 
 from graphdecant.io.tables.cells import filled
@@ -20,7 +19,7 @@ _DAYS = {
 def readings(cells: pl.Series) -> dict[str, pl.Series]:
     """The numbers in a column under a decimal point and under a decimal comma."""
     strings = filled(cells).str.replace_all(r"[\p{Sc}]\s*|\s*\p{Sc}$|^'", "").str.replace("−", "-")
-    strings = strings.str.replace(r"^\((.*)\)$", "-$1").str.replace(r"\s*%$", "e-2")
+    strings = strings.str.replace(r"^\((.*)\)$|^(.*\d)-$", "-$1$2").str.replace(r"\s*%$", "e-2")
     found = {}
     for mark, (point, group) in _MARKS.items():
         grouped = rf"[1-9]\d{{0,2}}(?:(?:{group}\d{{2}})*{group}\d{{3}}|[\s'’]\d{{3}})+"
@@ -33,14 +32,17 @@ def readings(cells: pl.Series) -> dict[str, pl.Series]:
 
 def numbers(table: Table, column: str, habit: str | None = None) -> pl.Series:
     """A column as float64, null where missing. `habit` settles a decimal mark that nothing does."""
-    cells = table.frame[column]
+    cells = table.columns[column]
     if cells.dtype == pl.Duration:
         cells = cells.dt.total_milliseconds() / 1000
     if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
-        values = cells.cast(pl.Float64).fill_nan(None)
+        values = cells.cast(pl.Float64)
     else:
-        values = _plain(table, cells)
-        values = _written(table, cells, habit) if values is None else values
+        plain = _plain(table, cells)
+        values = _written(table, cells, habit) if plain is None else plain
+    if np.abs(values.drop_nulls().to_numpy()).max(initial=0) <= 3e38:
+        return values
+    values = values.fill_nan(None)
     huge = values.abs() > 3e38
     if huge.any():
         raise table.refuse(cells, huge, "a number must be finite and below 3e38")
@@ -49,14 +51,10 @@ def numbers(table: Table, column: str, habit: str | None = None) -> pl.Series:
 
 def _plain(table: Table, cells: pl.Series) -> pl.Series | None:
     """The fast way, for a column that a program wrote."""
-    if cells.dtype != pl.String:
+    point_may_group = table.decimal == "," or (table.decimal is None and table.separator == ";")
+    if point_may_group and cells.dtype == pl.String and cells.str.contains(".", literal=True).any():
         return None
-    values = cells.cast(pl.Float64, strict=False)
-    if values.null_count() > cells.null_count():
-        return None
-    if table.decimal == "," or (table.decimal is None and table.separator == ";"):
-        return None if cells.str.contains(".", literal=True).any() else values.fill_nan(None)
-    return values.fill_nan(None)
+    return table.floats(cells.name)
 
 
 def _written(table: Table, cells: pl.Series, habit: str | None) -> pl.Series:
@@ -69,7 +67,7 @@ def _written(table: Table, cells: pl.Series, habit: str | None) -> pl.Series:
         raise table.refuse(
             cells,
             unread,
-            f"that is not a number like the others: correct it, or give "
+            f"that is not a number like the others: correct it, or for a feature give "
             f"--kind '{cells.name}=category'" + " or another --decimal" * bool(table.decimal),
         )
     differs = best != other
@@ -85,7 +83,6 @@ def _written(table: Table, cells: pl.Series, habit: str | None) -> pl.Series:
     return found[mark]
 
 
-@lru_cache(maxsize=1)
 def _marks_in_use(table: Table) -> frozenset[str]:
     marks = set()
     for cells in table.frame.select(pl.col(pl.String)):
@@ -100,7 +97,7 @@ def decimal_mark(table: Table) -> str | None:
     """The decimal mark that was given, or that the table's unmistakable numbers agree on."""
     if table.decimal:
         return table.decimal
-    marks = _marks_in_use(table)
+    marks = table.cached("decimal marks", lambda: _marks_in_use(table))
     return next(iter(marks)) if len(marks) == 1 else None
 
 

@@ -126,7 +126,7 @@ def end_roles(
 
 def holds_ids(table: Table, column: str, ids: pl.Series) -> bool:
     """Whether most of a column's first cells are among `ids`."""
-    cells = table.frame[column].head(1000)
+    cells = table.columns[column].head(1000)
     if cells.dtype.is_nested():
         return False
     return text(cells).is_in(text(ids).implode()).sum() > len(cells) / 2

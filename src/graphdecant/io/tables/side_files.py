@@ -31,7 +31,7 @@ def with_feature_file(nodes: Table, ids: pl.Series, path: Path, order: str | Non
     else:
         content = read_matrix(path)
     try:
-        matrix = checks.features(content)
+        matrix: Any = checks.features(content)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     return replace(nodes, matrix=matrix[_rows(ids, matrix.shape[0], path, order)])

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
 from graphdecant.errors import InputError
 from graphdecant.io.notices import examples
+
+Value = TypeVar("Value")
 
 UNNAMED = "unnamed "
 """The start of the name given to a column whose header cell is empty."""
@@ -45,6 +47,7 @@ class Table:
     decimal: str | None = None
     rows: np.ndarray | int = 0
     matrix: Any = None
+    _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return self.frame.height
@@ -55,6 +58,26 @@ class Table:
         for column in self.frame.columns:
             names.setdefault(plain_name(column), []).append(column)
         return names
+
+    def cached(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """`compute()`, once for this table. A copy starts afresh."""
+        if key not in self._cache:
+            self._cache[key] = compute()
+        return self._cache[key]
+
+    @cached_property
+    def columns(self) -> dict[str, pl.Series]:
+        return self.frame.to_dict()
+
+    def floats(self, column: str) -> pl.Series | None:
+        """A column of strings as float64, parsed once; None if a cell is not a plain number."""
+        cells = self.columns[column]
+        if cells.dtype != pl.String:
+            return None
+        values = self.cached(
+            (column, float), lambda: cells.cast(pl.Float64, strict=False).rechunk()
+        )
+        return values if values.null_count() == cells.null_count() else None
 
     def find(self, name: str) -> str | None:
         """The column that has this name, give or take case and spaces."""
