@@ -30,7 +30,7 @@ TEACHER = "teacher."
 """The prefix of the pre-trained weights."""
 DECAY_SHARE = 1 / 3
 """Of a GCN's weight decay. The entropy term regularises too, and with more it merges classes."""
-RAMP_EPOCHS = 30
+RAMP_EPOCHS = 80
 """λ grows from 0 over this many epochs. At full weight from the start, one class can take all."""
 
 

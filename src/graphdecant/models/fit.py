@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch.optim.adam import adam
 
 from graphdecant.errors import InputError
+from graphdecant.kernels.adam import Adam
 from graphdecant.kernels.tensors import tensor
 from graphdecant.metrics import METRICS
 from graphdecant.models.base import Architecture
@@ -34,12 +34,14 @@ class Fitted:
 def fit(architecture: Architecture, lesson: Lesson) -> Fitted:
     """Train with Adam, and keep the epoch of the best validation score, then of the least loss."""
     rng = np.random.default_rng(lesson.seed)
+    starts = architecture.initial(lesson, rng)
+    movable = [name for name, start in starts.items() if start.dtype.kind == "f"]
+    optimisers = {name: Adam.of([starts[name]], lesson.device) for name in movable}
     weights = {
-        name: _parameter(start, lesson.device)
-        for name, start in architecture.initial(lesson, rng).items()
+        name: optimisers[name].tracked()[0] if name in movable else tensor(start, lesson.device)
+        for name, start in starts.items()
     }
     objective = architecture.objective(weights, lesson)
-    optimiser = _Adam(architecture, weights)
     checks: set[int] = set()
     if lesson.validation is not None:
         judge = architecture.bind(weights, lesson.validation, lesson.judged, lesson.device)
@@ -53,7 +55,11 @@ def fit(architecture: Architecture, lesson: Lesson) -> Fitted:
             loss = objective.run(rng)
         if not loss.isfinite():
             raise InputError(f"the loss is not finite at epoch {epoch}: lower learning_rate")
-        optimiser.step(loss)
+        slopes = torch.autograd.grad(loss, [weights[name] for name in movable], allow_unused=True)
+        for name, slope in zip(movable, slopes, strict=True):
+            if slope is not None:
+                decay = architecture.weight_decay * architecture.decays(name)
+                optimisers[name].step([slope], architecture.learning_rate, decay)
         if epoch not in checks:
             continue
         with torch.no_grad():
@@ -76,50 +82,5 @@ def check_epochs(epochs: int, affordable_share: float) -> set[int]:
     return set(np.ceil(epochs * (np.arange(1, count + 1) / count) ** 2).astype(int).tolist())
 
 
-def _parameter(start: np.ndarray, device: torch.device) -> torch.Tensor:
-    if start.dtype.kind != "f":
-        return tensor(start, device)
-    return tensor(np.array(start, np.float32, order="C"), device).requires_grad_()
-
-
 def _frozen(weights: Weights) -> Weights:
     return {name: weight.detach().clone() for name, weight in weights.items()}
-
-
-class _Adam:
-    """torch's functional Adam. Its class would import the compiler, which takes seconds."""
-
-    def __init__(self, architecture: Architecture, weights: Weights) -> None:
-        self.architecture = architecture
-        self.weights = {name: weight for name, weight in weights.items() if weight.requires_grad}
-        self.moments = {
-            name: (torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros(()))
-            for name, weight in self.weights.items()
-        }
-
-    def step(self, loss: torch.Tensor) -> None:
-        gradients = torch.autograd.grad(loss, list(self.weights.values()), allow_unused=True)
-        groups: dict[float, list[tuple[torch.Tensor, ...]]] = {}
-        for (name, weight), gradient in zip(self.weights.items(), gradients, strict=True):
-            if gradient is not None:
-                decay = self.architecture.weight_decay * self.architecture.decays(name)
-                entry = (weight.detach(), gradient.contiguous(), *self.moments[name])
-                groups.setdefault(decay, []).append(entry)
-        for decay, group in groups.items():
-            values, slopes, means, squares, steps = map(list, zip(*group, strict=True))
-            adam(
-                values,
-                slopes,
-                means,
-                squares,
-                [],
-                steps,
-                fused=True,
-                amsgrad=False,
-                beta1=0.9,
-                beta2=0.999,
-                lr=self.architecture.learning_rate,
-                weight_decay=decay,
-                eps=1e-8,
-                maximize=False,
-            )

@@ -13,7 +13,7 @@ from graphdecant.checks import Features
 from graphdecant.kernels.adjacency import entry_rows, with_values
 from graphdecant.kernels.blocks import map_rows
 from graphdecant.kernels.sparse import Matrix, Sparse, operand
-from graphdecant.kernels.tensors import dense, tensor
+from graphdecant.kernels.tensors import dense, tensor, to_csr
 
 Weights = dict[str, torch.Tensor]
 Noise = np.random.Generator | None
@@ -164,7 +164,7 @@ class Inputs:
     ) -> None:
         x = x if len(rows) == x.shape[0] else x[rows]
         if is_mostly_zero(x):
-            x = sp.csr_array(x, copy=True)
+            x = to_csr(x).copy()
             x.eliminate_zeros()
             self.work = x.nnz
         else:

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import torch
+
+from graphdecant.kernels.sparse import Sparse
+from graphdecant.kernels.tensors import CPU
+from graphdecant.models.calibration import fit_temperature
+from graphdecant.models.fit import MIN_CHECKS, check_epochs
+from graphdecant.models.layers import Hops, Reweighted, dropout, looped
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5, 0.99])
+def test_dropout_drops_its_share_and_keeps_the_mean(rate):
+    dropped = dropout(torch.ones(1001, 301), rate, np.random.default_rng(0))
+    assert (dropped == 0).float().mean().item() == pytest.approx(rate, abs=0.006)
+    assert dropped.mean().item() == pytest.approx(1, abs=0.05)
+
+
+def test_a_reweighted_matrix_and_its_transpose_have_the_new_values():
+    matrix = sp.random_array((9, 7), density=0.3, format="csr", rng=0)
+    changed = Reweighted(Sparse(matrix)).of(torch.tensor(matrix.data**2, dtype=torch.float32))
+    np.testing.assert_allclose(changed @ torch.eye(7), matrix.toarray() ** 2, rtol=1e-6)
+    np.testing.assert_allclose(changed.T @ torch.eye(9), matrix.toarray().T ** 2, rtol=1e-6)
+
+
+def test_hops_read_only_the_receptive_field():
+    path = sp.csr_array(sp.diags_array([np.ones(99)] * 2, offsets=[-1, 1]))
+    assert Hops(looped(path), np.array([0, 50]), 2, CPU).sources.tolist() == [
+        0,
+        1,
+        2,
+        *range(48, 53),
+    ]
+
+
+def test_the_temperature_of_overconfident_logits_is_found():
+    rng = np.random.default_rng(0)
+    logits = 2 * rng.standard_normal((5000, 4))
+    truth = (logits + rng.gumbel(size=logits.shape)).argmax(1)
+    assert fit_temperature(torch.tensor(3 * logits), truth) == pytest.approx(3, rel=0.05)
+
+
+def test_eight_right_answers_give_nine_tenths_not_certainty():
+    logits = torch.eye(2).repeat(4, 1)
+    temperature = fit_temperature(logits, np.array([0, 1] * 4))
+    assert (logits / temperature).softmax(1).max().item() == pytest.approx(0.9, abs=1e-4)
+
+
+def test_cheap_validation_runs_every_epoch_and_costly_validation_seldom():
+    assert check_epochs(200, 5.0) == set(range(1, 201))
+    seldom = check_epochs(200, 1e-4)
+    assert len(seldom) == MIN_CHECKS
+    assert {1, 200} <= seldom
