@@ -55,6 +55,8 @@ def spoiled(value):
         ),
         ({"val_mask": [1, 0, 0, 0], "test_mask": [1] * 4}, "val_mask and test_mask overlap"),
         ({"node_ids": list("abca")}, "node_ids has 'a' twice"),
+        ({"node_ids": ["a", None, "b", "c"]}, "node_ids has no value at node 1"),
+        ({"class_names": ["a", "a"]}, "class_names has 'a' twice"),
         ({"node_ids": [1, 2]}, "node_ids has 2 values, but there are 4 nodes"),
     ],
 )

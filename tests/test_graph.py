@@ -1,6 +1,7 @@
 import copy
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 import torch
@@ -96,6 +97,8 @@ def test_labelled_nodes_in_no_other_mask_train():
         ([7, None, 100, 7], [7, 100], [0, -1, 1, 0]),
         (["b", "", "a", "b"], ["a", "b"], [1, -1, 0, 1]),
         (np.array(["b", np.nan, "a", None], object), ["a", "b"], [1, -1, 0, -1]),
+        (["b", np.nan, "a", "b"], ["a", "b"], [1, -1, 0, 1]),
+        (pd.Series(["b", pd.NA, "a", "b"], dtype="string"), ["a", "b"], [1, -1, 0, 1]),
         (None, [], [-1] * 4),
     ],
 )
@@ -134,7 +137,22 @@ def test_replace_checks_again_and_keeps_the_rest():
     np.testing.assert_array_equal(changed.x, 2 * graph.x)
     assert graph.replace(edge_index=[[0], [3]]).edge_weight.tolist() == [1]
     with pytest.raises(InputError, match="overlap"):
-        graph.replace(val_mask=[1, 0, 0, 0])
+        graph.replace(train_mask=[1, 1, 0, 0], val_mask=[1, 0, 0, 0])
+
+
+def test_an_implied_training_mask_follows_new_labels_and_masks():
+    graph = Graph(PATH, X).replace(y=[0, 1, -1, 1])
+    assert graph.train_mask.tolist() == [True, True, False, True]
+    assert graph.replace(val_mask=[1, 0, 0, 0]).train_mask.tolist() == [False, True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [([0, 7], "nodes has 7, out of range"), ([1, 1], "nodes has 1 twice"), ([], "at least one")],
+)
+def test_subgraph_refuses_nodes_that_make_no_graph(nodes, message):
+    with pytest.raises(InputError, match=message):
+        Graph(PATH, X).subgraph(nodes)
 
 
 def test_nbytes_counts_features_edges_and_labels():

@@ -77,6 +77,17 @@ def test_constant_and_extreme_columns_stay_finite(form, size):
     assert not out[:, -1].any()
 
 
+def test_a_rare_column_of_a_large_graph_is_kept():
+    x = np.zeros((200_000, 1), np.float32)
+    x[1] = 1
+    assert scaled(x)[1, 0] > 0
+
+
+def test_new_values_that_overflow_are_refused():
+    with pytest.raises(InputError, match="row 0, column 0"):
+        Scaling.fit(NUMBERS * np.float32(1e-20)).apply(NUMBERS * np.float32(1e30))
+
+
 def test_another_width_or_an_unknown_kind_is_refused():
     with pytest.raises(InputError, match="x has 2 columns, but 3 were fitted"):
         Scaling.fit(NUMBERS).apply(NUMBERS[:, :2])

@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from graphdecant.elu.influence import label_influence
+    from graphdecant.elu.model import elu_graph
     from graphdecant.errors import InputError
     from graphdecant.graph import Graph
     from graphdecant.io.export import export
@@ -27,8 +29,10 @@ _HOMES = {
     "Result": "pipeline.result",
     "audit": "reports.audit",
     "condense": "pipeline.condense",
+    "elu_graph": "elu.model",
     "evaluate": "reports.evaluate",
     "export": "io.export",
+    "label_influence": "elu.influence",
     "load": "loading",
     "perturb": "noise",
     "read": "io.read",
@@ -42,8 +46,10 @@ __all__ = [
     "Result",
     "audit",
     "condense",
+    "elu_graph",
     "evaluate",
     "export",
+    "label_influence",
     "load",
     "perturb",
     "read",

@@ -1,0 +1,6 @@
+"""`python -m graphdecant`."""
+
+from graphdecant.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,140 @@
+"""What every command shares: option groups, --json, progress bars, messages and one-line errors."""
+
+import dataclasses
+import functools
+import json
+import logging
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from inspect import Parameter, signature
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TimeElapsedColumn
+
+from graphdecant.errors import InputError
+from graphdecant.progress import showing
+from graphdecant.reports.text import Table, printable
+
+AsJson = Annotated[
+    bool, typer.Option("--json", metavar="", help="Print one JSON object, for scripts.")
+]
+
+
+class Outcome(NamedTuple):
+    """What a command did, as JSON for scripts and as paragraphs and tables for people."""
+
+    facts: dict[str, Any]
+    text: Sequence[str | Table]
+
+    def wrote(self, *paths: Path | None) -> "Outcome":
+        names = [str(path) for path in paths if path]
+        last = [f"Wrote {', '.join(names)}."] if names else []
+        return Outcome(self.facts | {"outputs": names}, [*self.text, *last])
+
+
+def as_command(job: Callable[..., Outcome]) -> Callable[..., None]:
+    """`job` as Typer wants it. A parameter that is a dataclass becomes one option a field."""
+    own = signature(job).parameters
+    groups: dict[str, Any] = {
+        name: own[name].annotation for name in own if dataclasses.is_dataclass(own[name].annotation)
+    }
+    parameters: list[Parameter] = []
+    for name in own:
+        parameters += signature(groups[name]).parameters.values() if name in groups else [own[name]]
+    parameters += [Parameter("as_json", Parameter.KEYWORD_ONLY, default=False, annotation=AsJson)]
+
+    @functools.wraps(job)
+    def command(as_json: bool, **given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{f.name: given.pop(f.name) for f in dataclasses.fields(group)})
+        _run(functools.partial(job, **given), job.__name__, as_json)
+
+    flat = [parameter.replace(kind=Parameter.KEYWORD_ONLY) for parameter in parameters]
+    vars(command)["__signature__"] = signature(job).replace(parameters=flat)
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return command
+
+
+def _run(job: Callable[[], Outcome], name: str, as_json: bool) -> None:
+    stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    try:
+        with _messages(stderr) as messages, _progress(stderr, name):
+            outcome = job()
+    except (InputError, OSError, MemoryError) as error:
+        stderr.print(f"error: {printable(_explained(error))}", style="red")
+        raise typer.Exit(1) from error
+    if as_json:
+        typer.echo(json.dumps(outcome.facts | {"messages": messages}))
+        return
+    stdout = Console()
+    for block in outcome.text:
+        if isinstance(block, Table):
+            typer.echo(f"\n{block}\n")
+        elif stdout.is_terminal:
+            width = min(stdout.width, 100)
+            typer.echo(
+                textwrap.fill(
+                    printable(block), width, break_on_hyphens=False, break_long_words=False
+                )
+            )
+        else:
+            typer.echo(printable(block))
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return f"this machine ran out of memory. {error}"
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)
+
+
+@contextmanager
+def _messages(console: Console) -> Iterator[list[str]]:
+    """Print what the library logs, such as what it made of each column, and collect it."""
+    messages: list[str] = []
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            warns = record.levelno >= logging.WARNING
+            messages.append(f"{'note: ' * warns}{record.getMessage()}")
+            console.print(printable(messages[-1]), style="yellow" if warns else "dim")
+
+    logger, handler = logging.getLogger("graphdecant"), Handler()
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield messages
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+@contextmanager
+def _progress(console: Console, name: str) -> Iterator[None]:
+    """On a terminal, a spinner for the command and a bar for each loop while it runs."""
+    if not console.is_terminal:
+        yield
+        return
+    columns = (BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    bars = Progress(
+        SpinnerColumn(), "{task.description}", *columns, console=console, transient=True
+    )
+
+    def display(items: Sequence[Any], description: str) -> Iterator[Any]:
+        task = bars.add_task(description, total=len(items))
+        try:
+            for item in items:
+                yield item
+                bars.advance(task)
+        finally:
+            bars.remove_task(task)
+
+    with bars, showing(display):
+        bars.add_task(f"graphdecant {name}", total=None)
+        yield

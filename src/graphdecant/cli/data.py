@@ -1,0 +1,131 @@
+"""The options that say where a graph is and how to read it. Every command takes the same ones."""
+
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import graphdecant as gd
+from graphdecant.errors import InputError
+
+DATA_HELP = (
+    "A graph file or folder, or a standard data set's name. For tables, use --nodes and --edges."
+)
+DataPath = Annotated[str | None, typer.Argument(metavar="DATA", help=DATA_HELP)]
+
+
+def _option(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel="Data")
+
+
+@dataclass(frozen=True)
+class Data:
+    nodes: Annotated[Path | None, _option("FILE", "The node table: CSV, TSV, text or Parquet.")] = (
+        None
+    )
+    edges: Annotated[Path | None, _option("FILE", "The edge table.")] = None
+    id: Annotated[str | None, _option("COLUMN", "The column of node ids.")] = None
+    label: Annotated[str | None, _option("COLUMN", "The column to predict.")] = None
+    source: Annotated[str | None, _option("COLUMN", "The column of an edge's first node.")] = None
+    target: Annotated[str | None, _option("COLUMN", "The column of an edge's second node.")] = None
+    weight: Annotated[str | None, _option("COLUMN", "The column of edge weights.")] = None
+    split: Annotated[
+        str | None,
+        _option("COLUMN", "A column of train, val and test, an npz of masks, or a split's number."),
+    ] = None
+    features: Annotated[
+        list[str] | None, _option("COLUMN", "Use only these feature columns. Repeatable.")
+    ] = None
+    exclude: Annotated[
+        list[str] | None, _option("COLUMN", "Leave this column out. Repeatable.")
+    ] = None
+    kind: Annotated[
+        list[str] | None,
+        _option("COLUMN=KIND", "Read a column as number, category, text and so on. Repeatable."),
+    ] = None
+    feature_file: Annotated[
+        Path | None, _option("FILE", "Features in a .npy, .npz or JSON file.")
+    ] = None
+    feature_order: Annotated[
+        str | None, _option("rows|ids", "What the feature file's rows follow.")
+    ] = None
+    separator: Annotated[
+        str | None, _option("CHARACTER", "What stands between a table's fields.")
+    ] = None
+    decimal: Annotated[str | None, _option("CHARACTER", "The decimal mark.")] = None
+    header: Annotated[
+        bool | None, _option("", "Whether tables name their columns.", "--header/--no-header")
+    ] = None
+    drop_unknown_edges: Annotated[
+        bool, _option("", "Drop edges to unlisted nodes.", "--drop-unknown-edges")
+    ] = False
+    format: Annotated[str | None, _option("NAME", "DATA's format, if its name does not tell.")] = (
+        None
+    )
+    cache: Annotated[Path | None, _option("FOLDER", "Where standard data sets are downloaded.")] = (
+        None
+    )
+
+    @property
+    def has_tables(self) -> bool:
+        return bool(self.nodes or self.edges)
+
+    def files(self, *others: str | Path | None) -> list[Path]:
+        """Everything that the command reads."""
+        named = (*others, self.nodes, self.edges, self.feature_file, self.split)
+        return [Path(path).expanduser() for path in named if path]
+
+    def read(self, path: str | None, like: "gd.Result | gd.Model | None" = None) -> "gd.Graph":
+        if path is None and not self.has_tables:
+            raise InputError("no data: give a graph file, or --nodes FILE and --edges FILE")
+        if is_decant(path):
+            raise InputError(f"{path} is a saved result or model, but a graph is needed here")
+        given = {name: value for name, value in vars(self).items() if value not in (None, [])}
+        if "kind" in given:
+            given["kinds"] = assignments(given.pop("kind"), "--kind", "COLUMN=KIND", last=True)
+        return gd.read(path, like=like, **given)
+
+    def refuse_unused(self) -> None:
+        """For a run that reads no graph: an option about one is a mistake."""
+        for field in dataclasses.fields(self):
+            if getattr(self, field.name) not in (field.default, []):
+                raise InputError(
+                    f"--{field.name.replace('_', '-')} was given, but no graph to read"
+                )
+
+    def result_and_path(
+        self, first: str | None, second: str | None
+    ) -> tuple["gd.Result | None", str | None]:
+        """Sort out the arguments [RESULT] [DATA], either of which may be absent."""
+        if first is not None and (is_decant(first) or second is not None):
+            return load_as(first, gd.Result), second
+        return None, first
+
+
+def is_decant(path: str | Path | None) -> bool:
+    return str(path).lower().endswith(".decant")
+
+
+def load_as(path: str | Path, kind: type) -> Any:
+    """A `.decant` file that must hold a `Result` or a `Model`."""
+    loaded = gd.load(path)
+    if isinstance(loaded, kind):
+        return loaded
+    if isinstance(loaded, gd.Result):
+        raise InputError(
+            f"{path} holds a condensed graph: make a model of it with graphdecant train"
+        )
+    raise InputError(
+        f"{path} is not what graphdecant {'train' if kind is gd.Model else 'condense'} writes"
+    )
+
+
+def assignments(pairs: list[str], option: str, form: str, *, last: bool = False) -> dict[str, str]:
+    """KEY=VALUE arguments, split at the first equals sign or at the `last`."""
+    split = [pair.rpartition("=") if last else pair.partition("=") for pair in pairs]
+    for pair, parts in zip(pairs, split, strict=True):
+        if not all(parts):
+            raise InputError(f"{option} is {pair!r}; expected {form}")
+    return {key: value for key, _, value in split}

@@ -1,0 +1,83 @@
+"""Graphs, results and models as JSON and in words."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from rich.filesize import decimal
+
+from graphdecant.cli.command import Outcome
+
+if TYPE_CHECKING:
+    from graphdecant import Graph, Model, Result
+    from graphdecant.reports.evaluation import Evaluation
+
+
+def describe_graph(graph: Graph) -> Outcome:
+    facts = {
+        "nodes": graph.num_nodes,
+        "edges": graph.num_edges,
+        "features": graph.num_features,
+        "classes": graph.classes().tolist(),
+        "labelled": int((graph.y >= 0).sum()),
+        "train": int(graph.train_mask.sum()),
+        "val": int(graph.val_mask.sum()),
+        "test": int(graph.test_mask.sum()),
+        "bytes": graph.nbytes,
+    }
+    text = [
+        f"A graph of {graph.num_nodes:,} nodes, {graph.num_edges:,} edges and "
+        f"{graph.num_features:,} features ({decimal(graph.nbytes)}).",
+        f"{facts['labelled']:,} nodes have a label, of {graph.num_classes:,} classes. Split: "
+        "{train:,} training, {val:,} validation and {test:,} test nodes.".format(**facts),
+    ]
+    return Outcome({"kind": "graph"} | facts, text)
+
+
+def describe_result(result: Result) -> Outcome:
+    graph, info, source = result.graph, result.info, result.info["source"]
+    denoiser = info["denoiser"]["name"] if info["denoiser"] else "none"
+    text = [
+        f"Condensed {source['nodes']:,} nodes and {source['edges']:,} edges "
+        f"({decimal(source['bytes'])}) to {graph.num_nodes:,} nodes of {graph.num_classes:,} "
+        f"classes and {graph.num_edges:,} edges ({decimal(graph.nbytes)}).",
+        f"Method: {info['method']['name']}. Denoiser: {denoiser}. "
+        f"{'Inductive' if info['inductive'] else 'Transductive'}, seed {info['seed']}.",
+        *describe_denoising(info["denoising"]),
+        *notes(info),
+    ]
+    sizes = {key: describe_graph(graph).facts[key] for key in _CONDENSED_FACTS}
+    return Outcome({"kind": "result"} | sizes | info, text)
+
+
+_CONDENSED_FACTS = ("nodes", "edges", "features", "classes", "bytes")
+
+
+def describe_denoising(summary: dict[str, Any]) -> list[str]:
+    found = [
+        f"{key.replace('_', ' ')} {f'{value:.3g}' if isinstance(value, float) else value}"
+        for key, value in summary.items()
+        if value is not None
+    ]
+    return [f"Denoising: {', '.join(found)}."] if found else []
+
+
+def describe_model(model: Model) -> Outcome:
+    info = model.info
+    text = [
+        f"Model: {info['model']} for {len(model.classes):,} classes, trained on the "
+        f"{info['trained_on']} with seed {info['seed']}, kept at epoch {info['epoch']}."
+    ]
+    if info["validation"]:
+        text.append(
+            "Validation {metric}: {score:.1%} on {nodes:,} nodes.".format(**info["validation"])
+        )
+    return Outcome({"kind": "model", "classes": model.classes.tolist()} | info, text + notes(info))
+
+
+def describe_evaluation(found: Evaluation) -> Outcome:
+    return Outcome(found.summary(), [*found.verdict(), found.formatted(), *found.protocol()])
+
+
+def notes(info: dict[str, Any]) -> list[str]:
+    return [f"Note: {note}" for note in info["notes"]]

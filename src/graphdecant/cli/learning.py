@@ -1,0 +1,171 @@
+"""The main job: condense, train, predict."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import graphdecant as gd
+from graphdecant.cli.command import Outcome
+from graphdecant.cli.data import DATA_HELP, Data, DataPath, load_as
+from graphdecant.cli.descriptions import describe_model, describe_result
+from graphdecant.cli.methods import (
+    METRIC_HELP,
+    SCALING_HELP,
+    Device,
+    ModelName,
+    Ratio,
+    Recalibrate,
+    Recipe,
+    Seed,
+    Settings,
+    configured,
+    method_option,
+)
+from graphdecant.cli.outputs import check_outputs, output_option, require_suffix
+from graphdecant.errors import InputError
+
+PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
+
+
+def condense(
+    path: DataPath = None,
+    *,
+    output: Annotated[Path, output_option("The .decant file to write.")],
+    size: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="The exact number of nodes. By default, ten a class."),
+    ] = None,
+    ratio: Ratio = None,
+    checkpoint: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Save progress here; the same command resumes from it."),
+    ] = None,
+    seed: Seed = 0,
+    device: Device = "cpu",
+    data: Data,
+    recipe: Recipe,
+) -> Outcome:
+    """Condense a labelled graph into a tiny one, and learn how to denoise it."""
+    require_suffix(output, ".decant")
+    check_outputs([output, checkpoint], data.files(path))
+    arguments = recipe.arguments()
+    if checkpoint:
+        arguments["checkpoint"] = checkpoint
+    result = gd.condense(data.read(path), size, ratio=ratio, seed=seed, device=device, **arguments)
+    result.save(output)
+    return describe_result(result).wrote(output)
+
+
+def train(
+    first: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="RESULT", help="What condense wrote. Without it, DATA itself trains."
+        ),
+    ] = None,
+    second: Annotated[
+        str | None, typer.Argument(metavar="DATA", help=f"The graph to validate on. {DATA_HELP}")
+    ] = None,
+    *,
+    output: Annotated[Path, output_option("The .decant file to write.")],
+    model: ModelName = "gcn",
+    epochs: Annotated[int | None, method_option("N", "The most epochs to train for.")] = None,
+    hidden: Annotated[int | None, method_option("N", "The width of the hidden layer.")] = None,
+    settings: Settings = None,
+    inductive: Annotated[
+        bool | None,
+        method_option("", "By default, as RESULT was condensed.", "--inductive/--transductive"),
+    ] = None,
+    metric: Annotated[str | None, method_option("NAME", METRIC_HELP)] = None,
+    scaling: Annotated[str | None, method_option("NAME", SCALING_HELP)] = None,
+    elu_graph: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="With elu-gcn: save its graph as .decant.")
+    ] = None,
+    picture: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="With elu-gcn: draw its graph as .png, .svg or .pdf."),
+    ] = None,
+    seed: Seed = 0,
+    device: Device = "cpu",
+    data: Data,
+) -> Outcome:
+    """Train a classifier on a condensed graph, or on a whole one."""
+    require_suffix(output, ".decant")
+    require_suffix(elu_graph, ".decant")
+    require_suffix(picture, *PICTURE_SUFFIXES)
+    if (elu_graph or picture) and model != "elu-gcn":
+        raise InputError(f"--elu-graph and --picture need --model elu-gcn, not {model}")
+    check_outputs([output, elu_graph, picture], data.files(first, second))
+    architecture = configured(settings, model=model)["model"]
+    result, path = data.result_and_path(first, second)
+    graph: Any = None
+    if result is None or path or data.has_tables:
+        graph = data.read(path, like=result)
+    else:
+        data.refuse_unused()
+    fitted = gd.train(
+        result or graph,
+        architecture,
+        validation=graph if result else None,
+        epochs=epochs,
+        hidden=hidden,
+        inductive=inductive,
+        metric=metric,
+        scaling=scaling,
+        seed=seed,
+        device=device,
+    )
+    fitted.save(output)
+    if elu_graph or picture:
+        _save_elu_graph(fitted, graph, elu_graph, picture)
+    return describe_model(fitted).wrote(output, elu_graph, picture)
+
+
+def _save_elu_graph(
+    model: "gd.Model", graph: "gd.Graph", path: Path | None, picture: Path | None
+) -> None:
+    learned = gd.elu_graph(model, graph)
+    if path:
+        learned.save(path)
+    if picture:
+        from graphdecant.elu.picture import save_picture
+
+        save_picture(learned, graph, picture)
+
+
+def predict(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="What train wrote.")],
+    path: DataPath = None,
+    *,
+    output: Annotated[Path, output_option("The table to write: .csv, .tsv or .parquet.")],
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", metavar="", help="Add a column for each class.")
+    ] = False,
+    recalibrate: Recalibrate = False,
+    device: Device = "cpu",
+    data: Data,
+) -> Outcome:
+    """Predict each node's class, with a confidence. The graph may be a new one."""
+    from graphdecant.io.read import id_column
+    from graphdecant.io.write_table import check_table_path, write_table
+    from graphdecant.reports.evaluate import score_test_nodes
+
+    check_table_path(output)
+    check_outputs([output], data.files(model, path))
+    fitted = load_as(model, gd.Model)
+    graph = data.read(path, like=fitted)
+    chances = fitted.predict_proba(graph, recalibrate, device=device)
+    columns = {"prediction": fitted.classes[chances.argmax(1)], "confidence": chances.max(1)}
+    if probabilities:
+        columns |= {f"p_{label}": chances[:, k] for k, label in enumerate(fitted.classes.tolist())}
+    ids = id_column(graph)
+    write_table({"id" if ids in columns else ids: graph.node_ids} | columns, output)
+
+    facts: dict[str, Any] = {"nodes": graph.num_nodes, "test": None}
+    text = [f"Predicted {graph.num_nodes:,} nodes."]
+    if tested := int((graph.test_mask & (graph.y >= 0)).sum()):
+        facts["test"] = {"nodes": tested} | score_test_nodes(graph, columns["prediction"])
+        scores = "On its {nodes:,} test nodes: accuracy {accuracy:.1%}, macro-F1 {macro_f1:.1%}."
+        text.append(scores.format(**facts["test"]))
+    return Outcome(facts, text).wrote(output)

@@ -1,0 +1,100 @@
+"""The options that choose and configure a condenser, a denoiser and a model."""
+
+import json
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import typer
+
+from graphdecant.cli.data import assignments
+from graphdecant.errors import InputError
+
+
+def method_option(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel="Method")
+
+
+METRIC_HELP = "What validation judges by: accuracy, balanced-accuracy or macro-f1."
+SCALING_HELP = "How features are scaled: auto, row-sum or none."
+
+ModelName = Annotated[
+    str,
+    method_option("NAME", "gcn, sgc, sage, appnp, mlp, gat, gprgnn, pcnet, gcn-lpa or elu-gcn."),
+]
+Settings = Annotated[
+    list[str] | None,
+    method_option(
+        "PART.KEY=VALUE",
+        "A setting of the method, denoiser or model, such as model.dropout=0.3. Repeatable.",
+        "--set",
+    ),
+]
+Ratio = Annotated[
+    float | None,
+    typer.Option(metavar="SHARE", help="The size as a share of the labelled training nodes."),
+]
+Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same result.")]
+Device = Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda or cuda:N.")]
+Recalibrate = Annotated[
+    bool,
+    typer.Option(
+        "--recalibrate", metavar="", help="Estimate the share of random edges again on this graph."
+    ),
+]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    method: Annotated[str, method_option("NAME", "partition, gcond, gcdm, gcem or random.")] = (
+        "partition"
+    )
+    denoiser: Annotated[
+        str, method_option("NAME", "posterior, robgc, jaccard, svd, knn or none.")
+    ] = "posterior"
+    settings: Settings = None
+    inductive: Annotated[
+        bool, method_option("", "Learn on the training nodes' subgraph only.", "--inductive")
+    ] = False
+    budget: Annotated[
+        str, method_option("NAME", "How classes share the nodes: proportional or equal.")
+    ] = "proportional"
+    metric: Annotated[str, method_option("NAME", METRIC_HELP)] = "accuracy"
+    scaling: Annotated[str, method_option("NAME", SCALING_HELP)] = "auto"
+
+    def arguments(self, **more_parts: str) -> dict[str, Any]:
+        """The keyword arguments of `condense`; with `model=NAME`, those of `evaluate`."""
+        denoiser = {} if self.denoiser.lower() == "none" else {"denoiser": self.denoiser}
+        parts = configured(self.settings, method=self.method, **denoiser, **more_parts)
+        plain = {name: value for name, value in vars(self).items() if name != "settings"}
+        return plain | {"denoiser": None} | parts
+
+
+def configured(settings: list[str] | None, **names: str) -> dict[str, Any]:
+    """The method, denoiser or model of each name, with its share of the --set options."""
+    from graphdecant.condensers.base import Condenser
+    from graphdecant.denoisers.base import Denoiser
+    from graphdecant.models.base import Architecture
+
+    chosen: dict[str, dict[str, Any]] = {part: {} for part in names}
+    for key, text in assignments(settings or [], "--set", "PART.KEY=VALUE").items():
+        part, _, setting = key.rpartition(".")
+        if not part and len(names) == 1:
+            [part] = names
+        if part not in names:
+            forms = " or ".join(f"{name}.{setting}" for name in names)
+            raise InputError(f"--set has {key!r}; here it takes {forms}")
+        chosen[part][setting.replace("-", "_")] = _value(text)
+    families: dict[str, Any] = {"method": Condenser, "denoiser": Denoiser, "model": Architecture}
+    return {part: families[part].resolve(name, chosen[part]) for part, name in names.items()}
+
+
+def _value(text: str) -> Any:
+    """A number, a boolean, None or a list if the text spells one; else the text."""
+    try:
+        return (
+            float(text)
+            if text.startswith(".")
+            else json.loads(text.lower().replace("none", "null"))
+        )
+    except ValueError:
+        return text

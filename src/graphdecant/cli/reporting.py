@@ -1,0 +1,87 @@
+"""The commands that report on a graph: audit and evaluate."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import graphdecant as gd
+from graphdecant.cli.command import Outcome
+from graphdecant.cli.data import Data, DataPath
+from graphdecant.cli.descriptions import describe_evaluation
+from graphdecant.cli.methods import Device, ModelName, Ratio, Recipe, Seed
+from graphdecant.cli.outputs import check_outputs, output_option, require_suffix
+
+Reports = Annotated[
+    list[Path] | None,
+    output_option("A page (.html) or the figures (.csv, .tsv, .parquet). Repeat it for both."),
+]
+
+
+def audit(
+    path: DataPath = None,
+    *,
+    output: Reports = None,
+    seed: Seed = 0,
+    device: Device = "cpu",
+    data: Data,
+) -> Outcome:
+    """Find doubtful edges, suspect labels and outlying nodes. Labels are optional."""
+    from graphdecant.reports.audit import table_paths
+
+    pages, tables = _pages_and_tables(output)
+    written = [*pages, *(file for table in tables for file in table_paths(table).values())]
+    check_outputs(written, data.files(path))
+    found = gd.audit(data.read(path), seed, device=device)
+    for page in pages:
+        found.to_html(page)
+    for table in tables:
+        found.to_tables(table)
+    hint = [] if written else ["For the suspects, add -o report.html or -o tables.csv."]
+    facts = found.summary | {"verdict": found.verdict()}
+    return Outcome(facts, found.verdict() + hint).wrote(*written)
+
+
+def evaluate(
+    path: DataPath = None,
+    *,
+    output: Reports = None,
+    size: Annotated[
+        list[int] | None,
+        typer.Option(
+            metavar="N",
+            help="Repeatable. By default, ten nodes a class; for a page, 1, 3, 10 and 30.",
+        ),
+    ] = None,
+    ratio: Ratio = None,
+    seeds: Annotated[int, typer.Option(metavar="N", help="How many runs to average.")] = 5,
+    model: ModelName = "gcn",
+    device: Device = "cpu",
+    data: Data,
+    recipe: Recipe,
+) -> Outcome:
+    """Score a condensed graph beside the whole graph, the features alone and a random sample."""
+    from graphdecant.io.write_table import write_table
+
+    pages, tables = _pages_and_tables(output)
+    check_outputs([*pages, *tables], data.files(path))
+    arguments = recipe.arguments(model=model)
+    sizes: Any = size or ("sweep" if pages and ratio is None else None)
+    found = gd.evaluate(
+        data.read(path), sizes, ratio=ratio, seeds=seeds, device=device, **arguments
+    )
+    for page in pages:
+        found.to_html(page)
+    for table in tables:
+        write_table(found.table.to_dict(), table)
+    return describe_evaluation(found).wrote(*pages, *tables)
+
+
+def _pages_and_tables(outputs: list[Path] | None) -> tuple[list[Path], list[Path]]:
+    from graphdecant.io.write_table import TABLE_SUFFIXES
+
+    paths = outputs or []
+    for path in paths:
+        require_suffix(path, ".html", *TABLE_SUFFIXES)
+    pages = [path for path in paths if path.suffix.lower() == ".html"]
+    return pages, [path for path in paths if path not in pages]

@@ -1,0 +1,1 @@
+"""`audit` and `evaluate`, with their tables and pages."""

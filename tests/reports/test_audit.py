@@ -1,0 +1,140 @@
+import base64
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import graphdecant as gd
+from graphdecant.synthetic import community_graph
+
+TABLES = ("edges", "missing_edges", "labels", "nodes", "mixing")
+NAMES = np.array(["<script>alert(1)</script>", "=1+1", "$5 to $10", "日本"])
+
+
+@pytest.fixture(scope="module")
+def clean():
+    graph = community_graph(800, 3000, 16, 4, homophily=0.95, separation=3)
+    ids = [f'=CMD("<i>{number * 7 % 800:03}")' for number in range(800)]
+    return graph.replace(y=NAMES[graph.y], node_ids=ids)
+
+
+@pytest.fixture(scope="module")
+def noisy(clean):
+    return gd.perturb(gd.perturb(clean, "random", 0.6), "labels", 0.2)
+
+
+@pytest.fixture(scope="module")
+def found(noisy):
+    return gd.audit(noisy)
+
+
+def page_of(found, folder):
+    found.to_html(folder / "report.html")
+    return (folder / "report.html").read_text(encoding="utf-8")
+
+
+def test_every_edge_is_listed_by_id_and_random_ones_are_trusted_less(found, clean, noisy):
+    ends = found.edges.select("source", "target").to_numpy().T
+    np.testing.assert_array_equal(ends, noisy.node_ids[noisy.edge_index])
+    assert roc_auc_score(clean.adjacency[*noisy.edge_index], found.edges["trust"]) > 0.8
+    assert found.noise_share == pytest.approx(0.6 / 1.6, abs=0.12)
+    homophily = found.summary["homophily"]
+    assert homophily["chance"] < homophily["before"] < homophily["after"]
+    assert len(found.missing_edges)
+    assert found.missing_edges.join(found.edges, on=["source", "target"]).is_empty()
+
+
+def test_flipped_labels_are_suspect_and_their_class_is_suggested(found, clean, noisy):
+    train, labels = noisy.train_mask, found.labels
+    np.testing.assert_array_equal(labels["id"], noisy.node_ids[train])
+    np.testing.assert_array_equal(labels["label"], noisy.class_names[noisy.y[train]])
+    flipped = (noisy.y != clean.y)[train]
+    assert roc_auc_score(flipped, labels["suspicion"]) > 0.95
+    assert np.mean(labels["suspect"].to_numpy() == flipped) > 0.93
+    assert np.mean(labels["suggested"].to_numpy() == clean.class_names[clean.y[train]]) > 0.9
+
+
+def test_a_far_off_node_is_the_most_outlying(clean):
+    x = clean.x.copy()
+    x[17] = 30
+    assert gd.audit(clean.replace(x=x)).worst_first("nodes")["id"][0] == clean.node_ids[17]
+
+
+def test_label_influence_is_scored_on_validation_nodes(found, noisy):
+    groups = found.summary["influence"]
+    assert sum(group["scored"] for group in groups) == noisy.val_mask.sum()
+    assert sum(group["nodes"] for group in groups) == (~noisy.train_mask).sum()
+
+
+def test_test_labels_change_nothing(found, noisy):
+    again = gd.audit(noisy.replace(y=np.where(noisy.test_mask, (noisy.y + 1) % 4, noisy.y)))
+    assert again.summary == found.summary
+    assert all(getattr(again, name).equals(getattr(found, name)) for name in TABLES)
+
+
+def test_row_order_changes_nothing(found, noisy):
+    again = gd.audit(noisy.subgraph(np.random.default_rng(0).permutation(800)))
+    assert again.verdict() == found.verdict()
+    assert again.labels.sort("id").equals(found.labels.sort("id"))
+
+
+def test_tables_come_worst_first_and_hold_no_formula(found, tmp_path):
+    paths = found.to_tables(tmp_path / "a.parquet")
+    assert [path.name for path in paths] == [f"a.{name}.parquet" for name in TABLES]
+    assert pl.read_parquet(paths[0]).equals(found.edges.sort("trust", maintain_order=True))
+    for path in found.to_tables(tmp_path / "a.csv"):
+        cells = pl.read_csv(path, infer_schema=False).unpivot()["value"]
+        assert not cells.str.starts_with("=").any()
+        assert cells.str.starts_with("'=").any()
+
+
+def test_the_page_opens_with_the_verdict_and_shows_ids_and_labels_as_text(found, tmp_path):
+    page = page_of(found, tmp_path)
+    assert page.index(found.verdict()[0]) < page.index("<h2>")
+    assert not re.search(r"<script|<i>|href=|src=\"(?!data:)", page)
+    assert "&lt;i&gt;" in page
+    plots = "".join(base64.b64decode(svg).decode() for svg in re.findall(r'base64,([^"]+)', page))
+    assert "<script" not in plots
+    assert "&lt;script&gt;" in plots
+    assert "$5 to $10" in plots
+
+
+def test_the_page_stays_small_with_many_rows_many_classes_and_long_ids(found, tmp_path):
+    rng = np.random.default_rng(0)
+    edges = found.edges.sample(300_000, with_replacement=True, seed=0).with_columns(
+        source=pl.when(pl.col("trust") == pl.col("trust").min()).then(pl.lit("x" * 100_000))
+    )
+    first, second = rng.integers(0, 3000, (2, 50_000))
+    mixing = pl.DataFrame({"first": first, "second": second, "before": 1.0, "after": 0.5})
+    assert len(page_of(replace(found, edges=edges, mixing=mixing), tmp_path)) < 500_000
+
+
+def bare(graph, y):
+    return gd.Graph(graph.edge_index, graph.x, y)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda g: bare(g, None), "no training labels"),
+        (lambda g: bare(g, np.where(np.arange(800) < 12, g.y, -1)), "labels"),
+        (lambda g: bare(g, np.zeros(800)), "None of the"),
+        (lambda g: g.replace(edge_index=None), "no edges"),
+        (lambda g: gd.perturb(g.replace(edge_index=[[0], [1]]), "random", 3000), "cannot tell"),
+        (lambda g: gd.Graph([[0], [1]], np.eye(2), [0, 1]), "cannot tell"),
+        (lambda g: gd.Graph(None, [[1.0]]), "no edges"),
+    ],
+    ids=["no labels", "few", "one class", "no edges", "random edges", "two nodes", "one node"],
+)
+def test_a_graph_that_lacks_something_still_gets_a_report(noisy, change, words, tmp_path):
+    graph = change(noisy)
+    found = gd.audit(graph)
+    assert len(found.edges) == graph.num_edges
+    assert words in repr(found)
+    assert json.dumps(found.summary, allow_nan=False)
+    assert words in page_of(found, tmp_path)
+    assert len(found.to_tables(tmp_path / "a.csv")) == len(TABLES)
