@@ -53,7 +53,7 @@ def smoothed_classes(task: Task) -> tuple[torch.Tensor, ...]:
     return task.cached("smoothed classes", compute)
 
 
-def batch(count: int, rng: np.random.Generator) -> slice:
-    """Up to `BATCH` consecutive rows of `count` shuffled ones: a sample that needs no copy."""
-    first = int(rng.integers(max(count - BATCH, 0) + 1))
-    return slice(first, first + BATCH)
+def batch(count: int, rng: np.random.Generator, size: int = BATCH) -> slice:
+    """Up to `size` consecutive rows of `count` shuffled ones: a sample that needs no copy."""
+    first = int(rng.integers(max(count - size, 0) + 1))
+    return slice(first, first + size)

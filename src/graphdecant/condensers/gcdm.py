@@ -5,11 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from graphdecant.condensers.classwise import batch, class_members, smoothed_classes
+from graphdecant.condensers.classwise import BATCH, batch, class_members, smoothed_classes
 from graphdecant.condensers.matching import Matching
 from graphdecant.kernels.tensors import tensor
 from graphdecant.settings import require_counts
 from graphdecant.task import Task
+
+BATCH_VALUES = 1 << 17
+"""Entries in a class's batch. The adversary reads it several times, so it should stay in cache."""
+SMALLEST_BATCH = 32
 
 
 @dataclass(frozen=True)
@@ -17,18 +21,18 @@ class GCDM(Matching):
     """Make each class's mean embedding on the condensed graph that of the real one.
 
     The loss is Σ_y (n_y / n) ‖μ_y − μ'_y‖², where μ_y is the class mean of both layers of an SGC
-    relay, [H ‖ ReLU(HW)] with H = Â²X. Each epoch draws a fresh W.
+    relay, [H ‖ ReLU(HW)] with H = Â²X. Each epoch draws a fresh W, which first climbs the loss.
 
     Attributes:
         hidden: the columns of W.
-        adversary_steps: updates by which W first widens the gap, at a constant length.
+        adversary_steps: the steps of that climb, each a tenth of W's constant length.
     """
 
     name = "gcdm"
 
     threshold: float = 0.5
-    hidden: int = 32
-    adversary_steps: int = 0
+    hidden: int = 16
+    adversary_steps: int = 2
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -44,7 +48,8 @@ class GCDM(Matching):
         rng: np.random.Generator,
     ) -> torch.Tensor:
         pools = smoothed_classes(task)
-        real = [rows[batch(len(rows), rng)] for rows in pools]
+        size = min(max(BATCH_VALUES // x.shape[1], SMALLEST_BATCH), BATCH)
+        real = [rows[batch(len(rows), rng, size)] for rows in pools]
         means = task.cached("class means", lambda: torch.stack([rows.mean(0) for rows in pools]))
         sizes = x.new_tensor([len(nodes) for nodes in class_members(task)])
         shares = sizes[:, None] / sizes.sum()

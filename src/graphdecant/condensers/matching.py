@@ -40,7 +40,7 @@ class Matching(Condenser):
 
     epochs: int = 150
     feature_rate: float = 0.1
-    adjacency_rate: float = 1e-3
+    adjacency_rate: float = 1e-4
     threshold: float = 0.05
     structure: bool = True
 

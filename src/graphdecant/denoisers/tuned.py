@@ -16,7 +16,7 @@ from graphdecant.task import Task
 
 
 class Tuned(Denoiser):
-    """The field that `setting` names is used if it is given, and otherwise the best of `choices`."""
+    """Uses the field that `setting` names if it is given, and otherwise the best of `choices`."""
 
     setting: ClassVar[str]
 

@@ -12,7 +12,7 @@ TOLERANCE = 1e-4
 def eigenpairs(
     matrix: sp.csr_array, count: int, which: Literal["LA", "SA", "LM"]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The largest ("LA"), the smallest ("SA") or those of largest magnitude ("LM"), in that order."""
+    """The largest ("LA"), smallest ("SA") or largest in magnitude ("LM"), the extreme first."""
     size = matrix.shape[0]
     if not count or not matrix.nnz:
         return np.zeros(min(count, size), np.float32), np.eye(size, min(count, size), dtype="f")
