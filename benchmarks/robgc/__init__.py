@@ -1,0 +1,1 @@
+"""The experiments of the RobGC paper (docs/robgc.md)."""
