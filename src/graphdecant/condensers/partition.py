@@ -18,6 +18,7 @@ from graphdecant.probes.focus import focused
 from graphdecant.probes.judge import Judge, sample
 from graphdecant.probes.linear import final_probe, smoothed, taught_labels
 from graphdecant.probes.student import student_logits
+from graphdecant.settings import require_flags
 from graphdecant.task import Task
 
 CLUSTER_WIDTH = 32
@@ -27,7 +28,6 @@ RADIUS = 0.4
 boundaries, and far enough for a network with weight decay to separate them."""
 VARIETY = 0.5
 LEAN = 0.2
-CENTRES_MUST_GAIN = 0.01
 LOW_RECALL = 0.2
 
 
@@ -45,6 +45,9 @@ class Partition(Condenser):
     refine: bool = True
     extend: bool = True
 
+    def __post_init__(self) -> None:
+        require_flags(self, "refine", "extend")
+
     def step(self, state: State, task: Task) -> State:
         given = task.graph.train_mask.sum()
         task = extend_labels(task) if self.extend else task
@@ -55,9 +58,13 @@ class Partition(Condenser):
         held_out = smoothed(task, task.validation).rows(judge.nodes)
         logits = student_logits(x, labels, task.num_classes, held_out, task.seed)
         if self.refine:
-            moved = carrying(focused(task, final_probe(task)), x, labels)
-            moved_logits = student_logits(moved, labels, task.num_classes, held_out, task.seed)
-            if judge.score(moved_logits) + CENTRES_MUST_GAIN > judge.score(logits):
+            teacher = focused(task, final_probe(task))
+            moved = carrying(teacher, x, labels)
+            if torch.linalg.matrix_rank(teacher.weight[:, 0], rtol=1e-4) >= task.num_classes - 1:
+                moved_logits = teacher.logits(held_out)[:, 0]
+            else:  # with more classes than dimensions, no points carry the teacher exactly
+                moved_logits = student_logits(moved, labels, task.num_classes, held_out, task.seed)
+            if judge.score(moved_logits) + judge.resolution > judge.score(logits):
                 x, logits = moved, moved_logits
         _note_lost_classes(task, judge.labels, logits.argmax(1))
         return state | {"x": x}

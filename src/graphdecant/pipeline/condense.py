@@ -1,5 +1,7 @@
 """The main job."""
 
+import os
+
 import numpy as np
 import torch
 
@@ -26,6 +28,7 @@ def condense(
     scaling: str = "auto",
     seed: int = 0,
     device: str | torch.device = "cpu",
+    checkpoint: str | os.PathLike[str] | None = None,
 ) -> Result:
     """Turn a labelled graph into a tiny one that trains a network as well, and learn to denoise.
 
@@ -38,6 +41,7 @@ def condense(
         budget: share the nodes among the classes in a "proportional" or an "equal" way.
         metric: what validation judges by: "accuracy", "balanced-accuracy" or "macro-f1".
         scaling: "auto", "row-sum" or "none".
+        checkpoint: a file that keeps the progress, from which the same call resumes.
     """
     condenser = Condenser.resolve(method)
     cleaner = None if denoiser is None else Denoiser.resolve(denoiser)
@@ -46,7 +50,8 @@ def condense(
     )
     class_counts = np.bincount(graph.codes(task.classes)[graph.train_mask] + 1)[1:]
     size = condensed_size(size, ratio, int(class_counts.sum()), task.num_classes)
-    best = alternate(task, condensed_labels(class_counts, size, budget), condenser, cleaner)
+    labels = condensed_labels(class_counts, size, budget)
+    best = alternate(task, labels, condenser, cleaner, checkpoint=checkpoint)
     numbers = np.unique(graph.y[graph.train_mask & (graph.y >= 0)])
     info = {
         "method": condenser.describe(),

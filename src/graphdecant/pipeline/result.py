@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import os
+import sys
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar, cast
 
 import torch
 
@@ -12,6 +15,9 @@ from graphdecant.graph import Graph
 from graphdecant.holdout import Holdout
 from graphdecant.io.decant import State, write_state
 from graphdecant.pipeline.preparation import Preparation
+
+GraphOrData = TypeVar("GraphOrData")
+_PYG_INPUTS = ("x", "edge_index", "edge_weight", "adj_t")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,23 +38,33 @@ class Result:
 
     def transform(
         self,
-        graph: Graph,
+        graph: GraphOrData,
         *,
         weighted: bool = True,
         recalibrate: bool = False,
         device: str | torch.device = "cpu",
-    ) -> Graph:
+    ) -> GraphOrData:
         """The same nodes in the same order, scaled and denoised. Nothing is refitted.
 
-        Only features and edges are read; labels, masks and ids pass through.
+        Only features and edges are read; labels, masks and ids pass through. A PyG `Data` comes
+        back as one, so this method also serves as a PyG transform.
 
         Args:
             weighted: False gives a hard edge set, for layers that take no weights.
             recalibrate: estimate the share of random edges again on this graph, without labels.
         """
-        return self.preparation.apply(
-            graph, weighted=weighted, recalibrate=recalibrate, device=device
+        apply = partial(
+            self.preparation.apply, weighted=weighted, recalibrate=recalibrate, device=device
         )
+        pyg = sys.modules.get("torch_geometric.data")
+        if pyg is None or not isinstance(graph, pyg.Data):
+            return cast(GraphOrData, apply(cast(Graph, graph)))
+        data = copy.copy(graph)
+        bare = Graph.from_pyg(pyg.Data(**{key: data.get(key) for key in _PYG_INPUTS}))
+        clean = apply(bare).to_pyg(sparse=data.x.layout != torch.strided).to(data.x.device)
+        data.x, data.edge_index, data.edge_weight = clean.x, clean.edge_index, clean.edge_weight
+        data.edge_attr = data.adj_t = None  # they describe the old edges
+        return data
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `.decant` file, atomically."""

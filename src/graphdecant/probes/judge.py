@@ -7,15 +7,15 @@ from graphdecant.kernels.tensors import tensor
 from graphdecant.task import Task
 
 MAX_NODES = 8000
+RESOLUTION = 0.04
 CLASS_WEIGHT_POWER = {"accuracy": 0.0, "macro-f1": 0.5, "balanced-accuracy": 1.0}
-METRIC_SHARE = 0.25
 
 
 class Judge:
     """Scores candidates on (a sample of) the validation nodes; higher is better.
 
     A few hundred labels measure accuracy to about two points, too coarse to tell close candidates
-    apart. Most of the score is therefore the Brier score at each candidate's best temperature.
+    apart. The score is therefore the Brier score, at each candidate's best temperature.
     """
 
     def __init__(self, task: Task) -> None:
@@ -23,6 +23,8 @@ class Judge:
         self.labels = tensor(task.validation.y[self.nodes], task.device)
         weights = label_weights(self.labels, task)
         self.weights = weights / weights.sum()
+        # About the sampling error of the gap between two similar candidates.
+        self.resolution = RESOLUTION / len(self.nodes) ** 0.5
 
     @classmethod
     def of(cls, task: Task) -> "Judge":
@@ -32,8 +34,7 @@ class Judge:
         """Roughly an accuracy, for logits of shape `nodes` × classes."""
         chances = (logits.T.contiguous() * self.sharpness(logits)).softmax(0)
         brier = 1 - 2 * chances.gather(0, self.labels[None])[0] + chances.square().sum(0)
-        smooth_error = float(self.weights @ brier) / 1.5
-        return 1 - (1 - METRIC_SHARE) * smooth_error - METRIC_SHARE * (1 - self.accuracy(logits))
+        return 1 - float(self.weights @ brier) / 1.5
 
     def accuracy(self, logits: torch.Tensor) -> float:
         """The share of right predictions, with classes weighted as the task's metric asks."""

@@ -13,7 +13,7 @@ from graphdecant.kernels.logistic import Design, Linear, fit_logistic
 from graphdecant.kernels.smoothing import TWO_HOPS, Filter, Smoothed
 from graphdecant.kernels.sparse import Matrix, Sparse, operand, propagator
 from graphdecant.kernels.tensors import tensor
-from graphdecant.probes.judge import Judge, label_weights, sample
+from graphdecant.probes.judge import CLASS_WEIGHT_POWER, Judge, sample
 from graphdecant.task import Task
 
 PENALTIES = tuple(27 / 3.0**step for step in range(10))
@@ -22,13 +22,19 @@ SEARCH_ROWS = 12_000
 FINAL_ROWS = 100_000
 FOLDS = 4
 STEPS = 20
+RARE_CLASS = 5
+PRIOR_SHARE = 0.6
 
 
 @dataclass(frozen=True)
 class Probe:
-    """A fitted classifier, with its logits on the judge's nodes and the judge's score."""
+    """A fitted classifier, with its logits on the judge's nodes and the judge's score.
+
+    `shift` is the part of the bias that restores the classes' prior after the fit.
+    """
 
     model: Linear
+    shift: torch.Tensor
     penalty: float
     validation_logits: torch.Tensor
     score: float
@@ -103,13 +109,26 @@ class _Fitter:
             nodes = np.union1d(sample(nodes, row_limit, task.seed), first_of_class)
         self.task, self.nodes, self.design = task, nodes, features.rows(nodes)
         self.labels = tensor(task.graph.y[nodes], task.device)
-        self.weights = label_weights(self.labels, task)
+        counts = torch.bincount(self.labels).float()
+        # A penalty starves small classes first, so fit as if classes were nearly even, and give
+        # the prior that the metric asks for back afterwards.
+        power = CLASS_WEIGHT_POWER[task.metric]
+        evened = 1 / (counts + (1 - power) * RARE_CLASS)
+        self.weights = evened[self.labels] / evened[self.labels].mean()
+        self.prior = (counts**-power / evened).log() * PRIOR_SHARE
+        self.prior -= self.prior.mean()
         self.held_out = smoothed(task, task.validation, hops).rows(Judge.of(task).nodes)
 
     def __call__(self, penalty: float, start: Probe | None, steps: int = STEPS) -> Probe:
-        model = self.solve(self.weights[None], penalty, start and start.model, steps)
+        warm = start and Linear(start.model.weight, start.model.bias - start.shift)
+        model = self.solve(self.weights[None], penalty, warm, steps)
         logits = model.logits(self.held_out)[:, 0]
-        return Probe(model, penalty, logits, Judge.of(self.task).score(logits))
+        judge = Judge.of(self.task)
+        shift = self.prior / judge.sharpness(logits)
+        logits += shift
+        return Probe(
+            Linear(model.weight, model.bias + shift), shift, penalty, logits, judge.score(logits)
+        )
 
     def solve(
         self, weights: torch.Tensor, penalty: float, start: Linear | None, steps: int
@@ -131,5 +150,5 @@ def cross_fitted_logits(task: Task, probe: Probe, hops: Filter = TWO_HOPS) -> to
     kept = fold != torch.arange(FOLDS, device=task.device)[:, None]
     models = fit.solve(kept * fit.weights, probe.penalty, None, STEPS)
     logits = probe.logits(smoothed(task, task.graph, hops).rows())
-    logits[tensor(fit.nodes, task.device)] = models.logits(fit.design)[position, fold]
+    logits[tensor(fit.nodes, task.device)] = models.logits(fit.design)[position, fold] + probe.shift
     return logits

@@ -16,6 +16,7 @@ from graphdecant.kernels.logistic import Linear
 from graphdecant.kernels.smoothing import NO_HOPS
 from graphdecant.probes.judge import Judge
 from graphdecant.probes.linear import cross_fitted_logits, features_of, fit_probe
+from graphdecant.settings import require_flags
 from graphdecant.task import Task
 
 
@@ -46,10 +47,9 @@ def examine(task: Task) -> Findings:
 
         return task.map_graphs(reweigh)
 
-    start = Dial()
-    trusting = reweighted(start.calibrated(held_out))
+    trusting = reweighted(Dial().calibrated(held_out))
     x = features_of(task, task.validation)
-    dial = set_dial(held_out, [alone.logits(x), fit_probe(trusting).logits(x)], judge, start)
+    dial = set_dial(held_out, [alone.logits(x), fit_probe(trusting).logits(x)], judge)
     return Findings(model, dial, edges, reweighted(dial))
 
 
@@ -63,6 +63,9 @@ class Posterior(Denoiser):
 
     name = "posterior"
     mend_labels: bool = True
+
+    def __post_init__(self) -> None:
+        require_flags(self, "mend_labels")
 
     def warm_up(self, task: Task) -> State:
         return self._fit(task)[0]

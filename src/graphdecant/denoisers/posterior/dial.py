@@ -18,9 +18,8 @@ SCALES: dict[str, tuple[float, ...]] = {
     "gain": (0.0, 0.03, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 16.0),
     "agreement": (0.0, 0.5, 1.0),
     "cutoff": (-30.0, -2.0, 0.0, 2.0, 4.0),
-    "neighbours": (0.0, 0.04, 0.12, 0.3),
+    "neighbours": (0.0, 0.025, 0.07, 0.2),
 }
-MIN_GAIN = 4e-4
 SPARSE_DEGREE = 6.0
 """Feature neighbours are tried only where a node has fewer trusted edges than this."""
 FAINT = 0.02
@@ -70,7 +69,7 @@ class Dial:
         return mirrored(edges.rows, edges.columns, solid, edges.graph.num_nodes)
 
 
-def set_dial(edges: Edges, logits: list[torch.Tensor], judge: Judge, start: Dial) -> Dial:
+def set_dial(edges: Edges, logits: list[torch.Tensor], judge: Judge) -> Dial:
     """Climb each scale in turn. A setting scores as the best of the `logits`, smoothed by it."""
     stacked = torch.cat(logits, 1)
     trusted_degree = 2 * float(edges.log_odds.sigmoid().sum()) / edges.graph.num_nodes
@@ -85,17 +84,19 @@ def set_dial(edges: Edges, logits: list[torch.Tensor], judge: Judge, start: Dial
         smoothed = field.smooth(np.r_[dial.calibrated(edges).weights(edges), added], stacked)
         return max(judge.score(part) for part in smoothed.chunk(len(logits), 1))
 
-    best = max([start, Dial(gain=0.25), Dial(gain=0.03), Dial(cutoff=-30.0)], key=score)
-    for _ in range(3):
+    def climb(best: Dial, rivals: list[Dial]) -> Dial:
+        leader = max(rivals, key=score)
+        return leader if score(leader) > score(best) + judge.resolution else best
+
+    best = Dial(neighbours=SCALES["neighbours"][1] if "neighbours" in names else 0.0)
+    best = climb(best, [Dial(gain=0.25), Dial(gain=0.03), Dial(gain=0.0), Dial(cutoff=-30.0)])
+    previous = None
+    while best != previous:
+        previous = best
         for name in names:
-            scale = SCALES[name]
-            while True:
-                place = scale.index(getattr(best, name))
-                beside = [replace(best, **{name: v}) for v in scale[max(place - 1, 0) : place + 2]]
-                leader = max(beside, key=score)
-                if score(leader) <= score(best) + MIN_GAIN:
-                    break
-                best = leader
+            place = SCALES[name].index(getattr(best, name))
+            beside = SCALES[name][max(place - 1, 0) : place + 2]
+            best = climb(best, [replace(best, **{name: value}) for value in beside])
     return best.calibrated(edges)
 
 

@@ -22,10 +22,13 @@ class Mixture:
     offset: float
     share: float
 
+    def log_ratio(self, signals: torch.Tensor) -> torch.Tensor:
+        """w·s + b: how much more common among real edges than among pairs. One row a signal."""
+        return signals.new_tensor(self.weights) @ signals + self.offset
+
     def log_odds(self, signals: torch.Tensor) -> torch.Tensor:
-        """The log odds that an observed edge is real: w·s + b − logit π. One row a signal."""
-        share = max(self.share, MIN_SHARE)
-        return signals.new_tensor(self.weights) @ signals + (self.offset + np.log(1 / share - 1))
+        """The log odds that an observed edge is real: w·s + b − logit π."""
+        return self.log_ratio(signals) + float(np.log(1 / max(self.share, MIN_SHARE) - 1))
 
     @classmethod
     def fit(cls, edges: torch.Tensor, pairs: torch.Tensor) -> Mixture:

@@ -42,9 +42,9 @@ class Nodes:
     ) -> None:
         self.x, self.device = compact(graph.x), device
         x = self.operand = operand(self.x, device)
-        self.embedding = unit_rows(
-            (x @ tensor(lens.directions, device)) - tensor(lens.centre, device)
-        )
+        embedded = x @ tensor(lens.directions, device)
+        self.embedded_lengths = embedded.norm(dim=1)
+        self.embedding = unit_rows(embedded.sub_(tensor(lens.centre, device)))
         if logits is None:
             logits = (x @ tensor(lens.class_weight, device)).add_(tensor(lens.class_bias, device))
         self.log_chances = logits.log_softmax(1)

@@ -23,7 +23,7 @@ from graphdecant.probes.judge import sample
 EMBEDDING_WIDTH = 64
 FITTED_EDGES = 20_000
 MIN_RANDOM_PAIRS = 5_000
-FEATURE_NEIGHBOURS = 5
+FEATURE_NEIGHBOURS = 8
 
 
 @dataclass(frozen=True)
