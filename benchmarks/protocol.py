@@ -1,7 +1,7 @@
 """The evaluation protocol that every accuracy benchmark shares (docs/benchmarks.md)."""
 
 import os
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from graphdecant.kernels.sparse import Sparse, operand
 DATA = Path(os.environ.get("GRAPHDECANT_DATA", Path(__file__).parents[2] / "shared/data/graphs"))
 PAPER_SIZES = {"cora": 70, "citeseer": 60, "pubmed": 30}
 HIDDEN = 256
+PLAIN_PYG_NODES = 500
 
 
 @cache
@@ -62,13 +63,17 @@ def stock_accuracy(train, validation, test, kind="gcn", seed=0):
     torch.manual_seed(seed)
     network = Stock(kind, train.num_features, classes)
     optimiser = torch.optim.Adam(network.parameters(), lr=0.01, weight_decay=5e-4)
-    data = train.to_pyg()
-    taught = data.train_mask & (data.y >= 0)
+    taught = np.flatnonzero(train.train_mask & (train.y >= 0))
+    truth = torch.tensor(train.y[taught])
+    if train.num_nodes <= PLAIN_PYG_NODES and len(taught) == train.num_nodes:
+        forward = partial(network, train.to_pyg())
+    else:
+        forward = fast_forward(network, train, taught)
     validate = _scorer(network, validation, validation.val_mask)
     best, best_weights = -1.0, None
     for _ in range(200):
         optimiser.zero_grad()
-        torch.nn.functional.cross_entropy(network(data)[taught], data.y[taught]).backward()
+        torch.nn.functional.cross_entropy(forward(), truth).backward()
         optimiser.step()
         if (score := validate()) > best:
             best, best_weights = score, {k: v.clone() for k, v in network.state_dict().items()}
