@@ -68,7 +68,9 @@ class Journal:
 def _digest(graph: Graph) -> str:
     digest = hashlib.sha256(repr(graph.x.shape).encode())
     for value in (graph.adjacency, graph.x, graph.y, graph.train_mask, graph.val_mask):
-        is_dense = isinstance(value, np.ndarray)
-        for part in [value] if is_dense else [value.data, value.indices, value.indptr]:
+        parts = (
+            [value] if isinstance(value, np.ndarray) else [value.data, value.indices, value.indptr]
+        )
+        for part in parts:
             digest.update(np.ascontiguousarray(part).data)
     return digest.hexdigest()
