@@ -24,6 +24,12 @@ def test_row_order_changes_no_bit(small_graph):
     assert np.array_equal(read(small_graph, order).x, read(small_graph, np.arange(400)).x[order])
 
 
+def test_a_graph_of_strangers_has_no_position(small_graph):
+    result = gd.condense(read(small_graph, np.arange(400)), method="random", denoiser=None)
+    strangers = gd.read(edges=pl.DataFrame({"a": ["p", "q"], "b": ["q", "r"]}), like=result)
+    assert set(strangers.x.nonzero()[1]) <= {0, 1, 2, 3}
+
+
 def test_structural_features_carry_over_to_new_nodes():
     graph = community_graph(600, 6000, 2, 3, homophily=0.9)
     model = gd.train(read(graph, np.arange(500)), "mlp", epochs=60)

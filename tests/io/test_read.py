@@ -108,6 +108,12 @@ def test_networkx_attributes_are_columns(caplog):
     assert gd.read(network, id="name").node_ids.tolist() == ["Ann", "Bob", "Cy"]
 
 
+def test_networkx_without_attributes():
+    graph = gd.read(nx.path_graph(3))
+    assert (graph.edge_index.tolist(), graph.num_features) == ([[0, 1], [1, 2]], 132)
+    assert gd.read(nx.empty_graph(3)).num_edges == 0
+
+
 @pytest.mark.parametrize(
     ("arrays", "options", "message"),
     [
@@ -186,9 +192,9 @@ TWITCH = {"nodes": "PTBR_target.csv", "edges": "PTBR_edges.csv", "feature_file":
         ("gnn_benchmark_cora", {}, (2708, 5278, 1433, 7)),
         ("yandex_chameleon_filtered", {}, (890, 8854, 2325, 5)),
         ("graphsaint_film", {}, (7600, 26659, 932, 5)),
-        ("gml_polbooks", {"label": "value", "features": []}, (105, 441, 68, 3)),
+        ("gml_polbooks", {"label": "value", "features": []}, (105, 441, 132, 3)),
         ("graphml_air_routes", {"label": "country", "features": ["lat"]}, (47, 695, 2, 2)),
-        ("mtx_polbooks", {}, (105, 441, 68, 0)),
+        ("mtx_polbooks", {}, (105, 441, 132, 0)),
         ("mat_cora", {}, (2708, 5278, 1433, 7)),
     ],
 )

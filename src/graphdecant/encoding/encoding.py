@@ -119,10 +119,10 @@ class Encoding:
         return cls(encoders, Roles(**state["roles"]))
 
 
-def with_structure(graph: Graph) -> Graph:
+def with_structure(graph: Graph, like: Encoding | None) -> Graph:
     """The graph with structural features in place of its own."""
     table = Table(pl.DataFrame({"id": graph.node_ids}), "the graph")
-    return Encoding([Structure(None, "structure")], Roles()).encode(graph, table)
+    return (like or Encoding([Structure.fit(graph.node_ids)], Roles())).encode(graph, table)
 
 
 def _same(first: Features, second: Features) -> bool:

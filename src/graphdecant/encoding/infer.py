@@ -12,7 +12,6 @@ import polars as pl
 from graphdecant.encoding.base import Encoder
 from graphdecant.encoding.discrete import Levels, Words
 from graphdecant.encoding.numeric import Matrix, Scalar, Vector
-from graphdecant.encoding.structure import Structure
 from graphdecant.errors import InputError
 from graphdecant.io.notices import logger
 from graphdecant.io.tables.cells import filled, lists
@@ -48,7 +47,7 @@ class _Useless(Exception):
 
 
 def fit_encoders(table: Table, selection: Selection, taken: Collection[str]) -> list[Encoder]:
-    """An encoder for each feature column; structural features if there is none."""
+    """An encoder for each feature column."""
     kinds = {table.require(name, "--kind"): kind for name, kind in selection.kinds.items()}
     for column, kind in kinds.items():
         if kind not in KINDS:
@@ -58,13 +57,15 @@ def fit_encoders(table: Table, selection: Selection, taken: Collection[str]) -> 
         try:
             encoder = _fit(table, column, kinds.get(column))
             if not encoder.width:
-                raise _Useless("no two cells share a word")
+                raise _Useless(
+                    "no two cells share a word" if encoder.kind == "text" else "it is empty"
+                )
             encoders.append(encoder)
         except _Useless as reason:
             logger.warning(f"{column}: left out, as {reason}; --kind overrides this")
     if table.matrix is not None:
         encoders.append(Matrix(None, FEATURE_FILE, table.matrix.shape[1]))
-    return encoders or [Structure(None, "structure")]
+    return encoders
 
 
 def _feature_columns(table: Table, selection: Selection, taken: Collection[str]) -> list[str]:
@@ -93,7 +94,7 @@ def _fit(table: Table, column: str, given_kind: str | None) -> Encoder:
 
 def _kind(table: Table, column: str) -> str:
     cells, name = table.columns[column], plain_name(re.sub(r"(?<=[a-z])(?=I[dD]$)", "_", column))
-    if cells.null_count() == len(cells):
+    if not cells.count() or (cells.dtype.is_float() and cells.is_nan().all()):
         raise _Useless("it is empty")
     if isinstance(cells.dtype, pl.List | pl.Array):
         return _list_kind(lists(cells, spaces_separate=True))
@@ -183,7 +184,9 @@ def _list_kind(items: pl.Series) -> str:
 
 
 def _date_kind(table: Table, cells: pl.Series, sample: pl.Series) -> str | None:
-    dated = sample.str.contains(r"^(?:\d{1,4}[-./ ]\w{1,9}[-./ ]\d{1,4}|\w{3,9} \d\d?, \d{4})")
+    dated = sample.str.contains(
+        r"^(?:\d{4}[-./]\d|\d\d?[-./ ]\w{1,9}[-./ ]\d\d|\w{3,9} \d\d?, \d{4})"
+    )
     if dated.sum() < 0.9 * len(sample):
         return None
     found = {kind: days(sample, kind) for kind in ("date", "date-dmy", "date-mdy")}

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from hashlib import shake_128
 
 import numpy as np
 
-from graphdecant.encoding.base import Block, Encoder
+from graphdecant.encoding.base import Block, Encoder, count_of
 from graphdecant.graph import Graph
 from graphdecant.holdout import hash_ids
 from graphdecant.io.limits import require_memory
@@ -14,27 +15,31 @@ from graphdecant.io.tables.table import Table
 from graphdecant.kernels.adjacency import normalised
 
 DEGREE_FEATURES = 4
-HASH_BITS = 64
-STEPS = 6
+POSITION_FEATURES = 128
+MAX_ANCHORS = 4096
+STEPS = range(4, 17)
 
 
 @dataclass(frozen=True)
 class Structure(Encoder):
-    """A node's degree profile, and its position among the others. Nothing is fitted.
+    """A node's degree profile, and its position among the nodes that were fitted on.
 
     The profile is log(1 + degree), its mean and spread over the neighbours, and the mean of that
-    mean (after Cai and Wang 2018). The position is a row of Â^6 R at unit length, where R holds ±1
-    for the bits of each id's hash (a random projection, as in FastRP, Chen et al. 2019). A new
-    node therefore lands near the known nodes that it links to.
+    mean (after Cai and Wang 2018). The position is a row of (Â⁴ + … + Â¹⁶) R at unit length: a
+    random projection, as in FastRP (Chen et al. 2019). R has random signs in the rows of the
+    `anchors`, which are hashes of ids, and zeros elsewhere. A new node therefore adds no noise,
+    and lands near the known nodes that it links to.
     """
+
+    anchors: list[int]
+
+    @classmethod
+    def fit(cls, ids: np.ndarray) -> Structure:
+        return cls(None, "structure", np.sort(hash_ids(ids))[:MAX_ANCHORS].tolist())
 
     @property
     def width(self) -> int:
-        return DEGREE_FEATURES + HASH_BITS
-
-    @property
-    def is_fitted(self) -> bool:
-        return False
+        return DEGREE_FEATURES + POSITION_FEATURES
 
     def summary(self) -> str:
         return "degree profile and position in the graph"
@@ -46,8 +51,9 @@ class Structure(Encoder):
         graph = graph.subgraph(order)
         block = np.empty((graph.num_nodes, self.width), np.float32)
         block[order, :DEGREE_FEATURES] = _degree_profile(graph)
-        block[order, DEGREE_FEATURES:] = _position(graph)
-        return block, ""
+        block[order, DEGREE_FEATURES:] = _position(graph, self.anchors)
+        lost = (~block[:, DEGREE_FEATURES:].any(1)).sum()
+        return block, count_of(lost, "with no path to a known node")
 
 
 def _degree_profile(graph: Graph) -> np.ndarray:
@@ -59,10 +65,29 @@ def _degree_profile(graph: Graph) -> np.ndarray:
     return np.stack([degree, mean, spread, graph.adjacency @ mean / strength], 1)
 
 
-def _position(graph: Graph) -> np.ndarray:
-    bits = np.unpackbits(hash_ids(graph.node_ids).astype("<u8").view(np.uint8))
-    position = bits.reshape(-1, HASH_BITS).astype(np.float32) * 2 - 1
-    step = normalised(graph.adjacency)
-    for _ in range(STEPS):
-        position = step @ position
-    return position / np.maximum(np.linalg.norm(position, axis=1, keepdims=True), 1e-30)
+def _position(graph: Graph, anchors: list[int]) -> np.ndarray:
+    import torch
+
+    from graphdecant.kernels.sparse import Sparse
+
+    hashes = hash_ids(graph.node_ids)
+    rows = np.flatnonzero(np.isin(hashes, np.array(anchors, np.uint64)))
+    digests = b"".join(
+        shake_128(b"%d" % own).digest(POSITION_FEATURES // 8) for own in hashes[rows]
+    )
+    start = np.zeros((graph.num_nodes, POSITION_FEATURES), np.float32)
+    start[rows] = (
+        np.unpackbits(np.frombuffer(digests, np.uint8)).reshape(-1, POSITION_FEATURES) - 0.5
+    )
+    walked = torch.from_numpy(start)
+    step = Sparse(normalised(graph.adjacency))
+    # Â keeps its top eigenvector, which says nothing of position and would drown the rest.
+    steady = torch.from_numpy(np.sqrt(graph.adjacency.sum(1) + 1, dtype=np.float32))
+    steady /= steady.norm()
+    walked.addr_(steady, steady @ walked, alpha=-1)
+    position = torch.zeros_like(walked)
+    for done in range(1, STEPS[-1] + 1):
+        walked = step @ walked
+        if done in STEPS:
+            position += walked
+    return torch.nn.functional.normalize(position, eps=1e-12).numpy()

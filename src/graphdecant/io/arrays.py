@@ -10,7 +10,7 @@ from graphdecant import checks
 from graphdecant.errors import InputError
 from graphdecant.graph import Graph
 from graphdecant.io.limits import require_memory
-from graphdecant.io.notices import examples, logger, note_direction
+from graphdecant.io.notices import examples, note_direction
 
 Arrays = Mapping[str, Any]
 
@@ -33,9 +33,9 @@ PARTS = {"train_mask": ("train",), "val_mask": ("val", "valid"), "test_mask": ("
 
 
 def graph_from_arrays(
-    arrays: Arrays, name: str, *, label: str | None, features: str | None, split: int
+    arrays: Arrays, name: str, *, label: str | None, features: str | None, split: int, like: Any
 ) -> Graph:
-    """The graph in `arrays`. Without features, it gets structural ones."""
+    """The graph in `arrays`. Without features, it gets structural ones, as `like` has them."""
     x = _pick(arrays, name, FEATURES, features)
     y = _pick(arrays, name, LABELS, label)
     ids = _pick(arrays, name, ("node_ids", "node_names"))
@@ -59,8 +59,7 @@ def graph_from_arrays(
         return graph
     from graphdecant.encoding.encoding import with_structure
 
-    logger.info(f"{name} has no features")
-    return with_structure(graph)
+    return with_structure(graph, like)
 
 
 def _pick(arrays: Arrays, name: str, usual: tuple[str, ...], given: str | None = None) -> Any:

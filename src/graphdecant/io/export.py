@@ -20,13 +20,15 @@ TABLE_FORMATS = ("csv", "tsv", "parquet", "csv.gz", "tsv.gz")
 FORMATS = ("npz", "graphml", "pt", *TABLE_FORMATS)
 
 
-def export(graph: Any, path: str | os.PathLike[str], *, format: str | None = None) -> list[Path]:
+def export(
+    graph: Any, path: str | os.PathLike[str], *, format: str | None = None, id: str | None = None
+) -> list[Path]:
     """Write a graph, or a result's condensed graph, atomically. Returns the files written.
 
     The format is the suffix of `path` unless it is given:
 
     - npz: the layout that `read` takes, with sparse features kept sparse.
-    - csv, tsv, parquet: STEM.nodes.SUFFIX and STEM.edges.SUFFIX.
+    - csv, tsv, parquet: STEM.nodes.SUFFIX and STEM.edges.SUFFIX. `id` names the id column.
     - graphml: a node's features are one attribute, a JSON list.
     - pt: tensors for `torch_geometric.data.Data(**torch.load(path))`.
     """
@@ -35,7 +37,7 @@ def export(graph: Any, path: str | os.PathLike[str], *, format: str | None = Non
         raise InputError(f"export takes a Graph or a condensed result; got {type(graph).__name__}")
     paths, format = export_paths(path, format), _format(Path(path), format)
     if format in TABLE_FORMATS:
-        _tables(graph, paths)
+        _tables(graph, paths, id or id_column(graph))
     else:
         with replacing(path) as scratch, scratch.open("wb") as file:
             {"npz": _npz, "graphml": _graphml, "pt": _tensors}[format](graph, file)
@@ -84,10 +86,10 @@ def _node_columns(graph: Graph) -> dict[str, Any]:
     }
 
 
-def _tables(graph: Graph, paths: list[Path]) -> None:
+def _tables(graph: Graph, paths: list[Path], id: str) -> None:
     columns = _node_columns(graph)
     columns |= {f"x{place}": values for place, values in enumerate(_dense_features(graph, 8).T)}
-    name = id_column(graph) if id_column(graph) not in columns else "id"
+    name = id if id not in columns else "id"
     ends, weights = _edges(graph)
     sources, targets = graph.node_ids[ends]
     edges = {"source": sources, "target": targets, "weight": weights}

@@ -25,7 +25,7 @@ def network_tables(network: nx.Graph, name: str, id: str | None) -> tuple[Table,
     keys = _series(NODE_KEY, list(network), as_ids=True)
     if NODE_KEY in attributes:
         keys = keys.alias("node key")
-    nodes = Table(pl.DataFrame(attributes).with_columns(keys), name)
+    nodes = Table(pl.DataFrame({keys.name: keys} | attributes), name)
     if id is not None and (column := nodes.require(id, "--id")) != keys.name:
         nodes, keys = Table(nodes.frame.drop(keys.name), name), nodes.frame[column]
     row = {node: place for place, node in enumerate(network)}

@@ -66,7 +66,7 @@ def read(
         label: the column or array of labels.
         source: the edge table's column of first ends.
         target: its column of second ends.
-        weight: its column of weights.
+        weight: its column of weights; by default "weight", if it is there. "" reads none.
         split: a column of train, val and test, an npz file of masks, or a published split's number.
         features: the columns to encode; by default, all that have no other role.
         exclude: columns to leave out.
@@ -87,6 +87,7 @@ def read(
         raise InputError("give either a graph's file or --nodes and --edges, not both")
     if like is not None and not hasattr(like, "preparation"):
         raise InputError(f"like must be a result or a model; got {type(like).__name__}")
+    encoding = like and like.preparation.encoding
     features, exclude = _names(features), _names(exclude) or []
     name = str(data) if isinstance(data, str | os.PathLike) else type(data).__name__
     content = (nodes, edges) if data is None else _open(data, format, cache)
@@ -95,7 +96,7 @@ def read(
         for option, value in (for_tables | {"exclude": exclude, "kind": kinds}).items():
             if value:
                 raise InputError(f"--{option} names a table's column, but {name} holds arrays")
-        return _from_arrays(content, name, label, features, split, feature_file)
+        return _from_arrays(content, name, label, features, split, feature_file, encoding)
 
     from graphdecant.encoding.infer import Selection
     from graphdecant.io.tables.assemble import read_tables
@@ -113,9 +114,15 @@ def read(
         content[0],
         content[1],
         Roles(*(None if column is None else str(column) for column in columns)),
-        Selection(features, exclude, kinds or {}, feature_file, feature_order),
+        Selection(
+            features,
+            exclude,
+            {str(column): kind for column, kind in (kinds or {}).items()},
+            feature_file,
+            feature_order,
+        ),
         Dialect(separator, decimal, header),
-        like and like.preparation.encoding,
+        encoding,
         drop_unknown=drop_unknown_edges,
         directed=directed,
     )
@@ -166,6 +173,7 @@ def _from_arrays(
     features: list[str] | None,
     split: Any,
     feature_file: str | os.PathLike[str] | None,
+    like: Any,
 ) -> Graph:
     if feature_file is not None:
         arrays, features = {**arrays, "x": read_matrix(Path(feature_file))}, ["x"]
@@ -177,4 +185,6 @@ def _from_arrays(
     if split is not None and not str(split).isdigit():
         raise InputError(f"split is {split!r}, but {name} has no columns: give a split's number")
     chosen = features[0] if features else None
-    return graph_from_arrays(arrays, name, label=label, features=chosen, split=int(split or 0))
+    return graph_from_arrays(
+        arrays, name, label=label, features=chosen, split=int(split or 0), like=like
+    )

@@ -208,6 +208,8 @@ def test_splits_are_masks_and_never_features(read, columns):
         "# Nodes: 3\n# FromNodeId\tToNodeId\n2\t10\n1\t2\n",
         "% sym unweighted\n1 2\n2  10 \n",
         "a,b\n1,2\n10,2\n",
+        ",0,1\n0,1,2\n1,2,10\n",
+        "1\t\t2\n2\t\t10\n",
         "weight,to,from\n1,1,2\n1,2,10\n",
         "1,2,0.5\n2,10,7\n",
     ],
@@ -240,6 +242,25 @@ def test_nodes_named_like_columns_are_not_a_header(read):
     )
     assert graph.node_ids.tolist() == ["to", "be", "or", "not", "New York"]
     assert graph.edge_index.tolist() == [[0, 2], [1, 3]]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".csv.gz"])
+def test_a_short_row_is_reported_and_an_empty_cell_is_not(read, caplog, suffix):
+    read(NODES.replace("\n", "\r\n"), EDGES, suffix, **OPTIONS)
+    assert "fewer than" not in caplog.text
+    read(NODES.replace("pro,trade", "pro"), EDGES, suffix, **OPTIONS)
+    assert "1 row with fewer than 5 fields" in caplog.text
+
+
+def test_one_column_of_ids_with_spaces(read):
+    graph = read("name\nAnn Lee\nBo Wu\nCy Ng\n", "Ann Lee,Bo Wu\n", id="name")
+    assert graph.node_ids.tolist() == ["Ann Lee", "Bo Wu", "Cy Ng"]
+
+
+def test_a_usual_name_can_be_overruled(read):
+    nodes, edges = "id,split,label\n1,3,5\n2,4,6\n", "from,to,weight\n1,2,-1\n"
+    graph = read(nodes, edges, features=["split", "label"], weight="")
+    assert (graph.x.tolist(), graph.edge_weight.tolist()) == ([[3, 5], [4, 6]], [1])
 
 
 def test_an_empty_edge_table_gives_no_edges(read):
@@ -284,6 +305,8 @@ def test_the_decimal_option_settles_an_ambiguous_number(read):
         (NODES.replace("trade", '"trade'), EDGES, OPTIONS, r"line 3 never closes"),
         (NODES.replace("plan", "segment"), EDGES, OPTIONS, r"two columns named 'segment'"),
         (NODES.replace("bo", "bö").encode("cp1252"), EDGES, OPTIONS, r"not UTF-8"),
+        ("id,v\nu1,0\nu2,0\n", "u8,u9\nu1,u2\n", {}, r"1 of 2 edges.*'u8'"),
+        ("id,split\n1,0\n2,1\n", "1,2\n", {}, r"a split is train"),
         ("", EDGES, {}, r"no rows"),
         ("id,key\n5,a\n6,b\n", "from,to\na,b\n", {}, r"give --id key"),
         ("id,v\n1,0\n2,0\n", "p,q,r\n1,2,1\n", {}, r"--source and --target"),

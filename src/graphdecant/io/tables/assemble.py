@@ -9,6 +9,7 @@ import polars as pl
 
 from graphdecant.encoding.encoding import Encoding
 from graphdecant.encoding.infer import Selection, fit_encoders
+from graphdecant.encoding.structure import Structure
 from graphdecant.errors import InputError
 from graphdecant.graph import Graph
 from graphdecant.io.notices import counted, examples, logger, note_direction
@@ -54,7 +55,7 @@ def read_tables(
     if nodes.separator and 0 < len(marked := ids.filter(ids.str.starts_with("#"))) < len(ids) / 2:
         logger.warning(f"{examples(marked)}: read as ids; in a comment, put a space after the #")
     sources, targets, weights = edge_arrays(edges, ends, weight, nodes, ids, drop_unknown)
-    used, fields, taken = _labelling(nodes, ids, given, saved, selection.order)
+    used, fields, taken = _labelling(nodes, ids, given, saved, selection)
     if selection.file is not None:
         nodes = with_feature_file(nodes, ids, Path(selection.file), selection.order)
 
@@ -67,24 +68,27 @@ def read_tables(
     note_direction(sources, targets, directed)
     used = replace(used, source=ends[0], target=ends[1], weight=weight)
     encoders = like.encoders if like else fit_encoders(nodes, selection, taken)
-    return Encoding(encoders, used).encode(graph, nodes)
+    return Encoding(encoders or [Structure.fit(graph.node_ids)], used).encode(graph, nodes)
 
 
 def _labelling(
-    nodes: Table, ids: pl.Series, given: Roles, saved: Roles, order: str | None
+    nodes: Table, ids: pl.Series, given: Roles, saved: Roles, selection: Selection
 ) -> tuple[Roles, dict[str, Any], set[str]]:
     """The node table's roles, `Graph`'s labels and masks, and the columns that these took."""
-    label, split = roles.label_role(nodes, given, saved), None
+    # A column that an option names is not given a role by its own name.
+    named = [*(selection.features or ()), *selection.exclude, *selection.kinds, given.label]
+    claimed = {ids.name, *filter(None, map(nodes.find, filter(None, named)))}
+    label, split = roles.label_role(nodes, given, saved, claimed), None
     mask_columns = roles.mask_columns(nodes)
     fields: dict[str, Any]
     if given.split is not None and given.split.lower().endswith(".npz"):
-        fields = split_file(ids, Path(given.split), order)
-    elif split := roles.split_role(nodes, given, saved):
+        fields = split_file(ids, Path(given.split), selection.order)
+    elif split := roles.split_role(nodes, given, saved, claimed):
         fields = split_masks(nodes, split)
     else:
         fields = {mask: boolean_mask(nodes, column) for mask, column in mask_columns.items()}
-    if label == ids.name:
-        raise InputError(f"{nodes.name}: column {label!r} cannot be both --id and --label")
+    if label is not None and label in (ids.name, split):
+        raise InputError(f"{nodes.name}: column {label!r} is the id or the split, so not --label")
     if label is not None:
         fields["y"], fields["class_names"] = labels(nodes, label)
     taken = {*filter(None, (ids.name, label, split)), *mask_columns.values()}

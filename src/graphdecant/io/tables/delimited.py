@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from graphdecant.errors import InputError
-from graphdecant.io.notices import examples, logger
+from graphdecant.io.notices import counted, examples, logger
 from graphdecant.io.tables.table import Table
 
 SEPARATORS = ("\t", ";", "|", ",", " ")
@@ -53,7 +53,9 @@ def _read_cells(path: Path, separator: str | None, decimal: str | None) -> tuple
         frame = _parse(path, separator, width, skipped, sample, line_ends == "\r")
     except (pl.exceptions.ComputeError, pl.exceptions.SchemaError):
         frame = _parse_leniently(path, separator, width, skipped)
-    return _without_blank_rows(Table(frame, str(path), separator, decimal, skipped + 1)), comment
+    table = _without_blank_rows(Table(frame, str(path), separator, decimal, skipped + 1))
+    _warn_of_short_rows(table, path, separator)
+    return table, comment
 
 
 def _open(path: Path) -> IO[str]:
@@ -88,7 +90,7 @@ def _likeliest_separator(sample: list[str]) -> str:
         width, share = _usual_width(rows)
         ends = Counter(cell[-1:] for row in rows for cell in row)
         pads_another = separator == " " and max(ends[","], ends[";"], ends["|"]) > len(rows) / 2
-        just_words = separator == " " and share < 0.7
+        just_words = separator == " " and (share < 0.7 or sample[0].strip().isidentifier())
         return 0 if width < 2 or pads_another or just_words else share
 
     best = max(SEPARATORS, key=evidence)
@@ -162,6 +164,19 @@ def _parse_leniently(path: Path, separator: str, width: int, skipped: int) -> pl
         start = reader.line_num + 1
     schema = {str(position): pl.String for position in range(width)}
     return pl.DataFrame(rows[:-1], schema=schema, orient="row")
+
+
+def _warn_of_short_rows(table: Table, path: Path, separator: str) -> None:
+    """Polars fills a short row with nulls, as if it had ended in separators."""
+    unfilled = table.frame[:, -1].null_count()
+    if 0 < unfilled < len(table) - 1:
+        lines = pl.read_lines(path.absolute(), glob=False).to_series()
+        short = unfilled - lines.str.contains(f'[{re.escape(separator)}] *(?:"")?\\s*$').sum()
+        if short > 0:
+            logger.warning(
+                f"{path} has {counted(int(short), 'row')} with fewer than {table.frame.width} "
+                "fields; the last ones are read as empty"
+            )
 
 
 def _without_blank_rows(table: Table) -> Table:

@@ -16,7 +16,7 @@ def mentioned_ids(edges: Table, ends: tuple[str, str]) -> pl.Series:
     """The sorted ids in an edge table, for a graph that has no node table."""
     sides = [id_cells(edges, column).unique() for column in ends]
     if edges.separator or sides[0].dtype != sides[1].dtype:
-        both_integers = all(side.dtype.is_integer() for side in sides)
+        both_integers = all(side.dtype.is_integer() and side.dtype != pl.UInt64 for side in sides)
         sides = [side.cast(pl.Int64) if both_integers else text(side) for side in sides]
     ids = pl.concat(sides).drop_nulls().unique()
     if not len(ids):
@@ -47,7 +47,7 @@ def edge_arrays(
     )
     if unknown.mean() > 0.5:
         for column in nodes.frame.columns[:50]:
-            cells = nodes.frame[column]
+            cells = nodes.columns[column]
             if column == ids.name or cells.dtype.is_nested() or cells.n_unique() < len(cells):
                 continue
             if holds_ids(edges, ends[0], cells):

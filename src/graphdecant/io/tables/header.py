@@ -33,7 +33,7 @@ def with_header(
     place = None if header is False else _named_row(rows, expected)
     if place is None and header is not False and rows:
         titles = next((n for n, row in enumerate(rows) if not _is_title(row, rows[n + 1 :])), 0)
-        if header or judge(rows[titles], rows[titles + 1 :]):
+        if header or numbers_columns(rows[titles]) or judge(rows[titles], rows[titles + 1 :]):
             place = titles
     if place is None:
         named = header is not False and len(comment) == cells.frame.width
@@ -54,6 +54,18 @@ def heads_numbers(row: Row, body: list[Row]) -> bool | None:
         if cell.casefold() not in ("", "na", "nan", "n/a", "null") and _numeric_column(body, place)
     ]
     return not all(map(_NUMERIC.fullmatch, numeric)) if numeric else None
+
+
+def numbers_columns(row: Row) -> bool:
+    """Whether `row` is the header that pandas gives an array: "", "0", "1", ..."""
+    counts = len(row) > 2 and row[1:] == [str(place) for place in range(len(row) - 1)]
+    return counts and (not row[0] or (len(row) > 4 and not _NUMERIC.fullmatch(row[0])))
+
+
+def resembles(row: Row, body: list[Row]) -> bool:
+    """Whether a cell of `row` differs from one below it only in its digits, as ids do."""
+    masked = [[re.sub(r"\d+", "0", cell) for cell in cells] for cells in (row, *body)]
+    return recurs(masked[0], masked[1:])
 
 
 def recurs(row: Row, body: list[Row]) -> bool:

@@ -19,7 +19,7 @@ SPLIT_WORDS = {
 
 def labels(nodes: Table, column: str) -> tuple[np.ndarray, np.ndarray | None]:
     """Class numbers with -1 for unknown, and their names unless the labels are those numbers."""
-    cells = nodes.frame[column]
+    cells = nodes.columns[column]
     if cells.dtype.is_nested():
         raise InputError(f"{nodes.name}: column {column!r} holds lists, but a node has one label")
     values, places = distinct(cells)
@@ -59,17 +59,17 @@ def _warn_of_likely_slips(nodes: Table, column: str, names: pl.Series, absent: p
 
 def split_masks(nodes: Table, column: str) -> dict[str, np.ndarray | None]:
     """The masks of a column of words. If none says train, the other labelled nodes do."""
-    words = filled(nodes.frame[column])
+    words = filled(nodes.columns[column])
     parts = words.str.to_lowercase().replace_strict(SPLIT_WORDS, default=-1, return_dtype=pl.Int8)
     unknown = words.is_not_null() & (parts < 0)
     if unknown.any():
-        raise nodes.refuse(words, unknown, "a split is train, val, test or empty")
+        raise nodes.refuse(words, unknown, "a split is train, val, test or empty (or --exclude it)")
     masks = {mask: (parts == part).to_numpy() for part, mask in enumerate(MASKS)}
     return {mask: chosen if chosen.any() else None for mask, chosen in masks.items()}
 
 
 def boolean_mask(nodes: Table, column: str) -> np.ndarray:
-    cells = nodes.frame[column]
+    cells = nodes.columns[column]
     values = booleans(cells)
     unknown = values.is_null() & filled(cells).is_not_null()
     if unknown.any():

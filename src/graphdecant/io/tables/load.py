@@ -23,6 +23,7 @@ from graphdecant.io.tables.header import (
     heads_numbers,
     recurs,
     refuse_repeated_names,
+    resembles,
     with_header,
 )
 from graphdecant.io.tables.roles import EDGE_NAMES, NODE_NAMES
@@ -77,7 +78,7 @@ def edge_table(
         if dialect.header is not None:
             return dialect.header
         verdict = heads_numbers(row, body)
-        if verdict is not None or recurs(row, body):
+        if verdict is not None or resembles(row, body):
             return bool(verdict)
         if ids is not None or all(map(_END_WORDS.fullmatch, row[:2])):
             return True

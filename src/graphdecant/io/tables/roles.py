@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import polars as pl
@@ -48,26 +49,28 @@ def id_role(nodes: Table, given: Roles, saved: Roles) -> str:
     return nodes.first_of(ID_NAMES) or nodes.frame.columns[0]
 
 
-def label_role(nodes: Table, given: Roles, saved: Roles) -> str | None:
+def label_role(nodes: Table, given: Roles, saved: Roles, claimed: Collection[str]) -> str | None:
     if given.label is not None:
         return nodes.require(given.label, "--label")
     if saved.label is not None:
         return nodes.find(saved.label)
     column = nodes.find("label")
+    if column is None or column in claimed:
+        return None
     # Graph editors keep each node's display name under "label".
-    return column if column and nodes.frame[column].n_unique() <= max(len(nodes) / 2, 10) else None
+    return column if nodes.columns[column].n_unique() <= max(len(nodes) / 2, 10) else None
 
 
-def split_role(nodes: Table, given: Roles, saved: Roles) -> str | None:
+def split_role(nodes: Table, given: Roles, saved: Roles, claimed: Collection[str]) -> str | None:
     if given.split is not None:
         return nodes.require(given.split, "--split")
     if saved.split is not None:
         return nodes.find(saved.split)
     for column in filter(None, map(nodes.find, SPLIT_NAMES)):
-        if nodes.frame[column].dtype.is_nested():
+        if column in claimed or nodes.columns[column].dtype.is_nested():
             continue
-        known = text(nodes.frame[column]).str.to_lowercase().is_in(list(SPLIT_WORDS))
-        if known.all() and known.any() if column.casefold() != "split" else known.any():
+        known = text(nodes.columns[column]).str.to_lowercase().is_in(list(SPLIT_WORDS))
+        if column.casefold() == "split" or (known.all() and known.any()):
             return column
     return None
 
@@ -78,6 +81,8 @@ def mask_columns(nodes: Table) -> dict[str, str]:
 
 
 def weight_role(edges: Table, given: Roles, saved: Roles | None) -> str | None:
+    if given.weight == "":
+        return None
     if name := given.weight or (saved and saved.weight):
         return edges.require(name, "--weight")
     return None if saved else edges.find("weight")
@@ -105,7 +110,11 @@ def end_roles(
         for name in edges.frame.columns
         if name not in (weight, *named) and not name.startswith(UNNAMED)
     ]
+    if len(others) > 2:
+        others = [name for name in others if edges.columns[name].count() or not len(edges)]
     wanted = 2 - len(named)
+    if len(others) < wanted and not len(edges):
+        raise InputError(f"{edges.name} is empty; for no edges, give it the header source,target")
     if len(others) < wanted:
         raise InputError(
             f"{edges.name} needs two columns of node ids, but has {examples(edges.frame.columns)}; "

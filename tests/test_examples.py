@@ -1,0 +1,19 @@
+import polars as pl
+
+import graphdecant as gd
+from examples import own_csvs, search, stock_pyg
+from graphdecant.synthetic import community_graph
+
+
+def test_own_csvs(tmp_path):
+    assert own_csvs.main(tmp_path) > 0.8
+    written = pl.read_parquet(tmp_path / "predictions.parquet")
+    assert written["user_id"].to_list() == [f"{number:06}" for number in range(1500)]
+
+
+def test_search():
+    assert search.main(community_graph(800, 3200)) > 0.6
+
+
+def test_stock_pyg():
+    assert stock_pyg.main(gd.perturb(community_graph(), "random", 1.0)) > 0.7
