@@ -1,5 +1,6 @@
 """Faults that users of similar tools report, each checked end to end with the defaults."""
 
+import gc
 import random
 import re
 import tomllib
@@ -16,6 +17,7 @@ from graphdecant.condensers import Condenser, condensed_graph
 from graphdecant.denoisers import Denoiser
 from graphdecant.kernels import blocks
 from graphdecant.models.base import Architecture
+from graphdecant.progress import showing
 from graphdecant.synthetic import community_graph
 
 ROOT = Path(__file__).parents[1]
@@ -182,6 +184,29 @@ def test_no_array_has_nodes_by_nodes_entries():
     tracemalloc.stop()
     assert graph.x.size <= largest.entries < graph.num_nodes**2 / 20
     assert graph.x.nbytes <= numpy_peak < graph.num_nodes**2 / 5
+
+
+def test_memory_is_flat_across_iterations(noisy):
+    held = []
+
+    def display(steps, description):
+        for number, step in enumerate(steps):
+            if description == "Condensing" and number in (3, 11):
+                gc.collect()
+                tensors = [thing for thing in gc.get_objects() if type(thing) is torch.Tensor]
+                held.append((len(tensors), tracemalloc.get_traced_memory()[0]))
+                del tensors
+                tracemalloc.start()
+            yield step
+
+    method = Condenser.resolve("gcond", {"epochs": 12})
+    with showing(display):
+        gd.condense(
+            noisy, 8, method=method, denoiser=Denoiser.resolve("robgc", {"period": 1, "grid": 3})
+        )
+    tracemalloc.stop()
+    assert held[1][0] <= held[0][0]
+    assert 0 < held[1][1] < 8 * noisy.nbytes  # a copy kept from each of the 8 rounds would be more
 
 
 def awkward_graphs():

@@ -20,12 +20,12 @@ TABLES = "--nodes users.csv --edges follows.edges.csv"
 
 def test_the_commands_give_what_the_functions_give(shell):
     facts = shell.json("condense graph.npz --size 9 --inductive --seed 3 -o a.decant")
-    shell.text("train a.decant graph.npz --model sgc --epochs 30 --seed 4 -o m.decant")
+    shell.text("train a.decant graph.npz --model sgc --epochs 150 --seed 4 -o m.decant")
     scores = shell.json("predict m.decant graph.npz -o p.parquet --probabilities")["test"]
 
     graph = gd.read("graph.npz")
     result = gd.condense(graph, 9, inductive=True, seed=3)
-    model = gd.train(result, "sgc", validation=graph, epochs=30, seed=4)
+    model = gd.train(result, "sgc", validation=graph, epochs=150, seed=4)
     table = pl.read_parquet("p.parquet")
     assert (facts["nodes"], facts["outputs"]) == (9, ["a.decant"])
     assert table.columns == ["id", "prediction", "confidence", "p_0", "p_1", "p_2", "p_3"]

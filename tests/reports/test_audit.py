@@ -48,8 +48,20 @@ def test_every_edge_is_listed_by_id_and_random_ones_are_trusted_less(found, clea
     assert found.missing_edges.join(found.edges, on=["source", "target"]).is_empty()
 
 
+def test_the_denoised_graph_weighs_or_drops_edges_by_trust(found, noisy):
+    trust = found.edges["trust"].to_numpy()
+    np.testing.assert_allclose(found.denoised().adjacency[*noisy.edge_index], trust, atol=1e-6)
+    hard = found.denoised(weighted=False)
+    np.testing.assert_array_equal(hard.edge_index, noisy.edge_index[:, trust >= 0.5])
+    np.testing.assert_array_equal(hard.y, noisy.y)
+    with pytest.raises(gd.InputError, match="cannot tell"):
+        gd.audit(noisy.replace(edge_index=[[0], [1]])).denoised()
+
+
 def test_flipped_labels_are_suspect_and_their_class_is_suggested(found, clean, noisy):
-    train, labels = noisy.train_mask, found.labels
+    train = noisy.train_mask
+    labels = found.labels.filter(np.isin(found.labels["id"], noisy.node_ids[train]))
+    assert not np.isin(found.labels["id"], noisy.node_ids[noisy.test_mask]).any()
     np.testing.assert_array_equal(labels["id"], noisy.node_ids[train])
     np.testing.assert_array_equal(labels["label"], noisy.class_names[noisy.y[train]])
     flipped = (noisy.y != clean.y)[train]
@@ -99,6 +111,7 @@ def test_the_page_opens_with_the_verdict_and_shows_ids_and_labels_as_text(found,
     assert "&lt;i&gt;" in page
     plots = "".join(base64.b64decode(svg).decode() for svg in re.findall(r'base64,([^"]+)', page))
     assert "<script" not in plots
+    assert "mathdefault" not in plots
     assert "&lt;script&gt;" in plots
     assert "$5 to $10" in plots
 

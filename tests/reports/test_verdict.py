@@ -3,6 +3,8 @@ import pytest
 from graphdecant.reports.verdict import verdict
 
 SUMMARY = {
+    "nodes": 500,
+    "outlying_nodes": 4,
     "edges": 2000,
     "noise_share": 0.4,
     "doubted_edges": 700,
@@ -15,11 +17,13 @@ SUMMARY = {
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({}, "About 40% of the edges look like random pairs"),
+        ({}, "About 40% of the edges look no different from random pairs"),
+        ({}, "They need not be wrong"),
+        ({}, "outlying features: 4 of 500"),
         ({"noise_share": 0.01}, "little sign of random noise"),
-        ({"noise_share": None}, "The data cannot tell"),
+        ({"noise_share": None, "noise_note": "it is tiny"}, "random, because it is tiny."),
         ({"edges": 0}, "no edges"),
-        ({}, "30 of 200 training labels (15%)"),
+        ({}, "30 of 200 labels checked (15.0%)"),
         ({"suspect_labels": 0}, "None of the 200"),
         ({"checked_labels": 0}, "no training labels"),
     ],
@@ -42,4 +46,9 @@ def test_noise_and_labels(change, words):
 )
 def test_a_gap_counts_only_beyond_the_sampling_error(nodes, raw, denoised, words):
     scores = {"nodes": nodes, "features": 0.7, "raw": raw, "denoised": denoised}
-    assert words in verdict(SUMMARY | {"validation": scores})[1]
+    assert words in verdict(SUMMARY | {"validation": scores | {"largest_class": 0.3}})[1]
+
+
+def test_scores_at_the_share_of_the_largest_class_say_nothing():
+    scores = {"nodes": 3000, "features": 0.77, "raw": 0.75, "denoised": 0.77, "largest_class": 0.78}
+    assert "cannot say" in verdict(SUMMARY | {"validation": scores})[1]

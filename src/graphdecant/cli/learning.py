@@ -25,8 +25,6 @@ from graphdecant.cli.methods import (
 from graphdecant.cli.outputs import check_outputs, output_option, require_suffix
 from graphdecant.errors import InputError
 
-PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
-
 
 def condense(
     path: DataPath = None,
@@ -50,9 +48,8 @@ def condense(
     require_suffix(output, ".decant")
     check_outputs([output, checkpoint], data.files(path))
     arguments = recipe.arguments()
-    if checkpoint:
-        arguments["checkpoint"] = checkpoint
-    result = gd.condense(data.read(path), size, ratio=ratio, seed=seed, device=device, **arguments)
+    arguments.update(checkpoint=checkpoint, seed=seed, device=device)
+    result = gd.condense(data.read(path), size, ratio=ratio, **arguments)
     result.save(output)
     return describe_result(result).wrote(output)
 
@@ -91,9 +88,12 @@ def train(
     data: Data,
 ) -> Outcome:
     """Train a classifier on a condensed graph, or on a whole one."""
+    from graphdecant.elu.picture import check_picture_path, save_picture
+
     require_suffix(output, ".decant")
     require_suffix(elu_graph, ".decant")
-    require_suffix(picture, *PICTURE_SUFFIXES)
+    if picture:
+        check_picture_path(picture)
     if (elu_graph or picture) and model != "elu-gcn":
         raise InputError(f"--elu-graph and --picture need --model elu-gcn, not {model}")
     check_outputs([output, elu_graph, picture], data.files(first, second))
@@ -118,20 +118,12 @@ def train(
     )
     fitted.save(output)
     if elu_graph or picture:
-        _save_elu_graph(fitted, graph, elu_graph, picture)
+        learned = gd.elu_graph(fitted, graph)
+        if elu_graph:
+            learned.save(elu_graph)
+        if picture:
+            save_picture(learned, graph, picture)
     return describe_model(fitted).wrote(output, elu_graph, picture)
-
-
-def _save_elu_graph(
-    model: "gd.Model", graph: "gd.Graph", path: Path | None, picture: Path | None
-) -> None:
-    learned = gd.elu_graph(model, graph)
-    if path:
-        learned.save(path)
-    if picture:
-        from graphdecant.elu.picture import save_picture
-
-        save_picture(learned, graph, picture)
 
 
 def predict(

@@ -22,6 +22,7 @@ from graphdecant.reports.verdict import verdict
 from graphdecant.task import require_graph
 
 LIKELY = 0.5
+OUTLYING = 3.5
 # Each table's name, and the order that puts what a person should look at first.
 _WORST_FIRST = {
     "edges": pl.col("trust"),
@@ -29,6 +30,13 @@ _WORST_FIRST = {
     "labels": -pl.col("suspicion"),
     "nodes": -pl.col("outlyingness"),
     "mixing": -pl.col("before"),
+}
+_LABEL_COLUMNS = {
+    "id": pl.String,
+    "label": pl.String,
+    "suggested": pl.String,
+    "suspicion": pl.Float32,
+    "suspect": pl.Boolean,
 }
 
 
@@ -40,7 +48,7 @@ class Audit:
         edges: source, target and trust from 0 to 1, in the order of `graph.edge_index`.
         missing_edges: source, target and score of unlinked pairs that look like real edges.
         labels: id, label, suggested, suspicion from 0 to 1 and suspect, for each training label.
-        nodes: id and outlyingness of the features; given labels, prediction and influence too.
+        nodes: id and outlyingness (a robust z-score); given labels, prediction and influence too.
         mixing: the edge weight between classes first and second, before and after trust weighs it.
         summary: the figures behind the verdict, as JSON.
         graph: the graph that was audited.
@@ -121,10 +129,12 @@ def audit(graph: Graph, seed: int = 0, *, device: str | torch.device = "cpu") ->
         "classes": graph.num_classes,
         "seed": int(seed),
         "noise_share": None if found.noise_share is None else float(found.noise_share),
+        "noise_note": found.noise_note,
         "doubted_edges": int((found.trust < LIKELY).sum()),
         "missing_edges": len(found.missing_scores),
         "checked_labels": len(labels),
         "suspect_labels": int(labels["suspect"].sum()),
+        "outlying_nodes": int((found.feature_outlyingness > OUTLYING).sum()),
         "validation": usefulness,
         "homophily": homophily,
         "influence": influence,
@@ -138,15 +148,6 @@ def audit(graph: Graph, seed: int = 0, *, device: str | torch.device = "cpu") ->
         summary,
         given,
     )
-
-
-_LABEL_COLUMNS = {
-    "id": pl.String,
-    "label": pl.String,
-    "suggested": pl.String,
-    "suspicion": pl.Float32,
-    "suspect": pl.Boolean,
-}
 
 
 def _pairs(graph: Graph, ends: np.ndarray) -> pl.DataFrame:
@@ -165,12 +166,15 @@ def _labels(graph: Graph, found: Diagnosis, predicted: np.ndarray) -> pl.DataFra
 
 def _usefulness(graph: Graph, found: Diagnosis) -> dict[str, Any] | None:
     """The probe's validation scores; None if too few labels left any to validate on."""
-    judged = int((graph.val_mask & (graph.codes(found.classes) >= 0)).sum())
-    if not judged or found.features_score is None:
+    truth = graph.codes(found.classes)[graph.val_mask]
+    truth = truth[truth >= 0]
+    if not len(truth) or found.features_score is None:
         return None
-    scores = {
+    scores: dict[str, Any] = {
         "features": found.features_score,
         "raw": found.raw_score,
         "denoised": found.denoised_score,
+        "largest_class": float(np.bincount(truth).max() / len(truth)),
     }
-    return {"nodes": judged} | scores
+    # A float32 mean of all-correct nodes can land just above 1.
+    return {"nodes": len(truth)} | {name: min(score, 1.0) for name, score in scores.items()}

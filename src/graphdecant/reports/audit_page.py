@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from graphdecant.reports.audit import LIKELY, Audit
+from graphdecant.reports.audit import LIKELY, OUTLYING, Audit
 from graphdecant.reports.page import BLUE, GREY, ORANGE, Section, plot, write_page
 from graphdecant.reports.text import Table, shortened
 
@@ -55,7 +56,7 @@ def _usefulness(found: Audit) -> Section | None:
         axes = figure.subplots()
         names = ["features alone", "with the edges as given", "after denoising"]
         values = [100 * scores[key] for key in ("features", "raw", "denoised")]
-        axes.bar_label(axes.barh(names, values, color=[GREY, ORANGE, BLUE]), fmt=" %.1f")
+        axes.bar_label(axes.barh(names, values, color=[GREY, ORANGE, BLUE]), fmt="%.1f", padding=4)
         axes.set(xlim=(0, 108), xlabel="validation accuracy (%)")
         axes.invert_yaxis()
 
@@ -88,7 +89,8 @@ def _missing(found: Audit) -> Section | None:
         return None
     text = (
         f"The best of {len(found.missing_edges):,} unlinked pairs that look like real edges. "
-        "A pair of duplicate nodes lands here too."
+        "The score is the share of the given edges that a pair outranks. Duplicate nodes land "
+        "here too."
     )
     table = _top(found, "missing_edges", "source", "target", "score")
     return Section("Edges that may be missing", [text], table=table)
@@ -98,7 +100,7 @@ def _labels(found: Audit) -> Section | None:
     if found.labels.is_empty():
         return None
     text = (
-        "Each training label is compared with a prediction that was made without it. "
+        "Each label is compared with a prediction that was made without it. "
         "The table lists the most suspect, if there are any."
     )
     draw = partial(_histogram, found.labels["suspicion"], "labels", (BLUE, ORANGE))
@@ -109,10 +111,15 @@ def _labels(found: Audit) -> Section | None:
 def _outliers(found: Audit) -> Section:
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
-        axes.hist(found.nodes["outlyingness"].to_numpy().astype(float), 40, color=BLUE, log=True)
+        axes.hist(found.nodes["outlyingness"].to_numpy().astype(float), 40, color=BLUE)
+        _count_by_tens(axes)
+        axes.axvline(OUTLYING, color=ORANGE, linestyle="--")
         axes.set(xlabel="outlyingness", ylabel="nodes")
 
-    text = "The nodes whose features fit the rest of the graph least."
+    text = (
+        "A node stands out if its features are unusually large or small, or unlike both its "
+        f"neighbours' and the graph's main patterns. Ordinary nodes stay below {OUTLYING}."
+    )
     picture = plot("Histogram of outlyingness", draw, 2.3)
     return Section("Outlying features", [text], picture, _top(found, "nodes", "id", "outlyingness"))
 
@@ -137,8 +144,8 @@ def _influence(found: Audit) -> Section | None:
     ]
     text = (
         "Training labels spread along the edges as given, and each other node is grouped by "
-        "whether those that reach it agree with its prediction. The group with the lowest "
-        "accuracy is where a new label is worth most."
+        "whether those that reach it agree with its prediction. Predictions in the groups with "
+        "a low accuracy deserve less faith."
     )
     header = ["the labels that reach a node", "nodes", "validation nodes", "accuracy"]
     return Section("Label influence", [text], table=Table(header, rows))
@@ -159,6 +166,14 @@ def _histogram(values: pl.Series, unit: str, colours: tuple[str, str], figure: F
     fill: Any = np.where(bounds[:-1] < LIKELY, *colours)
     axes.bar(bounds[:-1], counts, 0.047, align="edge", color=fill)
     axes.set(xlim=(0, 1), xlabel=values.name, ylabel=unit)
+    _count_by_tens(axes)
+
+
+def _count_by_tens(axes: Axes) -> None:
+    """A logarithmic count axis, on which the few suspects show beside the many others."""
+    axes.set(yscale="log", ylim=(0.5, None))
+    axes.yaxis.set_major_formatter("{x:,.0f}")
+    axes.minorticks_off()
 
 
 def _matrices(mixing: pl.DataFrame, figure: Figure) -> None:
@@ -166,7 +181,7 @@ def _matrices(mixing: pl.DataFrame, figure: Figure) -> None:
     totals = ends.group_by("first").agg(pl.col("before", "after").sum())
     totals = totals.sort(-pl.col("before"), "first").head(MIXING_CLASSES).sort("first")
     position = {label: place for place, label in enumerate(totals["first"])}
-    shown = ends.filter(pl.col("first", "second").is_in(list(position)))
+    shown = ends.filter(pl.all_horizontal(pl.col("first", "second").is_in(list(position))))
     cells = tuple([position[label] for label in shown[side]] for side in ("first", "second"))
     names = [shortened(label, 16) for label in position]
     titles = {"before": "as given", "after": "weighted by trust"}

@@ -8,18 +8,19 @@ FEW_NODES = 30
 
 
 def verdict(summary: dict[str, Any]) -> list[str]:
-    """A short paragraph each on the edges' noise, their usefulness and the labels."""
+    """A short paragraph each on the edges' noise, their usefulness, the labels and the features."""
+    on_nodes = [_labels(summary), _features(summary)]
     if not summary["edges"]:
-        return ["The graph has no edges to judge.", _labels(summary)]
-    return [_noise(summary), _usefulness(summary["validation"]), _labels(summary)]
+        return ["The graph has no edges to judge.", *on_nodes]
+    return [_noise(summary), _usefulness(summary["validation"]), *on_nodes]
 
 
 def _noise(summary: dict[str, Any]) -> str:
-    share, edges = summary["noise_share"], summary["edges"]
+    share, edges, scores = summary["noise_share"], summary["edges"], summary["validation"]
     if share is None:
         return (
-            "The data cannot tell what share of the edges is random: they are too few, or they "
-            "look no different from random pairs of nodes. That does not make them wrong."
+            "The data cannot tell what share of the graph's edges is random, because "
+            f"{summary['noise_note']}. That does not make them wrong."
         )
     doubted = f"{summary['doubted_edges']:,} of {edges:,} have a trust below one half."
     if share < LITTLE_NOISE:
@@ -27,17 +28,29 @@ def _noise(summary: dict[str, Any]) -> str:
             f"The edges show little sign of random noise (about {share:.0%}). {doubted} "
             "Edges placed by an attacker need not look random."
         )
-    return f"About {share:.0%} of the edges look like random pairs of nodes. {doubted}"
+    finding = f"About {share:.0%} of the edges look no different from random pairs. {doubted}"
+    if scores and scores["denoised"] > scores["features"] + _margin(scores):
+        return finding
+    return f"{finding} They need not be wrong: the features may not show why those nodes link."
+
+
+def _margin(scores: dict[str, Any]) -> float:
+    """A gap within one point, or one standard error of the accuracy, is not called a difference."""
+    return max(0.01, sqrt(scores["features"] * (1 - scores["features"]) / scores["nodes"]))
 
 
 def _usefulness(scores: dict[str, Any] | None) -> str:
     if scores is None:
         return "Whether the edges help a classifier cannot be measured without more labels."
     features, raw, denoised = scores["features"], scores["raw"], scores["denoised"]
-    # A gap within one standard error of the accuracy is not called a difference.
-    margin = max(0.01, sqrt(features * (1 - features) / scores["nodes"]))
+    margin = _margin(scores)
     if scores["nodes"] < FEW_NODES:
         finding = "There are too few labels to say whether the edges help"
+    elif max(features, raw, denoised) <= scores["largest_class"] + margin:
+        finding = (
+            "Accuracy cannot say whether the edges help, because nothing clearly beats always "
+            f"naming the largest class ({scores['largest_class']:.1%})"
+        )
     elif raw > features + margin:
         more = denoised > raw + margin
         finding = "The edges help, and more so once denoised" if more else "The edges help"
@@ -59,9 +72,15 @@ def _labels(summary: dict[str, Any]) -> str:
     if not checked:
         return "There are no training labels to check."
     if not suspect:
-        return f"None of the {checked:,} training labels looks wrong."
+        return f"None of the {checked:,} labels checked looks wrong."
     return (
-        f"{suspect:,} of {checked:,} training labels ({suspect / checked:.0%}) are suspect: "
+        f"{suspect:,} of {checked:,} labels checked ({suspect / checked:.1%}) are suspect: "
         "the node's features and neighbours point to another class. A hard case looks the same "
         "as a mistake, so check before you relabel."
     )
+
+
+def _features(summary: dict[str, Any]) -> str:
+    if not summary["outlying_nodes"]:
+        return "No node has outlying features."
+    return f"Nodes with outlying features: {summary['outlying_nodes']:,} of {summary['nodes']:,}."
