@@ -63,6 +63,12 @@ def test_size_is_exact_and_a_class_of_one_node_keeps_it(noisy, size, budget):
     assert graph.classes().tolist() == [0, 10, 20, 30, 77]
 
 
+@pytest.mark.parametrize("method", ["partition", "random"])
+def test_the_largest_size_works_though_some_labels_are_held_out(method):
+    graph = community_graph(60, 150, 4, 2).replace(val_mask=None, test_mask=None)
+    assert gd.condense(graph, 60, method=method, denoiser=None).graph.num_nodes == 60
+
+
 def test_ratio_and_an_impossible_size_speak_of_the_labelled_training_nodes(noisy):
     labelled = noisy.train_mask.sum()
     assert gd.condense(noisy, ratio=0.1, denoiser=None).graph.num_nodes == round(0.1 * labelled)

@@ -23,7 +23,7 @@ SUMMARY = {
         ({"noise_share": 0.01}, "little sign of random noise"),
         ({"noise_share": None, "noise_note": "it is tiny"}, "random, because it is tiny."),
         ({"edges": 0}, "no edges"),
-        ({}, "30 of 200 labels checked (15.0%)"),
+        ({}, "30 of 200 checked (15.0%)"),
         ({"suspect_labels": 0}, "None of the 200"),
         ({"checked_labels": 0}, "no training labels"),
     ],

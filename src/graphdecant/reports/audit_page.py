@@ -112,9 +112,9 @@ def _outliers(found: Audit) -> Section:
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
         axes.hist(found.nodes["outlyingness"].to_numpy().astype(float), 40, color=BLUE)
-        _count_by_tens(axes)
+        _count_by_tens(axes, "nodes")
         axes.axvline(OUTLYING, color=ORANGE, linestyle="--")
-        axes.set(xlabel="outlyingness", ylabel="nodes")
+        axes.set(xlabel="outlyingness")
 
     text = (
         "A node stands out if its features are unusually large or small, or unlike both its "
@@ -165,13 +165,13 @@ def _histogram(values: pl.Series, unit: str, colours: tuple[str, str], figure: F
     axes = figure.subplots()
     fill: Any = np.where(bounds[:-1] < LIKELY, *colours)
     axes.bar(bounds[:-1], counts, 0.047, align="edge", color=fill)
-    axes.set(xlim=(0, 1), xlabel=values.name, ylabel=unit)
-    _count_by_tens(axes)
+    axes.set(xlim=(0, 1), xlabel=values.name)
+    _count_by_tens(axes, unit)
 
 
-def _count_by_tens(axes: Axes) -> None:
+def _count_by_tens(axes: Axes, unit: str) -> None:
     """A logarithmic count axis, on which the few suspects show beside the many others."""
-    axes.set(yscale="log", ylim=(0.5, None))
+    axes.set(yscale="log", ylim=(0.5, None), ylabel=f"{unit} (log scale)")
     axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.minorticks_off()
 

@@ -116,7 +116,9 @@ def score_test_nodes(graph: Graph, predicted: np.ndarray) -> dict[str, Any]:
 
 
 def _labelled(graph: Graph, split: str) -> np.ndarray:
-    return getattr(graph, f"{split}_mask") & (graph.y >= 0)
+    """A class that never trains counts against a test score, but cannot choose anything."""
+    codes = graph.codes(graph.classes(graph.train_mask)) if split == "val" else graph.y
+    return getattr(graph, f"{split}_mask") & (codes >= 0)
 
 
 def _with_held_out_nodes(graph: Graph) -> tuple[Graph, list[str]]:

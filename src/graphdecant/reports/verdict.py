@@ -22,7 +22,7 @@ def _noise(summary: dict[str, Any]) -> str:
             "The data cannot tell what share of the graph's edges is random, because "
             f"{summary['noise_note']}. That does not make them wrong."
         )
-    doubted = f"{summary['doubted_edges']:,} of {edges:,} have a trust below one half."
+    doubted = f"Trust is below one half for {summary['doubted_edges']:,} of {edges:,}."
     if share < LITTLE_NOISE:
         return (
             f"The edges show little sign of random noise (about {share:.0%}). {doubted} "
@@ -74,9 +74,9 @@ def _labels(summary: dict[str, Any]) -> str:
     if not suspect:
         return f"None of the {checked:,} labels checked looks wrong."
     return (
-        f"{suspect:,} of {checked:,} labels checked ({suspect / checked:.1%}) are suspect: "
-        "the node's features and neighbours point to another class. A hard case looks the same "
-        "as a mistake, so check before you relabel."
+        f"Suspect labels: {suspect:,} of {checked:,} checked ({suspect / checked:.1%}). Features "
+        "and neighbours point to another class there. A hard case looks the same as a mistake, "
+        "so check before you relabel."
     )
 
 
