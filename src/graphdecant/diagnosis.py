@@ -39,7 +39,7 @@ class Diagnosis:
         missing_scores: the share of the given edges that each of them outranks.
         feature_outlyingness: a robust z-score; ordinary nodes stay below about 3.5.
         probabilities: nodes × classes, none fitted to the node's own label.
-        label_suspicion: the chance that a training label is wrong; NaN for other nodes.
+        label_suspicion: the chance that a training or validation label is wrong; NaN for other nodes.
         features_score, raw_score, denoised_score: validation accuracy of a linear model on the
             features alone, on the given edges and on the denoised graph.
     """
@@ -69,11 +69,16 @@ def diagnose(graph: Graph, seed: int = 0, device: str | torch.device = "cpu") ->
     found = examine(task)
     clean, _ = mend_labels(found.reweighted)
     chances = class_chances(clean, fit_probe(clean))
-    nodes = np.flatnonzero(task.graph.train_mask)
+    nodes = np.flatnonzero(task.graph.train_mask | task.graph.val_mask)
     index, given = tensor(nodes, task.device), tensor(task.graph.y[nodes], task.device)
     suspicion = np.full(graph.num_nodes, np.nan, np.float32)
-    posterior = label_posterior(chances[index], given)
-    suspicion[order[nodes]] = 1 - posterior.gather(1, given[:, None])[:, 0].cpu().numpy()
+    taught = tensor(task.graph.train_mask[nodes], task.device)
+    wrong = torch.empty(len(nodes), device=task.device)
+    for part in (taught, ~taught):  # either kind of label may be the cleaner one
+        if part.any():
+            posterior = label_posterior(chances[index[part]], given[part])
+            wrong[part] = 1 - posterior.gather(1, given[part, None])[:, 0]
+    suspicion[order[nodes]] = wrong.clamp(0, 1).cpu().numpy()
 
     def accuracy(variant: Task, hops: tuple[float, ...] = TWO_HOPS) -> float:
         return Judge.of(variant).accuracy(fit_probe(variant, hops).validation_logits)

@@ -24,6 +24,8 @@ class Condenser(Registered, ABC):
     package = "graphdecant.condensers"
     built_in = ("partition", "gcond", "gcdm", "gcem", "random")
     registry: ClassVar[dict[str, Any]] = {}
+    budget: ClassVar[str] = "proportional"
+    """How the condensed nodes are shared among the classes, unless the user says."""
 
     def steps(self, task: Task) -> int:
         """How many steps a run takes."""

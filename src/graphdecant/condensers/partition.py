@@ -4,17 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch.nn.functional import one_hot
 
 from graphdecant.condensers.base import Condenser
 from graphdecant.io.decant import State
 from graphdecant.kernels.blocks import row_blocks
 from graphdecant.kernels.embedding import principal_directions
 from graphdecant.kernels.kmeans import kmeans
-from graphdecant.kernels.logistic import Design, Linear
+from graphdecant.kernels.logistic import Design
 from graphdecant.kernels.tensors import tensor
+from graphdecant.probes.carrying import Carrier
 from graphdecant.probes.extension import extend_labels
-from graphdecant.probes.focus import focused
 from graphdecant.probes.judge import Judge, sample
 from graphdecant.probes.linear import final_probe, smoothed, taught_labels
 from graphdecant.probes.student import student_logits
@@ -23,11 +22,7 @@ from graphdecant.task import Task
 
 CLUSTER_WIDTH = 32
 ROWS_A_CENTRE = 100
-RADIUS = 0.4
-"""Moved centres lie about this far from the point where all classes meet: near enough to pin the
-boundaries, and far enough for a network with weight decay to separate them."""
 VARIETY = 0.5
-LEAN = 0.2
 LOW_RECALL = 0.2
 
 
@@ -42,6 +37,7 @@ class Partition(Condenser):
     """
 
     name = "partition"
+    budget = "equal"  # uneven counts would tilt the boundaries that the moved centres carry
     refine: bool = True
     extend: bool = True
 
@@ -58,10 +54,11 @@ class Partition(Condenser):
         held_out = smoothed(task, task.validation).rows(judge.nodes)
         logits = student_logits(x, labels, task.num_classes, held_out, task.seed)
         if self.refine:
-            teacher = focused(task, final_probe(task))
-            moved = carrying(teacher, x, labels)
-            if torch.linalg.matrix_rank(teacher.weight[:, 0], rtol=1e-4) >= task.num_classes - 1:
-                moved_logits = teacher.logits(held_out)[:, 0]
+            teacher = final_probe(task)
+            carrier = Carrier(teacher.model, torch.bincount(labels))
+            moved = _moved(x, labels, carrier, carrier.best_radius(held_out, judge))
+            if carrier.is_exact:
+                moved_logits = teacher.validation_logits
             else:  # with more classes than dimensions, no points carry the teacher exactly
                 moved_logits = student_logits(moved, labels, task.num_classes, held_out, task.seed)
             if judge.score(moved_logits) + judge.resolution > judge.score(logits):
@@ -104,25 +101,17 @@ def _means(design: Design, cluster: torch.Tensor, count: int) -> torch.Tensor:
     return sums / torch.bincount(cluster)[:, None]
 
 
-def carrying(teacher: Linear, centres: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    """The centres, moved so that the widest-margin classifier of them is `teacher`.
+def _moved(
+    centres: torch.Tensor, labels: torch.Tensor, carrier: Carrier, radius: float
+) -> torch.Tensor:
+    """Each class's centres around its carrying point, keeping their offsets from their mean.
 
-    Within the span of the teacher's weights, a class's centres go to the point at which that class
-    leads all others by one common margin. Outside it, they keep their offsets from their class's
-    mean, shrunk: those sum to zero in each class, so no linear classifier gains from them.
+    The offsets are unseen by the teacher and sum to zero, so no linear model gains from them.
     """
-    weight = teacher.weight[:, 0] - teacher.weight[:, 0].mean(1, keepdim=True)
-    inverse = torch.linalg.pinv(weight, rtol=1e-4)
-    if not inverse.any():  # one class, or features that tell nothing: there is no boundary
-        return centres
-    # A model leans towards a class with more nodes by about the log of their number.
-    lean = torch.bincount(labels).float().log()
-    wanted = one_hot(labels) + LEAN * (lean - lean.mean())
-    margin = RADIUS / inverse.norm(dim=1).median()
-    outside = centres - centres @ weight @ inverse
-    offsets = outside - _means(outside, labels, weight.shape[1])[labels]
-    variety = VARIETY * RADIUS / offsets.norm(dim=1).mean().clamp_min(VARIETY * RADIUS)
-    return (margin * wanted - teacher.bias) @ inverse + variety * offsets
+    offsets = carrier.outside(centres - _means(centres, labels, len(carrier.counts))[labels])
+    spread = VARIETY * radius
+    offsets *= spread / offsets.norm(dim=1).mean().clamp_min(spread)
+    return carrier.points(radius)[labels] + offsets
 
 
 def _note_lost_classes(task: Task, truth: torch.Tensor, predicted: torch.Tensor) -> None:

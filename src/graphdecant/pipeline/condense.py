@@ -23,7 +23,7 @@ def condense(
     method: str | Condenser = "partition",
     denoiser: str | Denoiser | None = "posterior",
     inductive: bool = False,
-    budget: str = "proportional",
+    budget: str | None = None,
     metric: str = "accuracy",
     scaling: str = "auto",
     seed: int = 0,
@@ -39,6 +39,7 @@ def condense(
         denoiser: "posterior", "robgc", "jaccard", "svd", "knn", a `Denoiser` or None.
         inductive: learn on the training nodes' subgraph only, as if the others came later.
         budget: share the nodes among the classes in a "proportional" or an "equal" way.
+            By default equal for "partition", and proportional for the other methods.
         metric: what validation judges by: "accuracy", "balanced-accuracy" or "macro-f1".
         scaling: "auto", "row-sum" or "none".
         checkpoint: a file that keeps the progress, from which the same call resumes.
@@ -50,7 +51,7 @@ def condense(
     )
     class_counts = np.bincount(graph.codes(task.classes)[graph.train_mask] + 1)[1:]
     size = condensed_size(size, ratio, int(class_counts.sum()), task.num_classes)
-    labels = condensed_labels(class_counts, size, budget)
+    labels = condensed_labels(class_counts, size, condenser.budget if budget is None else budget)
     best = alternate(task, labels, condenser, cleaner, checkpoint=checkpoint)
     numbers = np.unique(graph.y[graph.train_mask & (graph.y >= 0)])
     info = {

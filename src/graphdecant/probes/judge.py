@@ -55,6 +55,21 @@ class Judge:
                 break
         return factor
 
+    def sharpness_despite_flips(self, logits: torch.Tensor) -> float:
+        """Like `sharpness`, allowing that a share of the validation labels is random.
+
+        Labels that miss even where the logits are surest reveal that share.
+        """
+        plain = self.sharpness(logits)
+        random_shares = torch.linspace(0, 0.6, 13, device=logits.device)[:, None]
+
+        def likelihood(factor: float) -> float:
+            chance = (logits * factor).softmax(1).gather(1, self.labels[:, None])[:, 0]
+            mixed = (1 - random_shares) * chance + random_shares / logits.shape[1]
+            return float((mixed.clamp_min(1e-9).log() @ self.weights).max())
+
+        return max((plain * 1.25**step for step in range(9)), key=likelihood)
+
 
 def label_weights(labels: torch.Tensor, task: Task) -> torch.Tensor:
     """Weights with mean 1 that favour small classes as far as the metric does."""

@@ -23,7 +23,7 @@ FINAL_ROWS = 100_000
 FOLDS = 4
 STEPS = 20
 RARE_CLASS = 5
-PRIOR_SHARE = 0.6
+PRIOR_SHARES = (0.3, 0.6, 1.0)
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class _Fitter:
         power = CLASS_WEIGHT_POWER[task.metric]
         evened = 1 / (counts + (1 - power) * RARE_CLASS)
         self.weights = evened[self.labels] / evened[self.labels].mean()
-        self.prior = (counts**-power / evened).log() * PRIOR_SHARE
+        self.prior = (counts**-power / evened).log()
         self.prior -= self.prior.mean()
         self.held_out = smoothed(task, task.validation, hops).rows(Judge.of(task).nodes)
 
@@ -124,10 +124,11 @@ class _Fitter:
         model = self.solve(self.weights[None], penalty, warm, steps)
         logits = model.logits(self.held_out)[:, 0]
         judge = Judge.of(self.task)
-        shift = self.prior / judge.sharpness(logits)
-        logits += shift
+        prior = self.prior / judge.sharpness(logits)
+        shifts = [prior * share for share in PRIOR_SHARES]
+        score, shift = max(((judge.score(logits + s), s) for s in shifts), key=lambda pair: pair[0])
         return Probe(
-            Linear(model.weight, model.bias + shift), shift, penalty, logits, judge.score(logits)
+            Linear(model.weight, model.bias + shift), shift, penalty, logits + shift, score
         )
 
     def solve(

@@ -14,9 +14,9 @@ MIN_GAIN = 2e-3
 
 
 def class_chances(task: Task, probe: Probe) -> torch.Tensor:
-    """Calibrated class probabilities for each node, none fitted to that node's own label."""
-    logits = cross_fitted_logits(task, probe) * Judge.of(task).sharpness(probe.validation_logits)
-    return logits.softmax(1)
+    """Probabilities of each node's true class, none fitted to that node's own training label."""
+    sharpness = Judge.of(task).sharpness_despite_flips(probe.validation_logits)
+    return (cross_fitted_logits(task, probe) * sharpness).softmax(1)
 
 
 def label_posterior(chances: torch.Tensor, given: torch.Tensor) -> torch.Tensor:
