@@ -122,6 +122,8 @@ def _plain_numbers(table: Table, column: str) -> bool:
     cells, values = table.columns[column], table.floats(column)
     if values is None or values.is_nan().all():
         return False
+    if (values.head(SAMPLE_CELLS).fill_nan(None) % 1 != 0).any():  # codes are whole
+        return True
     padded = cells.str.starts_with("0") & (values >= 1)
     return not padded.any()
 

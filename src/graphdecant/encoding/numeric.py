@@ -63,7 +63,10 @@ class Scalar(Encoder):
         given = _values(table, column, self.kind, self.decimal)
         values = given.fill_null(self.median).to_numpy()
         block = np.empty((self.width, len(given)), np.float32)
-        block[0] = np.arcsinh(values / self.unit) if self.unit else values - self.offset
+        if self.unit:
+            block[0] = np.arcsinh(values / self.unit)
+        else:
+            np.subtract(values, self.offset, out=block[0])
         block[1:] = given.is_null().to_numpy() if self.flags_missing else 0
         return block.T, count_of(given.null_count(), "missing")
 

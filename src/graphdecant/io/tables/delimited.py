@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import mmap
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -58,8 +59,12 @@ def _read_cells(path: Path, separator: str | None, decimal: str | None) -> tuple
     return table, comment
 
 
+def _is_gzip(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
 def _open(path: Path) -> IO[str]:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    opener = gzip.open if _is_gzip(path) else open
     return opener(path, "rt", encoding="utf-8-sig")
 
 
@@ -126,16 +131,23 @@ def _parse(
         with _open(path) as file:
             text = file.read()
         source = (_single_spaced(text) if separator == " " else text).encode()
+    comment = "#" if separator == " " else "# "
     return pl.read_csv(
         source,
         has_header=False,
         separator=separator,
         skip_lines=skipped,
-        comment_prefix="#" if separator == " " else "# ",
+        comment_prefix=comment if sample and _may_have_comments(path) else None,
         schema={str(position): pl.String for position in range(width)},
         raise_if_empty=False,
         glob=False,
     )
+
+
+def _may_have_comments(path: Path) -> bool:
+    """Looking out for comments nearly doubles the time that Polars takes."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return _is_gzip(path) or content.find(b"#") >= 0
 
 
 def _single_spaced(text: str) -> str:

@@ -110,6 +110,8 @@ def _load(
     path = Path(given).expanduser()
     if path.suffix.lower() in _OTHER_FORMATS:
         raise InputError(f"{path}: {what} must be a CSV, TSV, text or Parquet file")
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path}: {what} must be a regular file, not a folder or a pipe")
     with reading(path, "a table"):
         if path.suffix.lower() in (".parquet", ".pq"):
             frame = pl.read_parquet(path.absolute(), glob=False)

@@ -1,6 +1,5 @@
 """Numbers and dates as people write them. Where two readings differ, nothing is guessed."""
 
-import numpy as np
 import polars as pl
 
 from graphdecant.io.tables.cells import filled
@@ -40,7 +39,7 @@ def numbers(table: Table, column: str, habit: str | None = None) -> pl.Series:
     else:
         plain = _plain(table, cells)
         values = _written(table, cells, habit) if plain is None else plain
-    if np.abs(values.drop_nulls().to_numpy()).max(initial=0) <= 3e38:
+    if abs(values.dot(values) or 0) < 9e76:  # false for NaN too, and far quicker than a search
         return values
     values = values.fill_nan(None)
     huge = values.abs() > 3e38
