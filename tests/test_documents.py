@@ -16,7 +16,10 @@ from graphdecant.cli import app
 from graphdecant.synthetic import community_graph
 
 ROOT = Path(__file__).parents[1]
-RUN = ["README.md", "docs/api.md", "docs/audit.md", "docs/cli.md", "docs/file-format.md"]
+RUN = [
+    "README.md",
+    *(f"docs/{name}.md" for name in ("api", "audit", "cli", "file-format", "own-data")),
+]
 # These set the project up, or take minutes.
 NOT_RUN = re.compile(
     r"(cd|git|make|pip|source|\.|\.ci/run|python3? -m (benchmarks|pip|venv))\b|\. "

@@ -48,6 +48,8 @@ def test_own_tables_come_back_under_their_own_ids_and_labels(shell):
     assert len(both) == 400
     assert (both["prediction"] == both["segment"]).mean() > 0.7
     assert "column_0" in shell.text("info m.decant")
+    shell.text(f"denoise a.decant {TABLES} -o clean.csv")
+    assert pl.read_csv("clean.nodes.csv", infer_schema=False)["user"].equals(table["user"])
 
 
 @pytest.mark.parametrize(

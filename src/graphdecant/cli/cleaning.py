@@ -41,6 +41,8 @@ def denoise(
     recipe: Recipe,
 ) -> Outcome:
     """Write a graph with its edges cleaned."""
+    from graphdecant.io.read import id_column
+
     check_graph_output(output, data.files(first, second))
     saved, path = data.result_and_path(first, second)
     if saved and recipe != Recipe():
@@ -64,7 +66,8 @@ def denoise(
     text = [*changes.text, *describe_denoising(found)]
     if saved:
         text.append("The features are scaled like those of the condensed graph.")
-    return Outcome(changes.facts | {"denoising": found}, text).wrote(*gd.export(clean, output))
+    written = gd.export(clean, output, id=id_column(graph))
+    return Outcome(changes.facts | {"denoising": found}, text).wrote(*written)
 
 
 def perturb(
@@ -87,6 +90,7 @@ def perturb(
     data: Data,
 ) -> Outcome:
     """Write a graph with noise added, to see how a method stands it."""
+    from graphdecant.io.read import id_column
     from graphdecant.noise import KINDS
 
     if noise not in KINDS:
@@ -99,7 +103,7 @@ def perturb(
     facts = {"noise": noise, "level": level, "seed": seed} | changes.facts
     text = [*changes.text, f"Changed {labels:,} labels and the features of {rows:,} nodes."]
     facts |= {"changed_labels": labels, "changed_nodes": rows}
-    return Outcome(facts, text).wrote(*gd.export(noisy, output))
+    return Outcome(facts, text).wrote(*gd.export(noisy, output, id=id_column(graph)))
 
 
 def _edge_changes(before: "gd.Graph", after: "gd.Graph") -> Outcome:
