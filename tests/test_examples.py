@@ -12,7 +12,7 @@ def test_own_csvs(tmp_path):
 
 
 def test_search():
-    assert search.main(community_graph(800, 3200)) > 0.6
+    assert search.main(community_graph(3000, 12000)) > 0.6
 
 
 def test_stock_pyg():
