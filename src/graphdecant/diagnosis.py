@@ -39,7 +39,7 @@ class Diagnosis:
         missing_scores: the share of the given edges that each of them outranks.
         feature_outlyingness: a robust z-score; ordinary nodes stay below about 3.5.
         probabilities: nodes × classes, none fitted to the node's own label.
-        label_suspicion: the chance that a training or validation label is wrong; NaN for other nodes.
+        label_suspicion: the chance that a training or validation label is wrong, else NaN.
         features_score, raw_score, denoised_score: validation accuracy of a linear model on the
             features alone, on the given edges and on the denoised graph.
     """

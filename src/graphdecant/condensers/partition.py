@@ -56,7 +56,7 @@ class Partition(Condenser):
         if self.refine:
             teacher = final_probe(task)
             carrier = Carrier(teacher.model, torch.bincount(labels))
-            moved = _moved(x, labels, carrier, carrier.best_radius(held_out, judge))
+            moved = _moved(x, labels, carrier, carrier.best_points(held_out, judge))
             if carrier.is_exact:
                 moved_logits = teacher.validation_logits
             else:  # with more classes than dimensions, no points carry the teacher exactly
@@ -102,16 +102,16 @@ def _means(design: Design, cluster: torch.Tensor, count: int) -> torch.Tensor:
 
 
 def _moved(
-    centres: torch.Tensor, labels: torch.Tensor, carrier: Carrier, radius: float
+    centres: torch.Tensor, labels: torch.Tensor, carrier: Carrier, points: torch.Tensor
 ) -> torch.Tensor:
     """Each class's centres around its carrying point, keeping their offsets from their mean.
 
     The offsets are unseen by the teacher and sum to zero, so no linear model gains from them.
     """
     offsets = carrier.outside(centres - _means(centres, labels, len(carrier.counts))[labels])
-    spread = VARIETY * radius
-    offsets *= spread / offsets.norm(dim=1).mean().clamp_min(spread)
-    return carrier.points(radius)[labels] + offsets
+    spread = VARIETY * (points - points.mean(0)).norm(dim=1).median()
+    offsets *= spread / offsets.norm(dim=1).mean().clamp_min(spread + 1e-12)
+    return points[labels] + offsets
 
 
 def _note_lost_classes(task: Task, truth: torch.Tensor, predicted: torch.Tensor) -> None:

@@ -63,12 +63,13 @@ def fit_logistic(
 
     def forward(parameters: torch.Tensor) -> torch.Tensor:
         weight = parameters[..., :width].flatten(0, 1)
-        logits = (design @ weight.T).T.contiguous().view(batch, num_classes, rows)
+        logits = weight @ design.T if isinstance(design, torch.Tensor) else (design @ weight.T).T
+        logits = logits.contiguous().view(batch, num_classes, rows)
         return logits.add_(reach * parameters[..., width:] - (weight @ mean).view(batch, -1, 1))
 
     def backward(residual: torch.Tensor) -> torch.Tensor:
         total = residual.sum(2, keepdim=True)
-        weight = (design.T @ residual.flatten(0, 1).T).T.view(batch, num_classes, width)
+        weight = (design.T @ residual.flatten(0, 1).T).T.reshape(batch, num_classes, width)
         return torch.cat([weight - total * mean, reach * total], 2)
 
     def inner(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
