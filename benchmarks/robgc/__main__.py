@@ -17,7 +17,7 @@ from benchmarks.robgc.tables import layouts
 from benchmarks.robgc.timing import stage_seconds
 from graphdecant.denoisers.robgc import RobGC
 
-TABLES = ("2", "3", "4", "5", "6", "7", "8", "sensitivity", "sides", "scaling", "settings")
+TABLES = ("2", "3", "4", "5", "6", "7", "8", "sensitivity", "sides", "scaling", "start")
 
 
 def paper_figures():

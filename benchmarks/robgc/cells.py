@@ -22,8 +22,11 @@ ABLATIONS = {
 }
 NEIGHBOURS = {f"neighbours={count}": {"neighbours": count} for count in (1, 2, 5, 10)}
 HOPS = {f"hops={count}": {"hops": count} for count in (2, 4, None)}
-ROBGC_SETTINGS = ABLATIONS | NEIGHBOURS | HOPS | {"reach=4096": {"reach": 4096}}
-GCOND_SETTINGS = {"relay=gcn": {"relay": "gcn"}, "epochs=600": {"epochs": 600}}
+ROBGC_SETTINGS = ABLATIONS | NEIGHBOURS | HOPS
+CONDENSER_SETTINGS = {
+    "real rows at the start": {"averaged_start": False},
+    "the start alone": {"feature_rate": 0, "structure": False},
+}
 ONE_SIDED = ("noisy training graph", "noisy test graph")
 
 
@@ -66,7 +69,7 @@ def noisy_graph(dataset, noise, level, seed):
 @lru_cache(maxsize=1)
 def condensed(graph, cell, seed):
     size = PAPER_SIZES.get(cell.dataset, 10 * graph.num_classes) * SIZES.get(cell.variant, 1)
-    method = Condenser.resolve(cell.method, GCOND_SETTINGS.get(cell.variant))
+    method = Condenser.resolve(cell.method, CONDENSER_SETTINGS.get(cell.variant))
     denoiser = None
     if cell.denoiser != "none":
         denoiser = Denoiser.resolve(cell.denoiser, ROBGC_SETTINGS.get(cell.variant))

@@ -2,7 +2,7 @@
 
 from benchmarks.robgc.cells import (
     ABLATIONS,
-    GCOND_SETTINGS,
+    CONDENSER_SETTINGS,
     HOPS,
     NEIGHBOURS,
     NETWORKS,
@@ -50,7 +50,9 @@ def layouts(datasets, levels, rates):
         "5": at_full_noise((m, "robgc", kind) for m in CONDENSERS for kind in ("", *NETWORKS)),
         "7": at_full_noise([("gcond", "none", "")]) | gcond_robgc(*ABLATIONS),
         "sensitivity": gcond_robgc(*NEIGHBOURS, *HOPS),
-        "settings": gcond_robgc("reach=4096", *GCOND_SETTINGS),
+        "start": at_full_noise(
+            (m, "robgc", start) for m in CONDENSERS[:2] for start in ("", *CONDENSER_SETTINGS)
+        ),
         "scaling": at_full_noise(
             (method, denoiser, scaling)
             for method in CONDENSERS

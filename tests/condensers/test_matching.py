@@ -136,12 +136,25 @@ def test_gcem_matches_the_outer_products_of_its_paper(task):
 
 @pytest.mark.parametrize("name", ["gcond", "gcdm", "gcem"])
 def test_each_learns_more_than_the_sample_it_starts_from(small_graph, name):
-    task, method = Task.build(small_graph), Condenser.resolve(name)
+    task = Task.build(small_graph)
+    method = Condenser.resolve(name, {} if name == "gcem" else {"averaged_start": False})
     state = method.start(task, LABELS)
     before = validation_score(method.snapshot(state, task), task)
     for _ in range(100):
         state = method.step(state, task)
     assert validation_score(method.snapshot(state, task), task) > before + 0.03
+
+
+def test_the_averaged_start_shares_out_each_class(task):
+    x, step, y = tensors(task)
+    sizes = torch.bincount(y[y >= 0]).tolist()
+    counts = [1, sizes[1], sizes[2] + 2, 1]
+    (start,) = GCDM().start(task, np.repeat(np.arange(4), counts))["features"]["values"]
+    whole, singles, repeated, _ = start.split(counts)
+    smoothed = step @ step @ x
+    torch.testing.assert_close(whole[0], smoothed[y == 0].mean(0))
+    torch.testing.assert_close(singles.sort(0).values, smoothed[y == 1].sort(0).values)
+    torch.testing.assert_close(repeated[-2:], repeated[:2])
 
 
 def test_a_learned_adjacency_has_a_size_limit():

@@ -18,9 +18,22 @@ POOL_VALUES = 1 << 26
 """The most entries of Â²X that are kept, unless one batch of each class needs more."""
 
 
-def starting_features(task: Task, labels: np.ndarray) -> State:
-    """X' as real rows of the right classes, with the scale that its learning rate is a share of."""
-    x = dense(task.graph.x[sample_nodes(task, labels)])
+def starting_features(task: Task, labels: np.ndarray, averaged: bool = False) -> State:
+    """X' at the start, with the scale that its learning rate is a share of.
+
+    A node starts as a real row of its class, or as the mean of Â²X over a random part of it.
+    """
+    if averaged:
+        means = [
+            rows[part % len(rows) :: count].mean(0)
+            for rows, count in zip(
+                smoothed_classes(task), np.bincount(labels).tolist(), strict=True
+            )
+            for part in range(count)
+        ]
+        x = torch.stack(means).cpu().numpy()
+    else:
+        x = dense(task.graph.x[sample_nodes(task, labels)])
     scale = float(np.sqrt(np.square(x, dtype=np.float64).mean())) or 1.0
     return {"labels": labels, "scale": scale, "features": Adam.of([x], task.device).state}
 

@@ -30,6 +30,7 @@ class GCDM(Matching):
 
     name = "gcdm"
 
+    adjacency_rate: float = 1e-4
     threshold: float = 0.5
     hidden: int = 16
     adversary_steps: int = 2

@@ -36,19 +36,22 @@ class Matching(Condenser):
         adjacency_rate: the learning rate of the adjacency network.
         threshold: lighter edges are left out of the condensed graph.
         structure: False learns the features alone, on a graph with no edges.
+        averaged_start: False starts X' from single real rows, as the papers do. Both losses see
+            only sums over a class, so the noise of such rows largely stays in X'.
     """
 
     epochs: int = 150
     feature_rate: float = 0.1
-    adjacency_rate: float = 1e-4
+    adjacency_rate: float = 1e-3
     threshold: float = 0.05
     structure: bool = True
+    averaged_start: bool = True
 
     def __post_init__(self) -> None:
         require_counts(self, "epochs")
         require_numbers(self, "feature_rate", "adjacency_rate")
         require_numbers(self, "threshold", most=1)
-        require_flags(self, "structure")
+        require_flags(self, "structure", "averaged_start")
 
     @abstractmethod
     def loss(
@@ -75,7 +78,8 @@ class Matching(Condenser):
             rng = np.random.default_rng(task.seed)
             weights = initial_weights(task.graph.num_features, len(labels), rng)
         network = Adam.of(weights, task.device).state
-        return starting_features(task, labels) | {"epoch": 0, "network": network}
+        features = starting_features(task, labels, self.averaged_start)
+        return features | {"epoch": 0, "network": network}
 
     @torch.enable_grad()
     def step(self, state: State, task: Task) -> State:
