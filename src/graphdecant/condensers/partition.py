@@ -22,7 +22,7 @@ from graphdecant.task import Task
 
 CLUSTER_WIDTH = 32
 ROWS_A_CENTRE = 100
-VARIETY = 0.5
+VARIETY_ROWS = 4000
 LOW_RECALL = 0.2
 
 
@@ -49,14 +49,16 @@ class Partition(Condenser):
         task = extend_labels(task) if self.extend else task
         if added := task.graph.train_mask.sum() - given:
             task.note(f"Few nodes are labelled, so {added} more were model-labelled.")
-        x = cluster_centres(task, np.bincount(state["labels"]))
+        counts = np.bincount(state["labels"])
+        x = cluster_centres(task, counts)
         judge, labels = Judge.of(task), tensor(state["labels"], task.device)
         held_out = smoothed(task, task.validation).rows(judge.nodes)
         logits = student_logits(x, labels, task.num_classes, held_out, task.seed)
         if self.refine:
             teacher = final_probe(task)
-            carrier = Carrier(teacher.model, torch.bincount(labels))
-            moved = _moved(x, labels, carrier, carrier.best_points(held_out, judge))
+            nodes = sample(np.flatnonzero(task.graph.train_mask), VARIETY_ROWS, task.seed)
+            carrier = Carrier(teacher.model, smoothed(task, task.graph).rows(nodes), task.seed)
+            moved = carrier.points(counts, carrier.best_placement(counts, held_out, judge))
             if carrier.is_exact:
                 moved_logits = teacher.validation_logits
             else:  # with more classes than dimensions, no points carry the teacher exactly
@@ -99,19 +101,6 @@ def _means(design: Design, cluster: torch.Tensor, count: int) -> torch.Tensor:
         blocks = row_blocks(count, len(cluster) // 4)
         sums = torch.cat([(design.T @ (cluster[:, None] == names[b]).float()).T for b in blocks])
     return sums / torch.bincount(cluster)[:, None]
-
-
-def _moved(
-    centres: torch.Tensor, labels: torch.Tensor, carrier: Carrier, points: torch.Tensor
-) -> torch.Tensor:
-    """Each class's centres around its carrying point, keeping their offsets from their mean.
-
-    The offsets are unseen by the teacher and sum to zero, so no linear model gains from them.
-    """
-    offsets = carrier.outside(centres - _means(centres, labels, len(carrier.counts))[labels])
-    spread = VARIETY * (points - points.mean(0)).norm(dim=1).median()
-    offsets *= spread / offsets.norm(dim=1).mean().clamp_min(spread + 1e-12)
-    return points[labels] + offsets
 
 
 def _note_lost_classes(task: Task, truth: torch.Tensor, predicted: torch.Tensor) -> None:

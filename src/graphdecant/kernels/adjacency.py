@@ -3,44 +3,49 @@
 import numpy as np
 import scipy.sparse as sp
 
+CHUNK = 1 << 15
+
 
 def undirected(
     sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, num_nodes: int
 ) -> sp.csr_array:
     """The adjacency of an edge list, without loops or zero weights. Repeats keep their maximum."""
-    keep = sources != targets
-    if weights is not None:
-        keep &= weights > 0
-    keys = np.minimum(sources, targets).astype(np.int64)
-    keys <<= 32
-    keys |= np.maximum(sources, targets)
-    keys = keys[keep]
+    keys = np.empty(len(sources), np.int64)
+    for start in range(0, len(keys), CHUNK):  # temporaries that fit the cache
+        first, second = sources[start : start + CHUNK], targets[start : start + CHUNK]
+        packed = np.minimum(first, second).astype(np.int64) << 32 | np.maximum(first, second)
+        keys[start : start + CHUNK] = np.where(first == second, -1, packed)
     if weights is None:
         keys.sort()
     else:
         order = np.argsort(keys)
-        keys, weights = keys[order], weights[keep][order]
-    first = np.ones(len(keys), bool)
-    first[1:] = keys[1:] != keys[:-1]
-    keys = keys[first]
+        keys, weights = keys[order], weights[order]
+    is_new = keys >= 0
+    is_new[1:] &= keys[1:] != keys[:-1]
     if weights is None:
-        weights = np.ones(len(keys), np.float32)
+        weights = np.ones(np.count_nonzero(is_new), np.float32)
     else:
-        weights = np.maximum.reduceat(weights, np.flatnonzero(first))
-    return mirrored(keys >> 32, keys & 0xFFFFFFFF, weights, num_nodes)
+        weights = np.maximum.reduceat(weights, np.flatnonzero(is_new))
+    keys = keys[is_new]
+    indptr = np.searchsorted(keys, np.arange(num_nodes + 1, dtype=np.int64) << 32)
+    columns = keys.astype(np.int32)  # the low half
+    del keys
+    return _from_upper(weights, columns, indptr)
 
 
 def mirrored(
     rows: np.ndarray, columns: np.ndarray, weights: np.ndarray, num_nodes: int
 ) -> sp.csr_array:
     """The adjacency of sorted, distinct pairs with row < column. Zero weights drop out."""
-    index_type = sp.get_index_dtype(maxval=2 * len(rows) + num_nodes)
-    indptr = np.zeros(num_nodes + 1, index_type)
-    np.cumsum(np.bincount(rows, minlength=num_nodes), out=indptr[1:])
-    upper = sp.csr_array(
-        (weights.astype(np.float32, copy=False), columns.astype(index_type, copy=False), indptr),
-        shape=(num_nodes, num_nodes),
-    )
+    indptr = np.searchsorted(rows, np.arange(num_nodes + 1, dtype=rows.dtype))
+    return _from_upper(weights.astype(np.float32, copy=False), columns, indptr)
+
+
+def _from_upper(weights: np.ndarray, columns: np.ndarray, indptr: np.ndarray) -> sp.csr_array:
+    count = len(indptr) - 1
+    index_type = sp.get_index_dtype(maxval=2 * len(columns) + count)
+    parts = weights, columns.astype(index_type, copy=False), indptr.astype(index_type)
+    upper = sp.csr_array(parts, shape=(count, count))
     return upper + upper.T.tocsr()
 
 

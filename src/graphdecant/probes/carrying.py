@@ -1,64 +1,115 @@
 """Placing a few labelled points so that training on them gives a chosen linear classifier."""
 
+from typing import NamedTuple
+
+import numpy as np
 import torch
 
 from graphdecant.kernels.adam import Adam
 from graphdecant.kernels.logistic import Design, Linear
 from graphdecant.probes.judge import Judge
 
-PLACEMENTS = ((0.4, 0.0), (1.0, 0.0), (0.15, 0.0), (0.05, 0.0), (0.025, 0.25))
-"""Pairs of radius and focus, in order of preference."""
 LEAN = 0.2
+MAX_DIRECTIONS = 16
 TRIAL_STEPS = 200
+TRIAL_POINTS_A_CLASS = 5
+MAX_TRIAL_WORK = 3_000_000
+
+
+class Placement(NamedTuple):
+    """`radius`: the distance of a class's points from where all classes meet. `variety`: how much
+    of the data's other variation they show. `focus`: the power of a feature's weight by which they
+    favour it, at some cost in exactness."""
+
+    radius: float
+    variety: float = 1.0
+    focus: float = 0.0
+
+
+PLACEMENTS = (Placement(0.4), Placement(1.0), Placement(0.15, 0.3), Placement(0.025, 0.01, 0.25))
+"""In order of preference."""
 
 
 class Carrier:
-    """One point for each class, at which that class leads all others by one common margin.
+    """Points at which one class leads all others, under the teacher, by one common margin.
 
-    The points lie in the span of the teacher's weights. If that has classes − 1 dimensions, the
-    widest-margin classifier of the points is the teacher (`is_exact`), whatever their radius.
+    If the teacher's weights span classes − 1 dimensions, the widest-margin classifier of such
+    points is the teacher (`is_exact`). Outside that span, every class gets the same offsets: the
+    data's mean and main directions, at their real size, which a model thus learns to ignore.
     """
 
-    def __init__(self, teacher: Linear, counts: torch.Tensor) -> None:
+    def __init__(self, teacher: Linear, data: Design, seed: int) -> None:
         self.weight = teacher.weight[:, 0] - teacher.weight[:, 0].mean(1, keepdim=True)
-        self.bias, self.counts = teacher.bias, counts
+        self.bias = teacher.bias
         self.inverse = torch.linalg.pinv(self.weight, rtol=1e-4)
         rank = round(float((self.inverse.T * self.weight).sum()))
-        self.is_exact = rank >= len(counts) - 1
+        self.is_exact = rank >= self.weight.shape[1] - 1
+        self.generator = torch.Generator().manual_seed(seed)
+        count = data.shape[0]
+        self.mean = self._outside(data.T @ self.bias.new_full((count, 1), 1 / count)).T
+        self.directions = self._main_directions(data)
 
-    def points(self, radius: float, focus: float) -> torch.Tensor:
-        """Points about `radius` from where all classes meet. `focus` is the power of a feature's
-        weight by which the points favour it, at some cost in exactness."""
+    def _outside(self, columns: torch.Tensor) -> torch.Tensor:
+        return columns - self.weight @ (self.inverse @ columns)
+
+    def _main_directions(self, data: Design) -> torch.Tensor:
+        """Principal directions unseen by the teacher, as rows as long as the data's spread."""
+        count, width = data.shape
+        basis = torch.randn(width, min(MAX_DIRECTIONS, width, count), generator=self.generator)
+        basis = basis.to(self.bias.device)
+        for _ in range(3):
+            scores = data @ self._outside(basis)
+            scores = torch.linalg.qr(scores - scores.mean(0)).Q
+            basis = self._outside(data.T @ (scores - scores.mean(0)))
+        directions, spreads, _ = torch.linalg.svd(basis, full_matrices=False)
+        return (directions * spreads).T / count**0.5
+
+    def points(self, counts: np.ndarray, placement: Placement) -> torch.Tensor:
+        """counts[k] points for each class k, class after class."""
         inverse = self.inverse
-        if focus:
-            root = self.weight.norm(dim=1) ** (focus / 2)
+        if placement.focus:
+            root = self.weight.norm(dim=1) ** (placement.focus / 2)
             inverse = torch.linalg.pinv(root[:, None] * self.weight, rtol=1e-4) * root
         # A model leans towards a class with more points by about the log of their number.
-        lean = self.counts.float().log()
-        logits = torch.eye(len(lean), device=lean.device) + LEAN * (lean - lean.mean())
-        margin = radius / inverse.norm(dim=1).median().clamp_min(1e-12)
-        return (margin * logits - self.bias) @ inverse
+        logits = np.eye(len(counts)) + LEAN * (np.log(counts) - np.log(counts).mean())
+        margin = placement.radius / inverse.norm(dim=1).median().clamp_min(1e-12)
+        anchors = (margin * inverse.new_tensor(logits) - self.bias) @ inverse
+        # Cosines of rising frequency: uncorrelated, with mean 0 and variance 1 in every class.
+        labels = np.repeat(np.arange(len(counts)), counts)
+        phase = (np.arange(len(labels)) - (np.cumsum(counts) - counts)[labels] + 0.5) / counts[
+            labels
+        ]
+        frequency = np.arange(1, len(self.directions) + 1)
+        waves = 2**0.5 * np.cos(np.pi * phase[:, None] * frequency)
+        waves *= frequency < counts[labels, None]
+        offsets = self.mean + inverse.new_tensor(waves) @ self.directions
+        return anchors[labels] + placement.variety * offsets
 
-    def outside(self, x: torch.Tensor) -> torch.Tensor:
-        """The part of each row that the teacher does not see."""
-        return x - x @ self.weight @ self.inverse
-
-    def best_points(self, held_out: Design, judge: Judge) -> torch.Tensor:
+    def best_placement(self, counts: np.ndarray, held_out: Design, judge: Judge) -> Placement:
         """The placement from which a linear model, trained the usual way, validates best.
 
         A short run of Adam does not reach the widest margin. Far points are separated before the
         weights take shape, and near ones need a larger bias than it can learn.
         """
-        points = torch.stack([self.points(*placement) for placement in PLACEMENTS])
-        trials, classes, width = points.shape
-        zeros = [torch.zeros(trials, classes, width), torch.zeros(trials, classes, 1)]
-        optimiser = Adam.of(zeros, points.device)
+        width, classes = self.weight.shape
+        if not self.is_exact or width * classes**2 > MAX_TRIAL_WORK:
+            return PLACEMENTS[0]
+        counts = np.ceil(counts * min(1, TRIAL_POINTS_A_CLASS / counts.mean())).astype(int)
+        points = torch.cat([self.points(counts, placement) for placement in PLACEMENTS])
+        points = points.view(len(PLACEMENTS), -1, width)
+        start = (2 * torch.rand(classes, width, generator=self.generator) - 1) / width**0.5
+        starts = [start.repeat(len(points), 1, 1), torch.zeros(len(points), classes, 1)]
+        optimiser = Adam.of(starts, points.device)
         weight, bias = optimiser.values
-        truth, shares = torch.eye(classes, device=points.device), self.counts / self.counts.sum()
+        truth, transposed = (
+            points.new_tensor(np.eye(classes).repeat(counts, 1)),
+            points.mT.contiguous(),
+        )
         for _ in range(TRIAL_STEPS):
-            errors = torch.baddbmm(bias, weight, points.mT).softmax(1).sub_(truth).mul_(shares)
+            errors = (
+                torch.baddbmm(bias, weight, transposed).softmax(1).sub_(truth).div_(counts.sum())
+            )
             optimiser.step([errors @ points, errors.sum(2, keepdim=True)], 0.01, 5e-4)
-        logits = (held_out @ weight.flatten(0, 1).T + bias.flatten()).chunk(trials, 1)
-        scores = [judge.score(part) for part in logits]
-        good_enough = max(scores) - 3 * judge.resolution
-        return next(found for found, s in zip(points, scores, strict=True) if not s < good_enough)
+        logits = (held_out @ weight.flatten(0, 1).T + bias.flatten()).chunk(len(points), 1)
+        scores = np.array([judge.score(part) for part in logits])
+        return PLACEMENTS[np.argmax(scores >= scores.max() - 4 * judge.resolution)]

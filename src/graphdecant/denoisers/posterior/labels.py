@@ -8,9 +8,10 @@ from graphdecant.probes.judge import Judge
 from graphdecant.probes.linear import Probe, cross_fitted_logits, fit_probe, relabelled
 from graphdecant.task import Task
 
-ROUNDS = 3
+ROUNDS = 2
 MIN_SUSPECTS = 0.02
-MIN_GAIN = 2e-3
+MANY_SUSPECTS = 0.1
+SURE = 0.7
 
 
 def class_chances(task: Task, probe: Probe) -> torch.Tensor:
@@ -39,7 +40,7 @@ def label_posterior(chances: torch.Tensor, given: torch.Tensor) -> torch.Tensor:
 
 
 def mend_labels(task: Task) -> tuple[Task, int]:
-    """The task with its unlikely training labels replaced while validation gains; how many were."""
+    """The task with its unlikely training labels replaced, and how many those were."""
     nodes = np.flatnonzero(task.graph.train_mask)
     given = task.graph.y[nodes]
     best, probe = task, fit_probe(task)
@@ -56,7 +57,10 @@ def mend_labels(task: Task) -> tuple[Task, int]:
         y[nodes] = likeliest
         trial = relabelled(task, y)
         trial_probe = fit_probe(trial)
-        if trial_probe.score < probe.score + MIN_GAIN:
+        # A probe can shrug off wrong labels that other learners would not, so where it is sure of
+        # many, it is enough that validation does not lose.
+        evident = np.mean(likeliest != given) > MANY_SUSPECTS and chances.amax(1).mean() > SURE
+        if trial_probe.score < probe.score + (-1 if evident else 1) * Judge.of(task).resolution:
             break
         best, probe = trial, trial_probe
     return best, int((best.graph.y[nodes] != given).sum())

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import graphdecant as gd
+from graphdecant.condensers.partition import Partition
+from graphdecant.kernels.adjacency import normalised
+from graphdecant.synthetic import community_graph
+
+
+def accuracy(graph, **options):
+    model = gd.train(gd.condense(graph, denoiser=None, **options), validation=graph)
+    return np.mean((model.predict(graph) == graph.y)[graph.test_mask])
+
+
+def with_split(x, y):
+    role = np.arange(len(y)) % 4
+    return gd.Graph(None, x, y, val_mask=role == 0, test_mask=role == 1)
+
+
+def test_one_plain_centre_is_its_class_mean_of_smoothed_features(small_graph):
+    result = gd.condense(small_graph, 4, method=Partition(refine=False), denoiser=None)
+    step = normalised(small_graph.adjacency)
+    smooth = step @ step @ result.transform(small_graph).x
+    means = [smooth[small_graph.train_mask & (small_graph.y == k)].mean(0) for k in range(4)]
+    np.testing.assert_allclose(result.graph.x, means, atol=1e-5)
+
+
+def test_refining_finds_a_boundary_that_class_means_miss():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=2000)
+    x = rng.normal(size=(2000, 6)) * 0.3 + rng.normal(size=(2000, 1)) * 3
+    x[:, 0] += 1.5 * y
+    graph = with_split(x, y)
+    assert accuracy(graph, size=4, method=Partition(refine=False)) < 0.85
+    assert accuracy(graph, size=4) > 0.95
+
+
+def test_plain_centres_stay_where_no_line_separates_the_classes():
+    x = np.random.default_rng(0).normal(size=(2000, 2))
+    assert accuracy(with_split(x, (x[:, 0] * x[:, 1] > 0).astype(int)), size=40) > 0.9
+
+
+def test_few_labels_are_extended_and_it_pays():
+    graph = community_graph(2500, 9000, 200, 4, homophily=0.9, separation=1.8)
+    few = np.zeros(2500, bool)
+    for label in range(4):
+        few[np.flatnonzero(graph.train_mask & (graph.y == label))[:4]] = True
+    graph = graph.replace(train_mask=few)
+    assert "model-labelled" in gd.condense(graph, denoiser=None).info["notes"][0]
+    assert accuracy(graph) > accuracy(graph, method=Partition(extend=False)) + 0.02
+
+
+def test_a_sacrificed_class_is_announced_and_a_balanced_metric_saves_it():
+    rng = np.random.default_rng(0)
+    y = (rng.random(4000) < 0.04).astype(int)
+    graph = with_split(rng.normal(size=(4000, 4)) + 0.5 * y[:, None], y)
+    assert "class 1 " in gd.condense(graph).info["notes"][-1]
+    result = gd.condense(graph, metric="balanced-accuracy")
+    predicted = gd.train(result, validation=graph).predict(graph)
+    assert predicted[graph.test_mask & (y == 1)].mean() > 0.5
+
+
+RING = [np.arange(12), (np.arange(12) + 1) % 12]
+NOISE = np.random.default_rng(0).normal(size=(12, 3))
+AWKWARD = {
+    "one node": (None, [[1.0]], [0]),
+    "two nodes": ([[0], [1]], [[1.0], [2.0]], [0, 1]),
+    "one class": (RING, NOISE, [5] * 12),
+    "a class for each node": (RING, NOISE, np.arange(12)),
+    "features of zero": (RING, np.zeros((12, 3)), [0, 1] * 6),
+    "empty sparse features": (RING, sp.csr_array((12, 300)), [0, 1] * 6),
+    "identical rows": (RING, np.ones((12, 3)), [0, 1] * 6),
+    "huge features": (RING, NOISE * 1e30, [0, 1] * 6),
+    "complete": (np.argwhere(np.ones((12, 12))).T, NOISE, [0, 1, 2] * 4),
+    "star": ([[0] * 11, np.arange(1, 12)], NOISE, [0, 1] * 6),
+    "one label": (RING, NOISE, [3] + [-1] * 11),
+    "two labels": (RING, NOISE, [3, 4] + [-1] * 10),
+}
+
+
+@pytest.mark.parametrize("inductive", [False, True])
+@pytest.mark.parametrize("name", AWKWARD)
+def test_awkward_graphs_keep_every_class(name, inductive):
+    graph = gd.Graph(*AWKWARD[name])
+    result = gd.condense(graph, inductive=inductive)
+    assert np.array_equal(result.graph.classes(), graph.classes())
+    for options in ({}, {"weighted": False}, {"recalibrate": True}):
+        assert np.isfinite(result.transform(graph, **options).edge_weight).all()
+    assert len(gd.audit(graph).edges) == graph.num_edges

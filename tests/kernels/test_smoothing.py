@@ -1,0 +1,21 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import torch
+
+from graphdecant.kernels.smoothing import NO_HOPS, PAGERANK, TWO_HOPS, Smoothed
+from graphdecant.kernels.sparse import operand, propagator
+
+
+@pytest.mark.parametrize("hops", [NO_HOPS, TWO_HOPS, PAGERANK])
+@pytest.mark.parametrize("form", [np.array, sp.csr_array])
+def test_rows_and_their_transpose_match_matrix_powers(small_graph, hops, form):
+    step, nodes = propagator(small_graph.adjacency), np.array([7, 3, 399, 100])
+    powers = (np.linalg.matrix_power(step.matrix.toarray(), k) for k in range(len(hops)))
+    expected = (sum(c * power for c, power in zip(hops, powers, strict=True)) @ small_graph.x)[
+        nodes
+    ]
+    design = Smoothed(step, hops, operand(form(small_graph.x))).rows(nodes)
+    assert tuple(design.shape) == expected.shape
+    np.testing.assert_allclose(design @ torch.eye(16), expected, atol=1e-5)
+    np.testing.assert_allclose(design.T @ torch.eye(4), expected.T, atol=1e-5)
