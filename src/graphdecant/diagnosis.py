@@ -23,8 +23,8 @@ from graphdecant.scaling import Scaling
 from graphdecant.task import Task, check_run, require_graph
 
 MIN_EDGES = 100
-MAX_OVERLAP = 0.7
-"""Real edges may look like random pairs to this extent before their share cannot be told."""
+MAX_OVERLAP = 0.8
+"""The edges may look like random pairs to this extent before their share cannot be told."""
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,9 @@ def _why_share_is_unknown(edges: Edges, seed: int) -> str:
     signals = edges.absent_signals(*random_pairs(edges.graph, 5000, seed))
     if not signals.shape[1]:
         return "nearly every pair of nodes has an edge"
-    if edges.mixtures[1].log_ratio(signals).clamp(max=0).exp().mean() > MAX_OVERLAP:
+    mixture = edges.mixtures[1]
+    overlap = mixture.log_ratio(signals).clamp(max=0).exp().mean()
+    if mixture.share + (1 - mixture.share) * overlap > MAX_OVERLAP:
         return "features and neighbours hardly tell any of its edges from random pairs"
     return ""
 

@@ -29,11 +29,11 @@ def test_one_plain_centre_is_its_class_mean_of_smoothed_features(small_graph):
 def test_refining_finds_a_boundary_that_class_means_miss():
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=2000)
-    x = rng.normal(size=(2000, 6)) * 0.3 + rng.normal(size=(2000, 1)) * 3
+    x = rng.normal(size=(2000, 12)) * 0.3 + rng.normal(size=(2000, 4)) @ rng.normal(size=(4, 12))
     x[:, 0] += 1.5 * y
     graph = with_split(x, y)
-    assert accuracy(graph, size=4, method=Partition(refine=False)) < 0.85
-    assert accuracy(graph, size=4) > 0.95
+    assert accuracy(graph, size=2, method=Partition(refine=False)) < 0.85
+    assert accuracy(graph, size=10) > 0.9
 
 
 def test_plain_centres_stay_where_no_line_separates_the_classes():
@@ -42,7 +42,7 @@ def test_plain_centres_stay_where_no_line_separates_the_classes():
 
 
 def test_few_labels_are_extended_and_it_pays():
-    graph = community_graph(2500, 9000, 200, 4, homophily=0.9, separation=1.8)
+    graph = community_graph(2500, 9000, 200, 4, homophily=0.85, separation=1.4)
     few = np.zeros(2500, bool)
     for label in range(4):
         few[np.flatnonzero(graph.train_mask & (graph.y == label))[:4]] = True

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from sklearn.linear_model import LogisticRegression
 
 from graphdecant.kernels.logistic import Linear
 from graphdecant.probes.carrying import PLACEMENTS, Carrier
@@ -34,8 +33,10 @@ def test_a_classifier_of_the_points_decides_as_the_teacher_does(seed):
     model = teacher(20, 4, seed)
     placed, data = carrier(model)
     points, labels = placed.points(np.full(4, 5), PLACEMENTS[0]), np.arange(4).repeat(5)
-    student = LogisticRegression(C=1e6, tol=1e-12, max_iter=5000).fit(points.double(), labels)
-    assert np.mean(student.predict(data) == model.logits(data)[:, 0].argmax(1).numpy()) > 0.95
+    mean = points.mean(0)
+    student = torch.linalg.pinv(points - mean, rtol=1e-4) @ torch.eye(4)[labels]
+    agrees = ((data - mean) @ student).argmax(1) == model.logits(data)[:, 0].argmax(1)
+    assert agrees.float().mean() > 0.995
 
 
 def test_the_points_show_the_mean_and_spread_that_the_teacher_does_not_see():

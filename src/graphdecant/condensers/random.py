@@ -7,6 +7,7 @@ import numpy as np
 from graphdecant.condensers.base import Condenser, condensed_graph
 from graphdecant.graph import Graph
 from graphdecant.io.decant import State
+from graphdecant.kernels.adjacency import induced
 from graphdecant.kernels.tensors import dense
 from graphdecant.task import Task
 
@@ -21,8 +22,10 @@ class RandomSample(Condenser):
         return state | {"nodes": sample_nodes(task, state["labels"])}
 
     def snapshot(self, state: State, task: Task) -> Graph:
-        sample = task.graph.subgraph(state["nodes"])
-        return condensed_graph(dense(sample.x), state["labels"], sample.adjacency)
+        graph, nodes = task.graph, state["nodes"]
+        return condensed_graph(
+            dense(graph.x[nodes]), state["labels"], induced(graph.adjacency, nodes)
+        )
 
 
 def sample_nodes(task: Task, labels: np.ndarray) -> np.ndarray:

@@ -26,7 +26,7 @@ class Placement(NamedTuple):
     focus: float = 0.0
 
 
-PLACEMENTS = (Placement(0.4), Placement(1.0), Placement(0.15, 0.3), Placement(0.025, 0.01, 0.25))
+PLACEMENTS = (Placement(0.4), Placement(1.0), Placement(0.15, 0.3), Placement(0.025, 0.01, 0.4))
 """In order of preference."""
 
 

@@ -39,35 +39,57 @@ class Mixture:
         mean, spread = signals.mean(1, keepdim=True), signals.std(1, keepdim=True) + 1e-3
         design = torch.cat([(signals - mean) / spread, torch.ones_like(signals[:1])])
         is_edge = (torch.arange(signals.shape[1]) < edges.shape[1]).double()
-        solution = _maximise(design, is_edge, float(np.log(edges.shape[1] / pairs.shape[1])))
+        solution = _maximise(design, is_edge, SHARE_LOGITS[0])
+        floor = _floor(*(solution[:-1] @ design).split([edges.shape[1], pairs.shape[1]]))
+        if floor > solution[-1].sigmoid() + 0.05:
+            solution = _maximise(design, is_edge, min(np.log(floor / (1 - floor)), SHARE_LOGITS[1]))
         weights = solution[:-2] / spread[:, 0]
         offset = float(solution[-2] - weights @ mean[:, 0])
         return cls(weights.numpy(), offset, float(solution[-1].sigmoid()))
 
 
-def _maximise(design: torch.Tensor, is_edge: torch.Tensor, prior_odds: float) -> torch.Tensor:
+def _floor(edge_scores: torch.Tensor, pair_scores: torch.Tensor) -> float:
+    """The level at which edges stop getting rarer among the least edge-like pairs.
+
+    Only random edges reach that far down. Where the signals are bounded, exp(w·s + b) can pose as
+    this floor, and the likelihood alone then puts π too low.
+    """
+    limits = pair_scores.quantile(pair_scores.new_tensor([0.25, 0.5]))
+    lowest, lower_half = (int((edge_scores < limit).sum()) for limit in limits)
+    fall = min(1.0, lowest / max(lower_half - lowest, 1))
+    cautious = max(lowest - 2 * lowest**0.5, 0)
+    return min(cautious / len(edge_scores) / 0.25 * fall, 0.99)
+
+
+def _maximise(
+    design: torch.Tensor, is_edge: torch.Tensor, least_share_logit: float
+) -> torch.Tensor:
     """The coefficients of the design's rows, followed by logit π."""
     ridge = torch.ones(len(design) + 1, dtype=torch.float64)
     ridge[-2:] = 1e-2
+    prior_odds = float(is_edge.sum() / (1 - is_edge).sum())
 
     def evaluate(solution: torch.Tensor) -> tuple[float, torch.Tensor, torch.Tensor]:
         share = solution[-1].sigmoid()
         real = (solution[:-1] @ design).clamp_(max=60).exp_().mul_(1 - share)
-        odds = (real + share).mul_(np.exp(prior_odds))
+        odds = (real + share).mul_(prior_odds)
         loss = odds.log1p().sum() - is_edge @ odds.log() + ridge @ solution.square() / 2
         return float(loss), odds / (1 + odds), real / (real + share)
 
     solution = torch.zeros_like(ridge)
-    solution[-1] = -1.0
+    solution[-1] = max(-1.0, least_share_logit)
     loss, chance, trust = evaluate(solution)
     for _ in range(STEPS):
         slopes = torch.cat([design * trust, (1 - trust - solution[-1].sigmoid())[None]])
         information = (slopes * (chance * (1 - chance))) @ slopes.T + ridge.diag()
-        step = torch.linalg.solve(information, slopes @ (is_edge - chance) - ridge * solution)
+        gradient = slopes @ (is_edge - chance) - ridge * solution
+        step = torch.linalg.solve(information, gradient)
+        if solution[-1] <= least_share_logit and step[-1] < 0:  # π is at its bound: hold it there
+            step[:-1], step[-1] = torch.linalg.solve(information[:-1, :-1], gradient[:-1]), 0
         step /= max(1.0, float(step.abs().max()) / 2)
         for _ in range(8):
             trial = solution + step
-            trial[-1].clamp_(*SHARE_LOGITS)
+            trial[-1].clamp_(least_share_logit, SHARE_LOGITS[1])
             trial_loss, chance, trust = evaluate(trial)
             if trial_loss < loss:
                 break

@@ -83,7 +83,10 @@ class Neighbourhoods:
         self.nodes = nodes
         step = Sparse(trusted, nodes.device)
         self.context = (step @ nodes.embedding).add_(nodes.embedding)
-        self.messages = nodes.expected.log()
+        # Two rounds. A node's message holds its neighbours' features, but leaving out an edge
+        # removes the whole message that crossed it.
+        first_beliefs = (step @ nodes.expected.log()).add_(nodes.log_chances)
+        self.messages = (first_beliefs.softmax(1) @ nodes.mixing).log_()
         self.beliefs = (step @ self.messages).add_(nodes.log_chances)
         is_hub = np.diff(trusted.indptr) > HUB_DEGREE
         self.trusted = with_values(trusted, trusted.data * ~is_hub[entry_rows(trusted)]).copy()

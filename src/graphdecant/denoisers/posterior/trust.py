@@ -24,6 +24,7 @@ EMBEDDING_WIDTH = 64
 FITTED_EDGES = 20_000
 MIN_RANDOM_PAIRS = 5_000
 FEATURE_NEIGHBOURS = 8
+EDGES_A_CLASS_PAIR = 20
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,9 @@ def fit_trust(
     device = logits.device
     directions = principal_directions(graph.x, EMBEDDING_WIDTH, seed)
     mean = torch.from_numpy(np.asarray(graph.x.mean(0), np.float32))
-    guesses = np.where(graph.train_mask, graph.y, logits.argmax(1).cpu().numpy())
+    labelled_edges = graph.num_edges * graph.train_mask.mean() ** 2
+    enough = labelled_edges > EDGES_A_CLASS_PAIR * logits.shape[1] ** 2
+    guesses = np.where(graph.train_mask, graph.y, -1 if enough else logits.argmax(1).cpu().numpy())
     lens = Lens(
         directions.numpy(),
         (mean @ directions).numpy(),
@@ -122,7 +125,8 @@ def fit_trust(
 def _mixing(graph: Graph, labels: np.ndarray, num_classes: int) -> np.ndarray:
     """Edges between each two classes, over those that the classes' degrees alone would give."""
     sources = np.repeat(labels, np.diff(graph.adjacency.indptr))
-    pairs = sources * num_classes + labels[graph.adjacency.indices]
+    targets = labels[graph.adjacency.indices]
+    pairs = (sources * num_classes + targets)[(sources >= 0) & (targets >= 0)]
     counts = np.bincount(pairs, minlength=num_classes**2).reshape(num_classes, num_classes)
     by_chance = np.outer(counts.sum(0), counts.sum(0)) / max(counts.sum(), 1)
     return ((counts + 1) / (by_chance + 1)).astype(np.float32)
