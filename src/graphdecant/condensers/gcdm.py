@@ -8,7 +8,7 @@ import torch
 from graphdecant.condensers.classwise import BATCH, batch, class_members, smoothed_classes
 from graphdecant.condensers.matching import Matching
 from graphdecant.kernels.tensors import tensor
-from graphdecant.settings import require_counts
+from graphdecant.settings import require_counts, require_numbers
 from graphdecant.task import Task
 
 BATCH_VALUES = 1 << 17
@@ -25,20 +25,25 @@ class GCDM(Matching):
 
     Attributes:
         hidden: the columns of W.
-        adversary_steps: the steps of that climb, each a tenth of W's constant length.
+        adversary_steps: the steps of that climb.
+        adversary_rate: the length of each, as a share of W's own constant length.
     """
 
     name = "gcdm"
 
+    epochs: int = 100
+    feature_rate: float = 0.2
     adjacency_rate: float = 1e-4
     threshold: float = 0.5
     hidden: int = 16
-    adversary_steps: int = 2
+    adversary_steps: int = 8
+    adversary_rate: float = 0.1
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_counts(self, "hidden")
         require_counts(self, "adversary_steps", least=0)
+        require_numbers(self, "adversary_rate")
 
     def loss(
         self,
@@ -66,6 +71,8 @@ class GCDM(Matching):
         for _ in range(self.adversary_steps):
             length = weight.norm()
             (slope,) = torch.autograd.grad(gap(weight.requires_grad_(), smoothed.detach()), weight)
-            weight = weight.detach() + slope * (0.1 * length / slope.norm().clamp_min(1e-20))
+            weight = weight.detach() + slope * (
+                self.adversary_rate * length / slope.norm().clamp_min(1e-20)
+            )
             weight *= length / weight.norm()
         return (shares * (means - averaging @ smoothed).square()).sum() + gap(weight, smoothed)
