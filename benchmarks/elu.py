@@ -14,6 +14,7 @@ from benchmarks.records import Records, markdown
 from graphdecant.models.base import Architecture
 
 RUNS = 10
+RIVAL_RUNS = 3
 CITATIONS = ("cora", "citeseer", "pubmed")
 # Runs that score one tuning trial: fewer where a run is slow.
 TRIAL_RUNS = {
@@ -82,7 +83,7 @@ def tuned(records, name, model):
 
 
 def cell(records, name, model, settings):
-    for run in range(RUNS):
+    for run in range(RIVAL_RUNS if model in RIVALS else RUNS):
         measure(records, name, model, settings, run)
     return records.spread("test", graph=name, model=model, settings=settings)
 

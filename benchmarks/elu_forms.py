@@ -109,13 +109,14 @@ FORMS = {
     "no pair term": EntropyAlone(),
     "entropy alone, no ELU branch": EntropyAlone(fusion=0.0),
 }
+ON_PUBMED = ("default", "MLP pre-trained without the graph")  # where runs are slow
 
 
 def main(names):
     records = Records("elu_forms")
 
     def cell(form, name):
-        for run in range(RUNS):
+        for run in range(RUNS if name != "pubmed" or form in ON_PUBMED else 0):
 
             def compute(run=run):
                 model = gd.train(slides_graph(name, run), FORMS[form], seed=run)
