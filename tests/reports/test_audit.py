@@ -70,6 +70,14 @@ def test_flipped_labels_are_suspect_and_their_class_is_suggested(found, clean, n
     assert np.mean(labels["suggested"].to_numpy() == clean.class_names[clean.y[train]]) > 0.9
 
 
+def test_with_no_split_every_label_is_checked_and_flips_are_still_found(clean):
+    whole = clean.replace(val_mask=None, test_mask=None)
+    flipped = gd.perturb(whole, "labels", 0.3)
+    suspect = gd.audit(flipped).labels["suspect"].to_numpy()
+    assert suspect[flipped.y != whole.y].mean() > 0.8
+    assert suspect[flipped.y == whole.y].mean() < 0.05
+
+
 def test_a_far_off_node_is_the_most_outlying(clean):
     x = clean.x.copy()
     x[17] = 30

@@ -47,7 +47,7 @@ class Audit:
     Attributes:
         edges: source, target and trust from 0 to 1, in the order of `graph.edge_index`.
         missing_edges: source, target and score of unlinked pairs that look like real edges.
-        labels: id, label, suggested, suspicion from 0 to 1 and suspect, for each training label.
+        labels: id, label, suggested, suspicion from 0 to 1 and suspect, for each label read.
         nodes: id and outlyingness (a robust z-score); given labels, prediction and influence too.
         mixing: the edge weight between classes first and second, before and after trust weighs it.
         summary: the figures behind the verdict, as JSON.
@@ -105,7 +105,7 @@ def table_paths(path: str | os.PathLike[str]) -> dict[str, Path]:
 
 
 def audit(graph: Graph, seed: int = 0, *, device: str | torch.device = "cpu") -> Audit:
-    """Judge every edge, training label and node. Labels are optional; test labels are not read."""
+    """Judge every edge, label and node. Labels are optional; test labels are not read."""
     require_graph(graph)
     given = graph
     graph = graph.derive(y=np.where(graph.train_mask | graph.val_mask, graph.y, -1))
