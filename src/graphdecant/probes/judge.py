@@ -19,7 +19,8 @@ class Judge:
     """
 
     def __init__(self, task: Task) -> None:
-        self.nodes = sample(np.flatnonzero(task.validation.val_mask), MAX_NODES, task.seed)
+        limit = affordable(MAX_NODES, task.num_classes)
+        self.nodes = sample(np.flatnonzero(task.validation.val_mask), limit, task.seed)
         self.labels = tensor(task.validation.y[self.nodes], task.device)
         weights = label_weights(self.labels, task)
         self.weights = weights / weights.sum()
@@ -75,6 +76,11 @@ def label_weights(labels: torch.Tensor, task: Task) -> torch.Tensor:
     """Weights with mean 1 that favour small classes as far as the metric does."""
     weights = torch.bincount(labels)[labels].float() ** -CLASS_WEIGHT_POWER[task.metric]
     return weights / weights.mean()
+
+
+def affordable(rows: int, num_classes: int) -> int:
+    """`rows`, or down to a quarter of them where there are so many classes that rows are dear."""
+    return max(rows // 4, min(rows, rows * 64 // num_classes))
 
 
 def sample(items: np.ndarray, limit: int, seed: int) -> np.ndarray:

@@ -13,7 +13,7 @@ from graphdecant.kernels.logistic import Design, Linear, fit_logistic
 from graphdecant.kernels.smoothing import TWO_HOPS, Filter, Smoothed
 from graphdecant.kernels.sparse import Matrix, Sparse, operand, propagator
 from graphdecant.kernels.tensors import tensor
-from graphdecant.probes.judge import CLASS_WEIGHT_POWER, Judge, sample
+from graphdecant.probes.judge import CLASS_WEIGHT_POWER, Judge, affordable, sample
 from graphdecant.task import Task
 
 PENALTIES = tuple(27 / 3.0**step for step in range(10))
@@ -94,7 +94,9 @@ def fit_probe(task: Task, hops: Filter = TWO_HOPS) -> Probe:
 def final_probe(task: Task) -> Probe:
     """`fit_probe`, with some more steps on more rows if that one saw only a sample."""
     probe = fit_probe(task)
-    if not smoothed(task, task.graph).is_dense or task.graph.train_mask.sum() <= SEARCH_ROWS:
+    if not smoothed(task, task.graph).is_dense or task.graph.train_mask.sum() <= affordable(
+        SEARCH_ROWS, task.num_classes
+    ):
         return probe
     return _Fitter(task, TWO_HOPS, FINAL_ROWS)(probe.penalty, probe, steps=8)
 
@@ -106,7 +108,9 @@ class _Fitter:
         features, nodes = smoothed(task, task.graph, hops), np.flatnonzero(task.graph.train_mask)
         if features.is_dense:
             first_of_class = nodes[np.unique(task.graph.y[nodes], return_index=True)[1]]
-            nodes = np.union1d(sample(nodes, row_limit, task.seed), first_of_class)
+            nodes = np.union1d(
+                sample(nodes, affordable(row_limit, task.num_classes), task.seed), first_of_class
+            )
         self.task, self.nodes, self.design = task, nodes, features.rows(nodes)
         self.labels = tensor(task.graph.y[nodes], task.device)
         counts = torch.bincount(self.labels).float()
