@@ -8,6 +8,7 @@ from graphdecant.task import Task
 
 MAX_NODES = 8000
 RESOLUTION = 0.04
+OFFSET_PULL = 5.0
 CLASS_WEIGHT_POWER = {"accuracy": 0.0, "macro-f1": 0.5, "balanced-accuracy": 1.0}
 
 
@@ -55,6 +56,22 @@ class Judge:
             if abs(factor - previous) < 0.03 * factor:
                 break
         return factor
+
+    def offsets(self, logits: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
+        """What to add to each class's logit so that it is predicted as often as it occurs.
+
+        Training labels are often drawn evenly, and then say nothing of that. The offsets are
+        pulled towards the `expected` log odds, which matters where validation nodes are few.
+        """
+        sharpness, weights = self.sharpness(logits), self.weights * len(self.nodes)
+        logits = logits.T.contiguous() * sharpness
+        occurs = torch.zeros_like(expected).index_add_(0, self.labels, weights)
+        offsets = expected.clone()
+        for _ in range(3):  # damped Newton steps on the log loss
+            chances = (logits + offsets[:, None]).softmax(0)
+            slope = occurs - chances @ weights - OFFSET_PULL * (offsets - expected)
+            offsets += 0.7 * slope / ((chances * (1 - chances)) @ weights + OFFSET_PULL)
+        return offsets / sharpness
 
     def sharpness_despite_flips(self, logits: torch.Tensor) -> float:
         """Like `sharpness`, allowing that a share of the validation labels is random.

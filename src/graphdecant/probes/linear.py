@@ -23,14 +23,14 @@ FINAL_ROWS = 100_000
 FOLDS = 4
 STEPS = 20
 RARE_CLASS = 5
-PRIOR_SHARES = (0.3, 0.6, 1.0)
+PRIOR_SHARE = 0.6
 
 
 @dataclass(frozen=True)
 class Probe:
     """A fitted classifier, with its logits on the judge's nodes and the judge's score.
 
-    `shift` is the part of the bias that restores the classes' prior after the fit.
+    `shift` is the part of the bias that was calibrated after the fit.
     """
 
     model: Linear
@@ -119,7 +119,7 @@ class _Fitter:
         power = CLASS_WEIGHT_POWER[task.metric]
         evened = 1 / (counts + (1 - power) * RARE_CLASS)
         self.weights = evened[self.labels] / evened[self.labels].mean()
-        self.prior = (counts**-power / evened).log()
+        self.prior = PRIOR_SHARE * (counts**-power / evened).log()
         self.prior -= self.prior.mean()
         self.held_out = smoothed(task, task.validation, hops).rows(Judge.of(task).nodes)
 
@@ -128,12 +128,10 @@ class _Fitter:
         model = self.solve(self.weights[None], penalty, warm, steps)
         logits = model.logits(self.held_out)[:, 0]
         judge = Judge.of(self.task)
-        prior = self.prior / judge.sharpness(logits)
-        shifts = [prior * share for share in PRIOR_SHARES]
-        score, shift = max(((judge.score(logits + s), s) for s in shifts), key=lambda pair: pair[0])
-        return Probe(
-            Linear(model.weight, model.bias + shift), shift, penalty, logits + shift, score
-        )
+        shift = judge.offsets(logits, self.prior)
+        logits += shift
+        model = Linear(model.weight, model.bias + shift)
+        return Probe(model, shift, penalty, logits, judge.score(logits))
 
     def solve(
         self, weights: torch.Tensor, penalty: float, start: Linear | None, steps: int
