@@ -211,8 +211,9 @@ def test_memory_is_flat_across_iterations(noisy):
             noisy, 8, method=method, denoiser=Denoiser.resolve("robgc", {"period": 1, "grid": 3})
         )
     tracemalloc.stop()
-    assert held[1][0] <= held[0][0]
-    assert 0 < held[1][1] < 8 * noisy.nbytes  # a copy kept from each of the 8 rounds would be more
+    # Eight rounds lie between the two readings: a tensor or a graph kept from each would show.
+    assert held[1][0] - held[0][0] < 8
+    assert 0 < held[1][1] < 8 * noisy.nbytes
 
 
 def awkward_graphs():

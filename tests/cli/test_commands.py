@@ -10,6 +10,7 @@ import typer
 import graphdecant as gd
 from graphdecant.cli import app
 from graphdecant.cli.data import Data
+from graphdecant.cli.methods import Recipe
 from graphdecant.condensers import Condenser
 from graphdecant.denoisers import Denoiser
 from graphdecant.models.base import Architecture
@@ -163,6 +164,14 @@ def test_audit_writes_a_page_and_tables(shell):
 def test_the_demo_beats_its_baselines(shell):
     scores = {row["trained_on"]: row["accuracy"] for row in shell.json("demo")["table"]}
     assert scores["condensed"] > max(scores["random sample"], scores["features alone"]) + 0.1
+
+
+@pytest.mark.parametrize("other", [Recipe, gd.evaluate])
+def test_the_defaults_are_those_of_condense(other):
+    ours, theirs = (inspect.signature(function).parameters for function in (other, gd.condense))
+    shared = ours.keys() & theirs.keys()
+    assert "budget" in shared
+    assert {n: ours[n].default for n in shared} == {n: theirs[n].default for n in shared}
 
 
 def test_every_option_of_read_is_on_the_command_line():

@@ -56,8 +56,12 @@ class Recipe:
         bool, method_option("", "Learn on the training nodes' subgraph only.", "--inductive")
     ] = False
     budget: Annotated[
-        str, method_option("NAME", "How classes share the nodes: proportional or equal.")
-    ] = "proportional"
+        str | None,
+        method_option(
+            "NAME",
+            "How classes share the nodes: proportional or equal. By default, as suits the method.",
+        ),
+    ] = None
     metric: Annotated[str, method_option("NAME", METRIC_HELP)] = "accuracy"
     scaling: Annotated[str, method_option("NAME", SCALING_HELP)] = "auto"
 

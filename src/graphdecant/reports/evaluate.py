@@ -39,7 +39,7 @@ def evaluate(
     method: str | Condenser = "partition",
     denoiser: str | Denoiser | None = "posterior",
     inductive: bool = False,
-    budget: str = "proportional",
+    budget: str | None = None,
     metric: str = "accuracy",
     scaling: str = "auto",
     device: str | torch.device = "cpu",
