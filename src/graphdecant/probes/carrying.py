@@ -10,6 +10,7 @@ from graphdecant.kernels.logistic import Design, Linear
 from graphdecant.probes.judge import Judge
 
 LEAN = 0.2
+TOLERANCE = 0.01
 MAX_DIRECTIONS = 16
 TRIAL_STEPS = 200
 TRIAL_POINTS_A_CLASS = 5
@@ -27,7 +28,7 @@ class Placement(NamedTuple):
 
 
 PLACEMENTS = (Placement(0.4), Placement(1.0), Placement(0.15, 0.3), Placement(0.025, 0.01, 0.4))
-"""In order of preference."""
+"""In order of preference: strong weight decay flattens the near ones, so they must gain."""
 
 
 class Carrier:
@@ -112,4 +113,4 @@ class Carrier:
             optimiser.step([errors @ points, errors.sum(2, keepdim=True)], 0.01, 5e-4)
         logits = (held_out @ weight.flatten(0, 1).T + bias.flatten()).chunk(len(points), 1)
         scores = np.array([judge.score(part) for part in logits])
-        return PLACEMENTS[np.argmax(scores >= scores.max() - 4 * judge.resolution)]
+        return PLACEMENTS[np.argmax(scores >= scores.max() - TOLERANCE - judge.resolution)]
