@@ -1,14 +1,14 @@
 """Turn what users pass to `Graph` into checked, read-only arrays of one type each."""
 
 import sys
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 
 from graphdecant.errors import InputError
 
-Features = np.ndarray | sp.csr_array
+Features: TypeAlias = np.ndarray | sp.csr_array
 
 
 def to_array(value: Any, field: str) -> Any:
@@ -73,7 +73,7 @@ def _extremes(values: np.ndarray) -> list[float]:
 
 
 def require_finite(x: Features, reason: str) -> None:
-    if np.isfinite(_extremes(x.data if sp.issparse(x) else x)).all():
+    if np.isfinite(_extremes(x if isinstance(x, np.ndarray) else x.data)).all():
         return
     if isinstance(x, np.ndarray):
         row, column = divmod(int(np.argmin(np.isfinite(x))), x.shape[1])

@@ -112,7 +112,7 @@ def _without_labels(edges: Edges, order: np.ndarray, seed: int) -> Diagnosis:
     missing, scores = _missing_edges(edges)
     return Diagnosis(
         trust=edges.log_odds.double().sigmoid().cpu().numpy()[as_given],
-        noise_share=None if note else edges.mixtures[1].share,
+        noise_share=None if note else edges.final.share,
         noise_note=note,
         missing_edges=np.sort(order[missing], axis=0),
         missing_scores=scores,
@@ -128,7 +128,7 @@ def _why_share_is_unknown(edges: Edges, seed: int) -> str:
     signals = edges.absent_signals(*random_pairs(edges.graph, 5000, seed))
     if not signals.shape[1]:
         return "nearly every pair of nodes has an edge"
-    mixture = edges.mixtures[1]
+    mixture = edges.final
     overlap = mixture.log_ratio(signals).clamp(max=0).exp().mean()
     if mixture.share + (1 - mixture.share) * overlap > MAX_OVERLAP:
         return "features and neighbours hardly tell any of its edges from random pairs"
@@ -146,7 +146,7 @@ def _missing_edges(edges: Edges) -> tuple[np.ndarray, np.ndarray]:
     near = edges.feature_neighbours
     candidates = candidates + mirrored(*near, np.ones(len(near[0])), count)
     rows, columns, _ = edge_list(candidates.astype(bool) > adjacency.astype(bool))
-    odds = edges.mixtures[1].log_odds(edges.absent_signals(rows, columns)).cpu().numpy()
+    odds = edges.final.log_odds(edges.absent_signals(rows, columns)).cpu().numpy()
     rank = np.searchsorted(np.sort(edges.log_odds.cpu().numpy()), odds) / len(edges.rows)
     best = np.argsort(-odds, kind="stable")[: len(edges.rows) // 2]
     best = best[(rank[best] > 0.5) & (odds[best] > 0)]

@@ -49,5 +49,7 @@ class Registered:
 
     def describe(self) -> dict[str, Any]:
         """The name and settings from which `resolve` makes this method again."""
-        settings = dataclasses.asdict(self) if dataclasses.is_dataclass(self) else {}
+        settings: dict[str, Any] = (
+            dataclasses.asdict(self) if dataclasses.is_dataclass(self) else {}
+        )
         return {"name": getattr(self, "name", type(self).__name__), "settings": settings}

@@ -96,7 +96,7 @@ class Scaling:
 
 def _column_sums(x: Features) -> np.ndarray:
     """For each column: its non-zero entries, their sum, their sum of squares, and those below 0."""
-    if sp.issparse(x):
+    if not isinstance(x, np.ndarray):
         values = x.data.astype(np.float64)
         terms = (values != 0, values, values**2, values < 0)
         return np.array([np.bincount(x.indices, term, x.shape[1]) for term in terms], np.float64)

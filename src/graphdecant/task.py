@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -89,8 +89,7 @@ class Task:
 
     def on(self, graph: Graph, validation: Graph) -> Task:
         """The same task on other graphs, with an empty cache."""
-        settings = {name: value for name, value in vars(self).items() if name != "_cache"}
-        return Task(**settings | {"graph": graph, "validation": validation})
+        return replace(self, graph=graph, validation=validation)
 
     def note(self, text: str) -> None:
         """Tell the user something, once, through `Result.info["notes"]`."""

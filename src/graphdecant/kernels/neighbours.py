@@ -48,8 +48,8 @@ def nearest_neighbours(
 def _split_order(rows: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
     """An order whose two halves lie on either side of a noisy principal direction."""
     heights = rows @ tensor(rng.standard_normal(rows.shape[1], np.float32), rows.device)
-    heights = (rows @ ((heights - heights.mean()) @ rows)).cpu().numpy()
-    return tensor(np.argpartition(heights, len(rows) // 2), rows.device)
+    heights = rows @ ((heights - heights.mean()) @ rows)
+    return tensor(np.argpartition(heights.cpu().numpy(), len(rows) // 2), rows.device)
 
 
 def _best_within(rows: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:

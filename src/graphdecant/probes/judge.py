@@ -30,7 +30,7 @@ class Judge:
 
     @classmethod
     def of(cls, task: Task) -> "Judge":
-        return task.cached(cls, lambda: cls(task))
+        return task.cached("judge", lambda: cls(task))
 
     def score(self, logits: torch.Tensor) -> float:
         """Roughly an accuracy, for logits of shape `nodes` × classes."""

@@ -124,7 +124,7 @@ class _Fitter:
         self.held_out = smoothed(task, task.validation, hops).rows(Judge.of(task).nodes)
 
     def __call__(self, penalty: float, start: Probe | None, steps: int = STEPS) -> Probe:
-        warm = start and Linear(start.model.weight, start.model.bias - start.shift)
+        warm = Linear(start.model.weight, start.model.bias - start.shift) if start else None
         model = self.solve(self.weights[None], penalty, warm, steps)
         logits = model.logits(self.held_out)[:, 0]
         judge = Judge.of(self.task)

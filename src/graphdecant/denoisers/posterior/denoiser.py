@@ -105,7 +105,8 @@ class Posterior(Denoiser):
 
     def recalibrated(self, state: State, graph: Graph, device: torch.device) -> State:
         model, dial = TrustModel.from_state(state["trust"]), Dial(**state["dial"])
-        first, final = Edges.fitted(graph, Nodes(graph, model.lens, device), seed=0).mixtures
+        refitted = Edges(graph, Nodes(graph, model.lens, device))
+        first, final = refitted.first, refitted.final
         if final.share > model.final.share + 0.1:  # trusting every edge suited a cleaner graph
             dial = replace(dial, cutoff=max(dial.cutoff, 0.0))
         model = TrustModel(

@@ -56,7 +56,7 @@ class Nodes:
         self.lengths = self._overlap(every, every).sqrt().clamp_min(1e-6)
 
     def _overlap(self, rows: np.ndarray, columns: np.ndarray) -> torch.Tensor:
-        if sp.issparse(self.x):
+        if isinstance(self.operand, Sparse):
             return tensor(sparse_pair_dots(self.x, rows, columns), self.device)
         return pair_dots(self.operand, self.operand, rows, columns)
 

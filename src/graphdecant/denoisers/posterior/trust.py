@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -46,35 +45,42 @@ class TrustModel:
 class Edges:
     """A graph's edges, each once, with what a trust model makes of them.
 
+    Without `mixtures`, they are fitted to these very edges, against random pairs.
+
     Attributes:
         log_odds: that an edge is real.
         log_agreement: the log chance that its ends are of one class, judged without it.
     """
 
-    def __init__(self, graph: Graph, nodes: Nodes, mixture_for: Callable[..., Mixture]) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        nodes: Nodes,
+        mixtures: tuple[Mixture, Mixture] | None = None,
+        seed: int = 0,
+    ) -> None:
         self.graph, self.nodes = graph, nodes
         self.rows, self.columns, self.weights = edge_list(graph.adjacency)
         direct = nodes.signals(self.rows, self.columns, joined=True)
-        first = mixture_for(0, direct, lambda pairs: nodes.signals(*pairs, joined=False))
+        if mixtures:
+            first, final = mixtures
+        else:
+            chosen = tensor(sample(np.arange(graph.num_edges), FITTED_EDGES, seed), nodes.device)
+            rows, columns = random_pairs(graph, max(len(chosen), MIN_RANDOM_PAIRS), seed)
+            first = Mixture.fit(direct[:, chosen], nodes.signals(rows, columns, joined=False))
         own = first.log_odds(direct).sigmoid()
         trusted = mirrored(self.rows, self.columns, own.cpu().numpy(), graph.num_nodes)
         self.neighbourhoods = Neighbourhoods(nodes, trusted)
         signals = torch.cat([direct, self.neighbourhoods.signals(self.rows, self.columns, own)])
-        self.mixtures = first, mixture_for(1, signals, lambda pairs: self.absent_signals(*pairs))
-        self.log_odds = self.mixtures[1].log_odds(signals)
+        if not mixtures:
+            final = Mixture.fit(signals[:, chosen], self.absent_signals(rows, columns))
+        self.first, self.final = first, final
+        self.log_odds = final.log_odds(signals)
         self.log_agreement = signals[-1].clone()
 
     @classmethod
     def judged(cls, graph: Graph, model: TrustModel, device: torch.device) -> Edges:
-        mixtures = (model.first, model.final)
-        return cls(graph, Nodes(graph, model.lens, device), lambda stage, *_: mixtures[stage])
-
-    @classmethod
-    def fitted(cls, graph: Graph, nodes: Nodes, seed: int) -> Edges:
-        """Judged by mixtures fitted to these very edges, against random pairs."""
-        chosen = tensor(sample(np.arange(graph.num_edges), FITTED_EDGES, seed), nodes.device)
-        pairs = random_pairs(graph, max(len(chosen), MIN_RANDOM_PAIRS), seed)
-        return cls(graph, nodes, lambda _, seen, of: Mixture.fit(seen[:, chosen], of(pairs)))
+        return cls(graph, Nodes(graph, model.lens, device), (model.first, model.final))
 
     def absent_signals(self, rows: np.ndarray, columns: np.ndarray) -> torch.Tensor:
         """All signals for pairs that have no edge."""
@@ -118,8 +124,8 @@ def fit_trust(
         classifier.bias[0].cpu().numpy(),
         _mixing(graph, guesses, logits.shape[1]),
     )
-    edges = Edges.fitted(graph, Nodes(graph, lens, device, logits), seed)
-    return TrustModel(lens, *edges.mixtures), edges
+    edges = Edges(graph, Nodes(graph, lens, device, logits), seed=seed)
+    return TrustModel(lens, edges.first, edges.final), edges
 
 
 def _mixing(graph: Graph, labels: np.ndarray, num_classes: int) -> np.ndarray:
