@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import scipy.sparse as sp
 
 from graphdecant.errors import InputError
 from graphdecant.graph import MASKS, Graph
@@ -15,6 +14,7 @@ from graphdecant.io.atomic import replacing
 from graphdecant.io.limits import require_memory
 from graphdecant.io.read import id_column
 from graphdecant.io.write_table import sibling, write_tables
+from graphdecant.kernels.tensors import dense
 
 TABLE_FORMATS = ("csv", "tsv", "parquet", "csv.gz", "tsv.gz")
 FORMATS = ("npz", "graphml", "pt", *TABLE_FORMATS)
@@ -74,7 +74,7 @@ def _dense_features(graph: Graph, bytes_each: int) -> np.ndarray:
     require_memory(
         bytes_each * graph.num_nodes * graph.num_features, f"{size} features, unless npz,"
     )
-    return graph.x.toarray() if sp.issparse(graph.x) else graph.x
+    return dense(graph.x)
 
 
 def _node_columns(graph: Graph) -> dict[str, Any]:
