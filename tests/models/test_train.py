@@ -43,7 +43,7 @@ def global_state():
 @pytest.mark.parametrize("name", ALL)
 def test_every_model_learns_saves_and_serves_another_graph(name, graph, tmp_path):
     model = gd.train(graph, name, epochs=40)
-    assert accuracy(model, graph) > 0.8
+    assert accuracy(model, graph) > FLOOR.get(name, 0.8)
     json.dumps(model.info, allow_nan=False)
     model.save(tmp_path / "m.decant")
     loaded = gd.load(tmp_path / "m.decant")
@@ -213,3 +213,12 @@ def test_training_imports_no_slow_library():
         "print(*{'torch_geometric', 'sklearn', 'torch._dynamo', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
+
+
+@pytest.mark.parametrize("width", [32, 600])
+def test_the_default_decay_leaves_few_uneven_labels_enough_to_learn(width):
+    graph = community_graph(800, 4000, width, 2, homophily=0.9, separation=2.0)
+    first, second = (np.flatnonzero(graph.train_mask & (graph.y == k)) for k in (0, 1))
+    few = graph.replace(train_mask=np.isin(np.arange(800), np.r_[first[:30], second[:6]]))
+    default, light = (gd.train(few, GCN(weight_decay=d, epochs=150)) for d in (None, 5e-4))
+    assert accuracy(default, graph) > max(accuracy(light, graph) - 0.05, 0.65)

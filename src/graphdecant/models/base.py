@@ -10,10 +10,10 @@ from importlib import import_module
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-import scipy.sparse as sp
 import torch
 
 from graphdecant.graph import Graph
+from graphdecant.models.decay import default_decay
 from graphdecant.models.layers import Noise, Weights, is_mostly_zero
 from graphdecant.models.lesson import Lesson
 from graphdecant.registry import Registered
@@ -90,16 +90,11 @@ class Architecture(Registered, ABC):
         x = lesson.graph.x
         # Only a bag of words has enough redundancy to lose half of its entries.
         words = is_mostly_zero(x) and (x != 0).sum() >= MIN_WORDS_A_NODE * x.shape[0]
-        # As under a fixed prior, decay fades as labels add up; it follows the features' scale.
-        length = float(
-            np.sqrt(np.square(x.data if sp.issparse(x) else x).sum(dtype=float) / x.shape[0])
-        )
-        decay = 0.7 * min(length, 4) / max(len(lesson.taught), 20 * lesson.num_classes)
         return {
             "hidden": int(np.clip(4 * lesson.num_classes, 64, 256)),
             "dropout": 0.5,
             "input_dropout": 0.5 if words else 0.0,
-            "weight_decay": float(f"{decay:.2g}"),
+            "weight_decay": default_decay(lesson),
             "epochs": 500,
             "patience": 100,
         }
