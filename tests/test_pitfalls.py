@@ -261,3 +261,12 @@ def test_the_lock_pins_every_dependency_and_none_needs_a_compiler():
     assert all(re.fullmatch(r"[\w.-]+==[\w.]+", pin) for pin in pins)
     assert names(project["dependencies"] + project["optional-dependencies"]["dev"]) <= names(pins)
     assert not names(pins) & {"torch-sparse", "torch-scatter", "dgl", "deeprobust"}
+
+
+def test_labels_in_no_mask_choose_nothing(small_graph):
+    taught = np.arange(small_graph.num_nodes) < 150
+    graph = small_graph.replace(train_mask=taught, val_mask=None, test_mask=None)
+    other = graph.replace(y=np.where(taught, graph.y, 0))
+    first, second = (gd.train(gd.condense(g), validation=g, epochs=30) for g in (graph, other))
+    assert first.info == second.info
+    assert first.info["validation"]["nodes"] < 40

@@ -93,3 +93,11 @@ def test_another_width_or_an_unknown_kind_is_refused():
         Scaling.fit(NUMBERS).apply(NUMBERS[:, :2])
     with pytest.raises(InputError, match="scaling is 'l2'; choose from auto"):
         Scaling.fit(NUMBERS, "l2")
+
+
+def test_a_count_column_beside_many_categories_is_standardised():
+    rng = np.random.default_rng(0)
+    x = np.c_[rng.poisson(2, 1000), np.eye(100)[rng.integers(100, size=1000)]].astype(np.float32)
+    scaled = Scaling.fit(x).apply(x)[:, 0]
+    assert abs(scaled.mean()) < 1e-4
+    assert np.corrcoef(scaled, x[:, 0])[0, 1] > 0.9999

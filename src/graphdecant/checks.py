@@ -84,7 +84,7 @@ def require_finite(x: Features, reason: str) -> None:
     raise InputError(f"x has {found} at row {row}, column {column}; {reason}")
 
 
-def _integers(given: np.ndarray, field: str) -> np.ndarray:
+def _integers(given: np.ndarray, field: str, expected: str = "an integer") -> np.ndarray:
     if given.size and given.dtype.kind not in "biuf":
         raise InputError(f"{field} must hold integers; got {given.ravel()[:1].tolist()[0]!r}")
     if given.dtype.kind in "fu":
@@ -93,7 +93,7 @@ def _integers(given: np.ndarray, field: str) -> np.ndarray:
             place = np.argwhere(~whole)[0]
             bad = given[tuple(place)]
             found = "NaN" if np.isnan(bad) else bad
-            raise InputError(f"{field} has {found} at position {place[-1]}; expected an integer")
+            raise InputError(f"{field} has {found} at position {place[-1]}; expected {expected}")
     return given.astype(np.int64, copy=False)
 
 
@@ -165,7 +165,7 @@ def labels(value: Any, class_names: Any, num_nodes: int) -> tuple[np.ndarray, np
     if given.dtype.kind in "UST":
         names, y = np.unique(np.array(given.tolist(), dtype=str), return_inverse=True)
         return (y - 1, names[1:]) if names[0] == "" else (y, names)
-    y = _integers(given, "y").copy()
+    y = _integers(given, "y", "a class number, or -1 for unknown").copy()
     highest = np.iinfo(np.int64).max if names is None else len(names) - 1
     outside = (y < -1) | (y > highest)
     if outside.any():

@@ -44,11 +44,15 @@ class Scaling:
         rows = x.shape[0]
         filled, total, squares, negative = _column_sums(x)
         mostly_zero = filled <= rows / 2
-        words = (negative == 0) & (filled < rows)
-        if (words & mostly_zero).sum() < MIN_WORDS:
-            words[:] = False
-        centre = np.where(mostly_zero | words, 0, total / rows)
         typical = np.sqrt(squares / np.maximum(filled, 1))
+        words = (negative == 0) & mostly_zero
+        if words.sum() < MIN_WORDS:
+            words[:] = False
+        elif (seen := words & (filled > 0)).any():
+            # A mostly filled column is a common word only if its values are like the others'.
+            alike = typical <= 1.25 * np.median(typical[seen])
+            words |= (negative == 0) & (filled < 0.95 * rows) & alike
+        centre = np.where(mostly_zero | words, 0, total / rows)
         spread = np.sqrt(np.maximum(squares / rows - centre**2, 0))
         varies = spread > 1e-7 * typical
         spread = np.where(mostly_zero | words, typical, spread)

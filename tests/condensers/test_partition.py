@@ -41,6 +41,31 @@ def test_plain_centres_stay_where_no_line_separates_the_classes():
     assert accuracy(with_split(x, (x[:, 0] * x[:, 1] > 0).astype(int)), size=40) > 0.9
 
 
+@pytest.mark.parametrize(("classes", "floor"), [(3, 0.93), (5, 0.83)])
+def test_ordered_classes_keep_their_parallel_borders(classes, floor):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 12))
+    level = x @ rng.normal(size=12)
+    y = np.searchsorted(np.quantile(level, np.arange(1, classes) / classes), level)
+    assert accuracy(with_split(x, y)) > floor
+
+
+@pytest.mark.parametrize("features", [4, 24])
+def test_many_classes_in_few_dimensions_come_close_to_the_true_means(features):
+    rng = np.random.default_rng(0)
+    means, y = rng.normal(size=(20, features)) * 4 / features**0.5, rng.integers(20, size=3000)
+    graph = with_split(means[y] + rng.normal(size=(3000, features)), y)
+    nearest = np.linalg.norm(graph.x[:, None] - means, axis=2).argmin(1)
+    assert accuracy(graph) > np.mean((nearest == y)[graph.test_mask]) - 0.06
+
+
+def test_labels_that_are_no_classes_are_pointed_out(small_graph):
+    signed = small_graph.replace(y=np.where(small_graph.y == 0, 1, -1))
+    assert "-1 means unknown" in gd.condense(signed).info["notes"][0]
+    with pytest.raises(gd.InputError, match="not a class"):
+        gd.condense(small_graph.replace(y=np.arange(400)))
+
+
 def test_few_labels_are_extended_and_it_pays():
     graph = community_graph(2500, 9000, 200, 4, homophily=0.85, separation=1.4)
     few = np.zeros(2500, bool)

@@ -1,5 +1,6 @@
 """The default condenser: class-wise cluster centres, moved to carry a classifier of all nodes."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,15 +8,16 @@ import torch
 
 from graphdecant.condensers.base import Condenser
 from graphdecant.io.decant import State
-from graphdecant.kernels.blocks import row_blocks
 from graphdecant.kernels.embedding import principal_directions
 from graphdecant.kernels.kmeans import kmeans
 from graphdecant.kernels.logistic import Design
+from graphdecant.kernels.means import group_means
 from graphdecant.kernels.tensors import tensor
+from graphdecant.probes.borders import border_anchors
 from graphdecant.probes.carrying import Carrier
 from graphdecant.probes.extension import extend_labels
 from graphdecant.probes.judge import Judge, sample
-from graphdecant.probes.linear import final_probe, smoothed, taught_labels
+from graphdecant.probes.linear import final_probe, fit_probe, smoothed, taught_labels
 from graphdecant.probes.student import student_logits
 from graphdecant.settings import require_flags
 from graphdecant.task import Task
@@ -24,6 +26,11 @@ CLUSTER_WIDTH = 32
 ROWS_A_CENTRE = 100
 VARIETY_ROWS = 4000
 LOW_RECALL = 0.2
+SHORTFALL = 0.05
+BORDER_VARIETY = 0.4
+
+Candidate = tuple[torch.Tensor, torch.Tensor]
+"""Condensed features, and the validation logits of a model that learns from them."""
 
 
 @dataclass(frozen=True)
@@ -50,23 +57,38 @@ class Partition(Condenser):
         if added := task.graph.train_mask.sum() - given:
             task.note(f"Few nodes are labelled, so {added} more were model-labelled.")
         counts = np.bincount(state["labels"])
-        x = cluster_centres(task, counts)
         judge, labels = Judge.of(task), tensor(state["labels"], task.device)
         held_out = smoothed(task, task.validation).rows(judge.nodes)
-        logits = student_logits(x, labels, task.num_classes, held_out, task.seed)
-        if self.refine:
-            teacher = final_probe(task)
-            nodes = sample(np.flatnonzero(task.graph.train_mask), VARIETY_ROWS, task.seed)
-            carrier = Carrier(teacher.model, smoothed(task, task.graph).rows(nodes), task.seed)
-            moved = carrier.points(counts, carrier.best_placement(counts, held_out, judge))
-            if carrier.is_exact:
-                moved_logits = teacher.validation_logits
-            else:  # with more classes than dimensions, no points carry the teacher exactly
-                moved_logits = student_logits(moved, labels, task.num_classes, held_out, task.seed)
-            if judge.score(moved_logits) + judge.resolution > judge.score(logits):
-                x, logits = moved, moved_logits
+
+        def tried(x: torch.Tensor, effort: int = 2) -> Candidate:
+            return x, student_logits(x, labels, task.num_classes, held_out, task.seed, effort)
+
+        centres = tried(cluster_centres(task, counts), effort=1)
+        x, logits = centres
+        if self.refine and task.num_classes > 1:
+            moved = max(_moved(task, counts, held_out, tried), key=lambda c: judge.score(c[1]))
+            if judge.score(moved[1]) + judge.resolution > judge.score(logits):
+                x, logits = moved
+            _note_shortfall(task, logits)
         _note_lost_classes(task, judge.labels, logits.argmax(1))
         return state | {"x": x}
+
+
+def _moved(
+    task: Task, counts: np.ndarray, held_out: Design, tried: Callable[[torch.Tensor], Candidate]
+) -> Iterator[Candidate]:
+    """Points that carry the classifier of all training nodes."""
+    teacher = final_probe(task)
+    nodes = sample(np.flatnonzero(task.graph.train_mask), VARIETY_ROWS, task.seed)
+    data = smoothed(task, task.graph).rows(nodes)
+    carrier = Carrier(teacher.model, data, task.seed)
+    points = carrier.points(counts, carrier.best_placement(counts, held_out, Judge.of(task)))
+    if carrier.is_round:
+        yield points, teacher.validation_logits
+        return
+    yield tried(points)
+    if anchors := border_anchors(teacher.model, data, counts):
+        yield tried(carrier.around(anchors, BORDER_VARIETY))
 
 
 def cluster_centres(task: Task, budget: np.ndarray) -> torch.Tensor:
@@ -90,17 +112,17 @@ def cluster_centres(task: Task, budget: np.ndarray) -> torch.Tensor:
         clusters.append(first + kmeans(rows, distinct, rng))
         chosen.append(first + np.arange(count) % distinct)
         first += distinct
-    return _means(design, torch.cat(clusters), first)[np.concatenate(chosen)]
+    return group_means(design, torch.cat(clusters), first)[np.concatenate(chosen)]
 
 
-def _means(design: Design, cluster: torch.Tensor, count: int) -> torch.Tensor:
-    if isinstance(design, torch.Tensor):
-        sums = design.new_zeros(count, design.shape[1]).index_add_(0, cluster, design)
-    else:
-        names = torch.arange(count, device=cluster.device)
-        blocks = row_blocks(count, len(cluster) // 4)
-        sums = torch.cat([(design.T @ (cluster[:, None] == names[b]).float()).T for b in blocks])
-    return sums / torch.bincount(cluster)[:, None]
+def _note_shortfall(task: Task, logits: torch.Tensor) -> None:
+    judge = Judge.of(task)
+    kept, possible = judge.accuracy(logits), judge.accuracy(fit_probe(task).validation_logits)
+    if kept < possible - SHORTFALL - judge.resolution:
+        task.note(
+            f"The condensed nodes validate at about {kept:.0%}, below the {possible:.0%} of a "
+            "linear model on all training nodes. A larger size may close the gap."
+        )
 
 
 def _note_lost_classes(task: Task, truth: torch.Tensor, predicted: torch.Tensor) -> None:

@@ -3,6 +3,8 @@
 import numpy as np
 import torch
 
+from graphdecant.kernels.means import group_means
+
 ROUNDS = 12
 
 
@@ -27,8 +29,7 @@ def kmeans(points: torch.Tensor, k: int, rng: np.random.Generator) -> torch.Tens
         previous, cluster = cluster, _fill_empty(distances.min(1).indices, k)
         if torch.equal(previous, cluster):
             break
-        centres = torch.zeros_like(centres).index_add_(0, cluster, points)
-        centres /= torch.bincount(cluster)[:, None]
+        centres = group_means(points, cluster, k)
     return cluster
 
 

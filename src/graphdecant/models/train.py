@@ -121,10 +121,10 @@ def _held_out(result: Result, graph: Graph) -> Graph | None:
     """`graph` with the result's own validation nodes, whatever it marks: no other is unseen."""
     assert result.holdout is not None
     nothing = np.zeros(graph.num_nodes, bool)
-    held = result.holdout.apply(graph.derive(train_mask=~graph.test_mask, val_mask=nothing))
+    known = graph.train_mask | graph.val_mask
+    held = result.holdout.apply(graph.derive(train_mask=known, val_mask=nothing))
     if not held.val_mask.any():
         return None
-    known = graph.train_mask | graph.val_mask
     return graph.derive(train_mask=known & ~held.val_mask, val_mask=held.val_mask)
 
 

@@ -7,12 +7,15 @@ import torch
 
 from graphdecant.condensers.base import Condenser
 from graphdecant.denoisers.base import Denoiser
+from graphdecant.errors import InputError
 from graphdecant.graph import Graph
 from graphdecant.pipeline.alternation import alternate
 from graphdecant.pipeline.budget import condensed_labels, condensed_size
 from graphdecant.pipeline.preparation import Preparation
 from graphdecant.pipeline.result import Result
 from graphdecant.task import Task
+
+MANY_CLASSES = 100
 
 
 def condense(
@@ -50,6 +53,15 @@ def condense(
         graph, inductive=inductive, scaling=scaling, metric=metric, seed=seed, device=device
     )
     class_counts = np.bincount(graph.codes(task.classes)[graph.train_mask] + 1)[1:]
+    if task.num_classes == 1:
+        task.note(
+            f"Every training label is {task.classes[0].item()!r}. Note that -1 means unknown."
+        )
+    elif task.num_classes > max(MANY_CLASSES, 0.9 * class_counts.sum()):
+        raise InputError(
+            f"y has {task.num_classes} classes among {class_counts.sum()} training labels: "
+            "it looks like an id or a measurement, not a class"
+        )
     size = condensed_size(size, ratio, int(class_counts.sum()), task.num_classes)
     labels = condensed_labels(class_counts, size, condenser.budget if budget is None else budget)
     best = alternate(task, labels, condenser, cleaner, checkpoint=checkpoint)

@@ -10,6 +10,7 @@ from graphdecant.kernels.logistic import Design, Linear
 from graphdecant.probes.judge import Judge
 
 LEAN = 0.2
+MAX_CONDITION = 1.6
 TOLERANCE = 0.01
 MAX_DIRECTIONS = 16
 TRIAL_STEPS = 200
@@ -31,11 +32,21 @@ PLACEMENTS = (Placement(0.4), Placement(1.0), Placement(0.15, 0.3), Placement(0.
 """In order of preference: strong weight decay flattens the near ones, so they must gain."""
 
 
+class Anchors(NamedTuple):
+    """`counts[k]` points go around `places[k]`, repeating after `periods[k]`. Anchors that face
+    each other share a period: a network would take unlike offsets for a sign of the class."""
+
+    places: torch.Tensor
+    counts: np.ndarray
+    periods: np.ndarray
+
+
 class Carrier:
     """Points at which one class leads all others, under the teacher, by one common margin.
 
     If the teacher's weights span classes − 1 dimensions, the widest-margin classifier of such
-    points is the teacher (`is_exact`). Outside that span, every class gets the same offsets: the
+    points is the teacher (`is_exact`). A network agrees with it if the weights are also about as
+    strong in each of these (`is_round`). Outside that span, every class gets the same offsets: the
     data's mean and main directions, at their real size, which a model thus learns to ignore.
     """
 
@@ -43,8 +54,12 @@ class Carrier:
         self.weight = teacher.weight[:, 0] - teacher.weight[:, 0].mean(1, keepdim=True)
         self.bias = teacher.bias
         self.inverse = torch.linalg.pinv(self.weight, rtol=1e-4)
-        rank = round(float((self.inverse.T * self.weight).sum()))
-        self.is_exact = rank >= self.weight.shape[1] - 1
+        spreads = torch.linalg.svdvals(self.weight)[: self.weight.shape[1] - 1]
+        spans = len(spreads) == self.weight.shape[1] - 1 and bool(
+            (spreads > 1e-4 * spreads[:1]).all()
+        )
+        self.is_exact = spans
+        self.is_round = spans and bool((spreads * MAX_CONDITION >= spreads[:1]).all())
         self.generator = torch.Generator().manual_seed(seed)
         count = data.shape[0]
         self.mean = self._outside(data.T @ self.bias.new_full((count, 1), 1 / count)).T
@@ -75,16 +90,20 @@ class Carrier:
         logits = np.eye(len(counts)) + LEAN * (np.log(counts) - np.log(counts).mean())
         margin = placement.radius / inverse.norm(dim=1).median().clamp_min(1e-12)
         anchors = (margin * inverse.new_tensor(logits) - self.bias) @ inverse
-        # Cosines of rising frequency: uncorrelated, with mean 0 and variance 1 in every class.
-        labels = np.repeat(np.arange(len(counts)), counts)
-        phase = (np.arange(len(labels)) - (np.cumsum(counts) - counts)[labels] + 0.5) / counts[
-            labels
-        ]
+        periods = np.minimum(counts, int(np.median(counts)))
+        places = anchors + placement.variety * self.mean
+        return self.around(Anchors(places, counts, periods), placement.variety)
+
+    def around(self, anchors: Anchors, variety: float) -> torch.Tensor:
+        """Points that differ from their anchor only in what the teacher does not see."""
+        places, counts, periods = anchors
+        anchor = np.repeat(np.arange(len(counts)), counts)
+        turn = (np.arange(len(anchor)) - (np.cumsum(counts) - counts)[anchor]) % periods[anchor]
+        # Cosines of rising frequency: uncorrelated, with mean 0 and variance 1 over a period.
         frequency = np.arange(1, len(self.directions) + 1)
-        waves = 2**0.5 * np.cos(np.pi * phase[:, None] * frequency)
-        waves *= frequency < counts[labels, None]
-        offsets = self.mean + inverse.new_tensor(waves) @ self.directions
-        return anchors[labels] + placement.variety * offsets
+        waves = 2**0.5 * np.cos(np.pi * ((turn + 0.5) / periods[anchor])[:, None] * frequency)
+        waves *= frequency < periods[anchor, None]
+        return places[anchor] + variety * places.new_tensor(waves) @ self.directions
 
     def best_placement(self, counts: np.ndarray, held_out: Design, judge: Judge) -> Placement:
         """The placement from which a linear model, trained the usual way, validates best.

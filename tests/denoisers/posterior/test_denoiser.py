@@ -68,7 +68,35 @@ def test_transform_follows_the_rows_and_ignores_labels_and_ids(clean):
     assert abs(difference).max() < 1e-3
 
 
-def test_the_unit_of_edge_weights_changes_nothing(clean):
-    heavy = clean.replace(edge_weight=np.full(clean.num_edges, 1024.0))
+@pytest.mark.parametrize("unit", [1e-40, 1024.0])
+def test_the_unit_of_edge_weights_changes_nothing(clean, unit):
+    heavy = clean.replace(edge_weight=np.full(clean.num_edges, unit))
     found, expected = (gd.condense(g).transform(g).adjacency for g in (heavy, clean))
     assert abs(found - expected).max() < 1e-3
+
+
+@pytest.mark.parametrize("tail", [0.3, 0.7])
+def test_skewed_weights_that_mean_nothing_cost_nothing(tail):
+    graph = community_graph(1500, 7000, 16, 3, separation=1.0)
+    counts = np.ceil(np.random.default_rng(0).pareto(tail, graph.num_edges)).clip(1, 1e12)
+
+    def accuracy(graph):
+        model = gd.train(gd.condense(graph), validation=graph)
+        return np.mean((model.predict(graph) == graph.y)[graph.test_mask])
+
+    assert accuracy(graph.replace(edge_weight=counts)) > accuracy(graph) - 0.02
+
+
+def test_weights_that_mark_the_good_edges_are_kept():
+    graph = community_graph(1500, 7000, 16, 3, homophily=0.5, separation=1.0)
+    first, second = graph.y[graph.edge_index]
+    result = gd.condense(graph.replace(edge_weight=np.where(first == second, 20, 1)))
+    assert result.preparation.denoiser_state["dial"]["given"] > 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_edges_go_even_where_no_linear_model_can_tell(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(1500, 2))
+    graph = gd.Graph(rng.integers(1500, size=(2, 6000)), x, x[:, 0] * x[:, 1] > 0)
+    assert np.mean(gd.train(gd.condense(graph, 40)).predict(graph) == graph.y) > 0.88

@@ -47,7 +47,7 @@ def examine(task: Task) -> Findings:
 
         return task.map_graphs(reweigh)
 
-    trusting = reweighted(Dial().calibrated(held_out))
+    trusting = reweighted(Dial(given=0.0).calibrated(held_out))
     x = features_of(task, task.validation)
     dial = set_dial(held_out, [alone.logits(x), fit_probe(trusting).logits(x)], judge)
     return Findings(model, dial, edges, reweighted(dial))

@@ -18,17 +18,21 @@ SCALES: dict[str, tuple[float, ...]] = {
     "gain": (0.0, 0.03, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 16.0),
     "agreement": (0.0, 0.5, 1.0),
     "cutoff": (-30.0, -2.0, 0.0, 2.0, 4.0),
+    "given": (0.0, 0.5, 1.0),
     "neighbours": (0.0, 0.025, 0.07, 0.2),
 }
 SPARSE_DEGREE = 6.0
 """Feature neighbours are tried only where a node has fewer trusted edges than this."""
+HEAVIEST = 1e6
+LIKE_RANDOM = 0.2
 FAINT = 0.02
 SOLID = 0.35
 
 
 @dataclass(frozen=True)
 class Dial:
-    """An edge weighs gain · sigmoid(log odds − cutoff) · (chance of one class)^agreement.
+    """An edge weighs gain · sigmoid(log odds − cutoff) · (chance of one class)^agreement,
+    times its given weight to the power `given`.
 
     The self-loop stays 1, so gain 0 is the features alone; the lowest cutoff trusts every edge.
     Each node's nearest nodes by features join it at the weight `neighbours`. `unit` is the typical
@@ -39,6 +43,7 @@ class Dial:
     agreement: float = 0.0
     cutoff: float = 0.0
     neighbours: float = 0.0
+    given: float = 1.0
     unit: float = 1.0
 
     def belief(self, edges: Edges) -> np.ndarray:
@@ -48,12 +53,18 @@ class Dial:
         return belief.masked_fill_(belief < FAINT, 0).cpu().numpy()
 
     def weights(self, edges: Edges) -> np.ndarray:
-        return self.belief(edges) * edges.weights * np.float32(self.gain / self.unit)
+        given = edges.weights.astype(np.float64) ** self.given if edges.is_weighted else 1.0
+        weights = self.belief(edges) * (given * (self.gain / self.unit))
+        return weights.clip(max=HEAVIEST).astype(np.float32, copy=False)
 
     def calibrated(self, edges: Edges) -> Dial:
+        """With `unit` set. Given weights enter by their geometric mean, as they are often skewed."""
         belief = self.belief(edges).astype(np.float64)
-        mass = belief.sum()
-        return replace(self, unit=float(belief**2 @ edges.weights / mass) if mass else 1.0)
+        if not belief.any():
+            return self
+        shares = belief / belief.sum()
+        given = np.exp(self.given * (shares @ np.log(edges.weights))) if edges.is_weighted else 1.0
+        return replace(self, unit=float(shares @ belief * given))
 
     def adjacency(self, edges: Edges) -> sp.csr_array:
         count = edges.graph.num_nodes
@@ -74,6 +85,7 @@ def set_dial(edges: Edges, logits: list[torch.Tensor], judge: Judge) -> Dial:
     stacked = torch.cat(logits, 1)
     trusted_degree = 2 * float(edges.log_odds.sigmoid().sum()) / edges.graph.num_nodes
     names = [name for name in SCALES if name != "neighbours" or trusted_degree < SPARSE_DEGREE]
+    names = [name for name in names if name != "given" or edges.is_weighted]
     extra = edges.feature_neighbours if "neighbours" in names else (edges.rows[:0],) * 2
     rows, columns = np.r_[edges.rows, extra[0]], np.r_[edges.columns, extra[1]]
     field = _TwoHops(rows, columns, edges.graph.num_nodes, judge.nodes)
@@ -89,7 +101,12 @@ def set_dial(edges: Edges, logits: list[torch.Tensor], judge: Judge) -> Dial:
         return leader if score(leader) > score(best) + judge.resolution else best
 
     best = Dial(neighbours=SCALES["neighbours"][1] if "neighbours" in names else 0.0)
-    best = climb(best, [Dial(gain=0.25), Dial(gain=0.03), Dial(gain=0.0), Dial(cutoff=-30.0)])
+    rivals = [best, Dial(gain=0.25), Dial(gain=0.03), Dial(gain=0.0), Dial(cutoff=-30.0)]
+    contrast = float(edges.log_odds.std()) if len(edges.rows) > 1 else 0.0
+    if (1 - edges.final.share) * contrast < LIKE_RANDOM:
+        # Nothing sets these edges apart from random pairs, so they must prove their worth.
+        best = Dial(gain=0.0)
+    best = climb(best, rivals + [Dial(given=0.0)] * edges.is_weighted)
     previous = None
     while best != previous:
         previous = best

@@ -61,6 +61,7 @@ class Edges:
     ) -> None:
         self.graph, self.nodes = graph, nodes
         self.rows, self.columns, self.weights = edge_list(graph.adjacency)
+        self.is_weighted = bool((self.weights != 1).any())
         direct = nodes.signals(self.rows, self.columns, joined=True)
         if mixtures:
             first, final = mixtures
