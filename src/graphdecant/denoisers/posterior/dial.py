@@ -24,7 +24,7 @@ SCALES: dict[str, tuple[float, ...]] = {
 SPARSE_DEGREE = 6.0
 """Feature neighbours are tried only where a node has fewer trusted edges than this."""
 HEAVIEST = 1e6
-LIKE_RANDOM = 0.2
+LIKE_RANDOM = 0.55
 FAINT = 0.02
 SOLID = 0.35
 
@@ -58,7 +58,7 @@ class Dial:
         return weights.clip(max=HEAVIEST).astype(np.float32, copy=False)
 
     def calibrated(self, edges: Edges) -> Dial:
-        """With `unit` set. Given weights enter by their geometric mean, as they are often skewed."""
+        """With `unit` set. Given weights are often skewed, so their mean is geometric."""
         belief = self.belief(edges).astype(np.float64)
         if not belief.any():
             return self
@@ -102,8 +102,7 @@ def set_dial(edges: Edges, logits: list[torch.Tensor], judge: Judge) -> Dial:
 
     best = Dial(neighbours=SCALES["neighbours"][1] if "neighbours" in names else 0.0)
     rivals = [best, Dial(gain=0.25), Dial(gain=0.03), Dial(gain=0.0), Dial(cutoff=-30.0)]
-    contrast = float(edges.log_odds.std()) if len(edges.rows) > 1 else 0.0
-    if (1 - edges.final.share) * contrast < LIKE_RANDOM:
+    if edges.final.separation < LIKE_RANDOM:
         # Nothing sets these edges apart from random pairs, so they must prove their worth.
         best = Dial(gain=0.0)
     best = climb(best, rivals + [Dial(given=0.0)] * edges.is_weighted)

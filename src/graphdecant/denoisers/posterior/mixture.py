@@ -21,6 +21,8 @@ class Mixture:
     weights: np.ndarray
     offset: float
     share: float
+    separation: float = 0.5
+    """The chance that an edge outranked a random pair in the fit."""
 
     def log_ratio(self, signals: torch.Tensor) -> torch.Tensor:
         """w·s + b: how much more common among real edges than among pairs. One row a signal."""
@@ -45,7 +47,10 @@ class Mixture:
             solution = _maximise(design, is_edge, min(np.log(floor / (1 - floor)), SHARE_LOGITS[1]))
         weights = solution[:-2] / spread[:, 0]
         offset = float(solution[-2] - weights @ mean[:, 0])
-        return cls(weights.numpy(), offset, float(solution[-1].sigmoid()))
+        scores, pair_scores = (weights @ signals).split([edges.shape[1], pairs.shape[1]])
+        outranked = torch.searchsorted(pair_scores.sort().values, scores).double().mean()
+        share, separation = float(solution[-1].sigmoid()), float(outranked) / len(pair_scores)
+        return cls(weights.numpy(), offset, share, separation)
 
 
 def _floor(edge_scores: torch.Tensor, pair_scores: torch.Tensor) -> float:

@@ -103,7 +103,9 @@ class Edges:
 
 def random_pairs(graph: Graph, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Up to `count` uniformly drawn pairs of nodes that have no edge."""
-    rows, columns = np.random.default_rng(seed).integers(graph.num_nodes, size=(2, count))
+    # A stream of its own: noise that was drawn with the same seed must not be drawn again here.
+    rng = np.random.default_rng(seed).spawn(1)[0]
+    rows, columns = rng.integers(graph.num_nodes, size=(2, count))
     absent = (rows != columns) & (graph.adjacency[rows, columns] == 0)
     return rows[absent], columns[absent]
 
