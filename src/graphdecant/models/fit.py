@@ -46,9 +46,9 @@ def fit(architecture: Architecture, lesson: Lesson) -> Fitted:
     if lesson.validation is not None:
         judge = architecture.bind(weights, lesson.validation, lesson.judged, lesson.device)
         truth = lesson.validation.y[lesson.judged].astype(np.int64)
-        checks = check_epochs(
-            architecture.epochs, max(objective.work, SMALL_WORK) / (judge.work + 1)
-        )
+        # An epoch on a condensed graph costs next to nothing, so it pays for the fewest checks.
+        share = 0 if lesson.condensed else max(objective.work, SMALL_WORK) / (judge.work + 1)
+        checks = check_epochs(architecture.epochs, share)
     best, best_rank = None, (-np.inf, 0.0)
     for epoch in track(range(1, architecture.epochs + 1), f"Training {architecture.name}"):
         with torch.enable_grad():
