@@ -44,6 +44,8 @@ def accuracy_table(layout, records, options):
 
     def shown(cell):
         ours = records.spread("accuracy", **cell._asdict())
+        if 0 < (runs := len(records.find(**cell._asdict()))) < options.seeds:
+            ours += f", {runs} of {options.seeds} seeds"
         return f"{ours} ({paper[cell]:.1f})" if cell in paper else ours
 
     lines = [[name, *map(shown, row.values())] for name, row in rows.items()]

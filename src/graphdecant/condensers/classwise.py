@@ -1,7 +1,6 @@
 """The real graph as the matching condensers see it: class by class, a batch at a time."""
 
 import numpy as np
-import scipy.sparse as sp
 import torch
 
 from graphdecant.condensers.random import sample_nodes
@@ -57,7 +56,7 @@ def smoothed_classes(task: Task) -> tuple[torch.Tensor, ...]:
         members = [nodes[:most] for nodes in class_members(task)]
         step = normalised(graph.adjacency)
         inner, outer = (Sparse(part, task.device) for part in (step, step[np.concatenate(members)]))
-        x = graph.x.tocsc() if sp.issparse(graph.x) else graph.x
+        x = graph.x if isinstance(graph.x, np.ndarray) else graph.x.tocsc()
         rows = empty(outer.shape[0], graph.num_features, task.device)
         for block in row_blocks(graph.num_features, min(graph.num_nodes, 1 << 14)):
             rows[:, block] = outer @ (inner @ tensor(dense(x[:, block]), task.device))

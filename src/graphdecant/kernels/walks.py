@@ -46,7 +46,7 @@ def within_hops(adjacency: sp.csr_array, x: Features, hops: int, reach: int) -> 
     nodes of low degree first, so a hub cannot crowd the others out, and settles ties by the
     features `x`, so that the order of the rows decides nothing.
     """
-    direction = np.random.default_rng(0).standard_normal(x.shape[1]).astype(np.float32)
+    direction = np.random.default_rng(0).standard_normal((x.shape[1],)).astype(np.float32)
     heights = np.einsum("ij,j->i", x, direction) if isinstance(x, np.ndarray) else x @ direction
     order = np.lexsort((heights, np.diff(adjacency.indptr)))
     ranked = Pairs.of(induced(adjacency, order))
