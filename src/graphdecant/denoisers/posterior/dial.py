@@ -62,9 +62,11 @@ class Dial:
         belief = self.belief(edges).astype(np.float64)
         if not belief.any():
             return self
-        shares = belief / belief.sum()
-        given = np.exp(self.given * (shares @ np.log(edges.weights))) if edges.is_weighted else 1.0
-        return replace(self, unit=float(shares @ belief * given))
+        # Not `@`: NumPy's BLAS threads would go on spinning against torch's.
+        unit = np.average(belief, weights=belief)
+        if edges.is_weighted:
+            unit *= np.exp(self.given * np.average(np.log(edges.weights), weights=belief))
+        return replace(self, unit=float(unit))
 
     def adjacency(self, edges: Edges) -> sp.csr_array:
         count = edges.graph.num_nodes
