@@ -36,6 +36,13 @@ def map_rows(
     return out
 
 
+def by_rows(change: Callable[[torch.Tensor], torch.Tensor], matrix: torch.Tensor) -> torch.Tensor:
+    """`change(matrix)`, for a change that treats each row alone and keeps its width."""
+    return map_rows(
+        lambda block: change(matrix[block]), len(matrix), matrix.shape[1], matrix.device
+    )
+
+
 def uneven_blocks(widths: np.ndarray) -> Iterator[slice]:
     """Like `row_blocks`, for rows that each hold their own number of values."""
     filled = np.cumsum(widths, dtype=np.int64) // BLOCK_VALUES

@@ -78,6 +78,13 @@ def operand(x: np.ndarray | sp.csr_array, device: torch.device = CPU) -> Matrix:
     return tensor(x, device) if isinstance(x, np.ndarray) else Sparse(x, device)
 
 
+def product(matrix: Matrix, other: torch.Tensor) -> torch.Tensor:
+    """`matrix @ other`, in row blocks also where `matrix` is dense."""
+    if isinstance(matrix, Sparse):
+        return matrix @ other
+    return map_rows(lambda block: matrix[block] @ other, len(matrix), other.shape[1], other.device)
+
+
 def propagator(adjacency: sp.csr_array, device: torch.device = CPU) -> Sparse:
     """Â = D^-½ (A + I) D^-½, ready to multiply."""
     return Sparse(normalised(adjacency), device, symmetric=True)

@@ -10,10 +10,9 @@ import torch
 
 from graphdecant.graph import Graph
 from graphdecant.kernels.adjacency import entry_rows, with_values
-from graphdecant.kernels.blocks import map_rows
-from graphdecant.kernels.embedding import unit_rows
+from graphdecant.kernels.blocks import by_rows, map_rows
 from graphdecant.kernels.pairs import pair_dots, sparse_pair_dots
-from graphdecant.kernels.sparse import Sparse, operand
+from graphdecant.kernels.sparse import Sparse, operand, product
 from graphdecant.kernels.tensors import compact, tensor
 
 HUB_DEGREE = 128
@@ -42,15 +41,18 @@ class Nodes:
     ) -> None:
         self.x, self.device = compact(graph.x), device
         x = self.operand = operand(self.x, device)
-        embedded = x @ tensor(lens.directions, device)
-        self.embedded_lengths = embedded.norm(dim=1)
-        self.embedding = unit_rows(embedded.sub_(tensor(lens.centre, device)))
-        if logits is None:
-            logits = (x @ tensor(lens.class_weight, device)).add_(tensor(lens.class_bias, device))
-        self.log_chances = logits.log_softmax(1)
+        directions, centre = tensor(lens.directions, device), tensor(lens.centre, device)
         self.mixing = tensor(lens.mixing, device)
-        self.chances = self.log_chances.exp()
-        self.expected = self.chances @ self.mixing
+        self.embedding = product(x, directions)
+        self.embedded_lengths = self.embedding.norm(dim=1)
+        self.embedding -= centre
+        self.embedding /= self.embedding.norm(dim=1, keepdim=True).clamp_min(1e-12)
+        if logits is None:
+            logits = product(x, tensor(lens.class_weight, device))
+            logits += tensor(lens.class_bias, device)
+        self.logits = logits
+        self.chances = by_rows(lambda rows: rows.softmax(1), logits)
+        self.expected = product(self.chances, self.mixing)
         self.degree = tensor(np.diff(graph.adjacency.indptr).astype(np.float32), device)
         every = np.arange(graph.num_nodes)
         self.lengths = self._overlap(every, every).sqrt().clamp_min(1e-6)
@@ -85,9 +87,9 @@ class Neighbourhoods:
         self.context = (step @ nodes.embedding).add_(nodes.embedding)
         # Two rounds. A node's message holds its neighbours' features, but leaving out an edge
         # removes the whole message that crossed it.
-        first_beliefs = (step @ nodes.expected.log()).add_(nodes.log_chances)
-        self.messages = (first_beliefs.softmax(1) @ nodes.mixing).log_()
-        self.beliefs = (step @ self.messages).add_(nodes.log_chances)
+        self.beliefs = (step @ by_rows(torch.log, nodes.expected)).add_(nodes.logits)
+        self.messages = by_rows(lambda rows: (rows.softmax(1) @ nodes.mixing).log_(), self.beliefs)
+        self.beliefs = (step @ self.messages).add_(nodes.logits)
         is_hub = np.diff(trusted.indptr) > HUB_DEGREE
         self.trusted = with_values(trusted, trusted.data * ~is_hub[entry_rows(trusted)]).copy()
         self.trusted.eliminate_zeros()
