@@ -32,6 +32,7 @@ OTHERS = (
     "coauthor_physics",
     "chameleon_filtered",
 )
+REST = ("chameleon", "squirrel", "texas", "tolokers", "fb100_amherst41")
 TRANSDUCTIVE = ("public split", "Metattack 25%")
 PERTURBATIONS = {
     "clean": [],
@@ -61,6 +62,8 @@ TABLES = {
     "metattack": Table(CITATION[:2], ("Metattack 25%",), BASELINES),
     "few": Table(CITATION, ("public split",), (*BASELINES, "random sample", "whole graph")),
     "others": Table(OTHERS, ("clean", "random 100%"), ("default", "features alone", "whole graph")),
+    "rest": Table(REST, ("clean",), ("default", "features alone", "random sample")),
+    "sample": Table(OTHERS, ("clean",), ("random sample",)),
 }
 OPTIONS = {"no denoiser": {"denoiser": None}, "random sample": {"method": "random"}}
 

@@ -18,7 +18,10 @@ from graphdecant.synthetic import community_graph
 ROOT = Path(__file__).parents[1]
 RUN = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("api", "audit", "cli", "file-format", "own-data")),
+    *(
+        f"docs/{name}.md"
+        for name in ("api", "audit", "cli", "elu-gcn", "file-format", "models", "own-data", "robgc")
+    ),
 ]
 # These set the project up, or take minutes.
 NOT_RUN = re.compile(
