@@ -78,7 +78,9 @@ def test_what_a_page_names_is_there(page):
     text = page.read_text(encoding="utf-8")
     prose = re.sub(r"```.*?```|`.*?`", "", text, flags=re.S)
     paths = [page.parent / link for link in re.findall(r"\]\((?!https?:)([^)#]+)", prose)]
-    paths += [ROOT / f"benchmarks/{name}.py" for name in re.findall(r"-m benchmarks\.(\w+)", text)]
+    for module in re.findall(r"-m (benchmarks[.\w]+)", text):
+        place = ROOT / module.replace(".", "/")
+        paths.append(place / "__main__.py" if place.is_dir() else place.with_suffix(".py"))
     paths += [ROOT / name for name in re.findall(r"\b(?:benchmarks|examples)/\w+\.py", text)]
     assert [path for path in paths if not path.exists()] == []
     targets = set(re.findall(r"^(\w+):", (ROOT / "Makefile").read_text(), re.M))
