@@ -136,6 +136,11 @@ class Graph:
         return edge_list(self.adjacency)[2]
 
     @property
+    def training_labels(self) -> np.ndarray:
+        """`y` on the training nodes, and -1 elsewhere."""
+        return np.where(self.train_mask, self.y, -1)
+
+    @property
     def nbytes(self) -> int:
         """Bytes of the features, edges and labels."""
         return _nbytes(self.x) + _nbytes(self.adjacency) + self.y.nbytes

@@ -17,7 +17,7 @@ from graphdecant.probes.borders import border_anchors
 from graphdecant.probes.carrying import Carrier
 from graphdecant.probes.extension import extend_labels
 from graphdecant.probes.judge import Judge, sample
-from graphdecant.probes.linear import final_probe, fit_probe, smoothed, taught_labels
+from graphdecant.probes.linear import final_probe, fit_probe, smoothed
 from graphdecant.probes.student import student_logits
 from graphdecant.settings import require_flags
 from graphdecant.task import Task
@@ -63,8 +63,7 @@ class Partition(Condenser):
         def tried(x: torch.Tensor, effort: int = 2) -> Candidate:
             return x, student_logits(x, labels, task.num_classes, held_out, task.seed, effort)
 
-        centres = tried(cluster_centres(task, counts), effort=1)
-        x, logits = centres
+        x, logits = tried(cluster_centres(task, counts), effort=1)
         if self.refine and task.num_classes > 1:
             moved = max(_moved(task, counts, held_out, tried), key=lambda c: judge.score(c[1]))
             if judge.score(moved[1]) + judge.resolution > judge.score(logits):
@@ -93,7 +92,7 @@ def _moved(
 
 def cluster_centres(task: Task, budget: np.ndarray) -> torch.Tensor:
     """budget[k] centres of Â²X for the training nodes of each class k, class after class."""
-    members = taught_labels(task)
+    members = task.graph.training_labels
     by_class = np.argsort(members, kind="stable")[(members < 0).sum() :]
     groups = np.split(by_class, np.cumsum(np.bincount(members[by_class]))[:-1])
     groups = [

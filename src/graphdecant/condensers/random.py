@@ -31,7 +31,7 @@ class RandomSample(Condenser):
 def sample_nodes(task: Task, labels: np.ndarray) -> np.ndarray:
     """A training node for each of the sorted `labels`, repeated only once its class runs out."""
     rng = np.random.default_rng(task.seed)
-    taught = np.where(task.graph.train_mask, task.graph.y, -1)
+    taught = task.graph.training_labels
     return np.concatenate(
         [
             np.resize(rng.permutation(np.flatnonzero(taught == label)), count)

@@ -112,7 +112,7 @@ class EluGCN(GCN):
         """The ELU graph of a prepared graph whose labels are class positions."""
         h, guessed = self.probabilities(weights, graph, device), self.guess(weights, graph, device)
         classes = h.shape[1]
-        taught = np.where(graph.train_mask, graph.y, -1)
+        taught = graph.training_labels
         mass = spread_labels(propagator(graph.adjacency, device), taught, classes)
         strongest = mass.amax(1)
         agrees = (mass.gather(1, guessed[:, None])[:, 0] == strongest) & (strongest > 0)

@@ -12,7 +12,6 @@ from graphdecant.probes.linear import (
     relabelled,
     smoothed,
     step_of,
-    taught_labels,
 )
 from graphdecant.task import Task
 
@@ -27,7 +26,7 @@ def extend_labels(task: Task) -> Task:
     A guide predicts every node from far-reaching propagation. Its predictions become labels on
     the ELU set (where label propagation agrees), on the most confident nodes, or on all nodes.
     """
-    taught = taught_labels(task)
+    taught = task.graph.training_labels
     few = min(task.graph.num_nodes / 3, ENOUGH_LABELS_A_CLASS * task.num_classes)
     if task.graph.train_mask.sum() > few:
         return task
@@ -56,7 +55,7 @@ def _best_guidance(task: Task, guides: list[Probe]) -> torch.Tensor:
 
 
 def _trusted_sets(task: Task, confidence: np.ndarray, predicted: np.ndarray) -> list[np.ndarray]:
-    taught = taught_labels(task)
+    taught = task.graph.training_labels
     reach, label = spread_labels(step_of(task, task.graph), taught, task.num_classes, 5).max(1)
     elu_set = (reach > 0).cpu().numpy() & (label.cpu().numpy() == predicted)
     counts = np.bincount(predicted)

@@ -69,11 +69,6 @@ def relabelled(task: Task, labels: np.ndarray) -> Task:
     return other
 
 
-def taught_labels(task: Task) -> np.ndarray:
-    """Each node's training label, or -1."""
-    return np.where(task.graph.train_mask, task.graph.y, -1)
-
-
 def fit_probe(task: Task, hops: Filter = TWO_HOPS) -> Probe:
     """Weaken the penalty step by step, from warm starts, until validation stops gaining."""
 

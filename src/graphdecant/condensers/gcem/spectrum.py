@@ -36,7 +36,7 @@ class Spectrum:
         smooth_values, smooth = eigenpairs(step, ceil(low_share * count), "LA")
         rough_values, rough = eigenpairs(step, count - len(smooth_values), "SA")
         basis = tensor(np.hstack([smooth, rough[:, ::-1]]), device)
-        members = np.where(graph.train_mask, graph.y, -1)[:, None] == np.arange(task.num_classes)
+        members = graph.training_labels[:, None] == np.arange(task.num_classes)
         reached = propagator(graph.adjacency, device) @ tensor(members, device).float()
         return cls(
             tensor(np.r_[smooth_values, rough_values[::-1]], device),

@@ -123,7 +123,7 @@ class RobGC(Denoiser):
         taught = np.random.default_rng(task.seed).permutation(np.flatnonzero(graph.train_mask))
         support = np.zeros(graph.num_nodes, bool)
         support[taught[::2]] = True
-        y = np.where(graph.train_mask, graph.y, -1)
+        y = graph.training_labels
         correct = correct_labels(edits, keep_above, add_above, y, support)
         row, column = np.unravel_index(correct.argmax(), correct.shape)
         thresholds = [float(keep_above[row]), float(add_above[column])]
