@@ -17,7 +17,8 @@ from torch_geometric.nn import GCNConv
 import graphdecant as gd
 from benchmarks.protocol import published
 from benchmarks.records import markdown
-from benchmarks.training import arxiv_sized, timed
+from benchmarks.timing import timed
+from benchmarks.training import arxiv_sized
 from graphdecant.elu.influence import label_influence
 from graphdecant.elu.model import EluGCN, elu_graph
 from graphdecant.elu.picture import save_picture

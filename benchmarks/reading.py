@@ -3,7 +3,6 @@
 import argparse
 import os
 import tempfile
-import time
 from pathlib import Path
 
 os.environ.setdefault("POLARS_MAX_THREADS", "1")
@@ -13,6 +12,7 @@ import polars as pl
 
 import graphdecant as gd
 from benchmarks.records import markdown
+from benchmarks.timing import timed
 
 
 def write_tables(folder, nodes, edges, numbers):
@@ -34,19 +34,13 @@ def write_tables(folder, nodes, edges, numbers):
     return folder / "nodes.csv", folder / "edges.csv"
 
 
-def seconds(job):
-    start = time.process_time()
-    job()
-    return time.process_time() - start
-
-
 def measure(node_file, edge_file, repeats):
     """The best CPU times of parsing and of reading, taken in turn."""
     jobs = (
         lambda: (pl.read_csv(node_file), pl.read_csv(edge_file)),
         lambda: gd.read(nodes=node_file, edges=edge_file, id="user_id", label="segment"),
     )
-    return np.min([[seconds(job) for job in jobs] for _ in range(repeats)], axis=0)
+    return np.min([[timed(job)[1] for job in jobs] for _ in range(repeats)], axis=0)
 
 
 def main():

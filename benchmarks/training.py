@@ -4,13 +4,13 @@ python -m benchmarks.training [accuracy | cost]
 """
 
 import sys
-import time
 
 import numpy as np
 
 import graphdecant as gd
 from benchmarks.protocol import PAPER_SIZES, protocol_graph, result_accuracy, seen_graphs
 from benchmarks.records import Records, markdown
+from benchmarks.timing import timed
 from graphdecant.kernels.adjacency import normalised
 from graphdecant.kernels.tensors import csr_tensor, tensor
 from graphdecant.models.base import Architecture
@@ -22,11 +22,6 @@ MODELS = [name for name in Architecture.built_in if name != "elu-gcn"]
 
 def arxiv_sized():
     return gd.Graph(**community_arrays(169_343, 1_170_000, 128, 40))
-
-
-def timed(work):
-    start = time.process_time()
-    return work(), time.process_time() - start
 
 
 def accuracies(name, seed):

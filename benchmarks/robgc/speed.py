@@ -6,23 +6,18 @@ python -m benchmarks.robgc.speed arxiv    # one round on a generated graph of th
 
 import argparse
 import resource
-import time
+from functools import partial
 
 import numpy as np
 import torch
 
 import graphdecant as gd
+from benchmarks.timing import timed
 from graphdecant.condensers.random import RandomSample
 from graphdecant.denoisers.robgc import RobGC
 from graphdecant.pipeline.budget import condensed_labels
 from graphdecant.synthetic import community_arrays, community_graph
 from graphdecant.task import Task
-
-
-def seconds(work, *arguments, **options):
-    start = time.process_time()
-    work(*arguments, **options)
-    return time.process_time() - start
 
 
 def cora():
@@ -34,7 +29,9 @@ def cora():
     graph = noisy_graph("cora", "random", 100, 0)
     methods = {name: name for name in ("gcond", "gcdm", "gcem")}
     for name, method in (methods | {"gcond, GCN relay": GCond(relay="gcn")}).items():
-        spent = seconds(gd.condense, graph, 70, method=method, denoiser="robgc", inductive=True)
+        _, spent = timed(
+            partial(gd.condense, graph, 70, method=method, denoiser="robgc", inductive=True)
+        )
         print(f"{name} with robgc: {spent:.1f} s")
 
 
@@ -45,7 +42,7 @@ def arxiv():
     labels = condensed_labels(np.bincount(task.graph.y[task.graph.train_mask]), 454, "proportional")
     sampler, denoiser = RandomSample(), RobGC()
     snapshot = sampler.snapshot(sampler.step(sampler.start(task, labels), task), task)
-    spent = seconds(lambda: denoiser.clean_task(denoiser.update({}, task, snapshot), task))
+    _, spent = timed(lambda: denoiser.clean_task(denoiser.update({}, task, snapshot), task))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(f"one round: {spent:.1f} s; the process peaks at {peak:.2f} GiB")
 
