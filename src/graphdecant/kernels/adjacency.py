@@ -1,36 +1,74 @@
 """Bookkeeping on symmetric float32 CSR adjacency matrices with an empty diagonal."""
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy.sparse as sp
 
-CHUNK = 1 << 15
+from graphdecant.kernels.blocks import entry_blocks, row_blocks
+from graphdecant.passes.run import place_rows, stack, stack_rows
+
+ENTRY_WIDTH = 4
+"""About how many values of temporaries a pass over entries holds for each."""
+MAX_RUNS = 256
+_GONE = np.iinfo(np.int64).max
 
 
 def undirected(
     sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, num_nodes: int
 ) -> sp.csr_array:
-    """The adjacency of an edge list, without loops or zero weights. Repeats keep their maximum."""
-    keys = np.empty(len(sources), np.int64)
-    for start in range(0, len(keys), CHUNK):  # temporaries that fit the cache
-        first, second = sources[start : start + CHUNK], targets[start : start + CHUNK]
-        packed = np.minimum(first, second).astype(np.int64) << 32 | np.maximum(first, second)
-        keys[start : start + CHUNK] = np.where(first == second, -1, packed)
-    if weights is None:
+    """The adjacency of an edge list, without loops or zero weights. Repeats keep their maximum.
+
+    A merge sort in two passes: each run of edges is sorted, and each block of rows then collects
+    its stretch of every run.
+    """
+    count = len(sources)
+    width = 2 * ENTRY_WIDTH
+    step = max(next(row_blocks(max(count, 1), width)).stop, -(-count // MAX_RUNS))
+    bounds = 2 * np.r_[np.arange(0, max(count, 1), step), count]
+
+    def sorted_run(run: slice) -> tuple[np.ndarray, ...]:
+        block = slice(run.start * step, run.stop * step)
+        first, second = sources[block].astype(np.int64), targets[block].astype(np.int64)
+        keys = np.stack([first << 32 | second, second << 32 | first])
+        keys[
+            :, first == second if weights is None else (first == second) | (weights[block] == 0)
+        ] = _GONE
+        return _sorted(keys.ravel(), None if weights is None else np.tile(weights[block], 2))
+
+    runs = (slice(run, run + 1) for run in range(len(bounds) - 1))
+    keys, *values = stack(sorted_run, runs, bounds)
+
+    def merged(block: slice) -> sp.csr_array:
+        limits = np.arange(block.start, block.stop + 1, dtype=np.int64) << 32
+        stretches = [
+            slice(*(start + keys[start:stop].searchsorted(limits[[0, -1]])))
+            for start, stop in zip(bounds[:-1], bounds[1:], strict=True)
+        ]
+        found = [np.concatenate([whole[part] for part in stretches]) for whole in (keys, *values)]
+        own, *given = _sorted(*found) if len(stretches) > 1 else found
+        is_new = np.ones(len(own), bool)
+        np.not_equal(own[1:], own[:-1], out=is_new[1:])
+        own = own[is_new]
+        data = np.ones(len(own), np.float32)
+        if given:
+            data[:] = np.maximum.reduceat(given[0], np.flatnonzero(is_new))
+        parts = data, own.astype(np.int32), own.searchsorted(limits).astype(np.int32)
+        return sp.csr_array(parts, shape=(block.stop - block.start, num_nodes))
+
+    # Evenly spaced samples of sorted runs tell where blocks of rows hold about a run's entries.
+    stride = max(step // 512, 1)
+    cuts = (np.sort(keys[::stride]) >> 32)[:: max(2 * step // stride, 1)]
+    cuts = np.unique(np.r_[0, cuts[1:].clip(max=num_nodes), num_nodes]).tolist()
+    return stack_rows(merged, map(slice, cuts[:-1], cuts[1:]))
+
+
+def _sorted(keys: np.ndarray, values: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
+    if values is None:
         keys.sort()
-    else:
-        order = np.argsort(keys)
-        keys, weights = keys[order], weights[order]
-    is_new = keys >= 0
-    is_new[1:] &= keys[1:] != keys[:-1]
-    if weights is None:
-        weights = np.ones(np.count_nonzero(is_new), np.float32)
-    else:
-        weights = np.maximum.reduceat(weights, np.flatnonzero(is_new))
-    keys = keys[is_new]
-    indptr = np.searchsorted(keys, np.arange(num_nodes + 1, dtype=np.int64) << 32)
-    columns = keys.astype(np.int32)  # the low half
-    del keys
-    return _from_upper(weights, columns, indptr)
+        return (keys,)
+    order = np.argsort(keys)
+    return keys[order], values[order]
 
 
 def mirrored(
@@ -38,14 +76,11 @@ def mirrored(
 ) -> sp.csr_array:
     """The adjacency of sorted, distinct pairs with row < column. Zero weights drop out."""
     indptr = np.searchsorted(rows, np.arange(num_nodes + 1, dtype=rows.dtype))
-    return _from_upper(weights.astype(np.float32, copy=False), columns, indptr)
-
-
-def _from_upper(weights: np.ndarray, columns: np.ndarray, indptr: np.ndarray) -> sp.csr_array:
-    count = len(indptr) - 1
-    index_type = sp.get_index_dtype(maxval=2 * len(columns) + count)
-    parts = weights, columns.astype(index_type, copy=False), indptr.astype(index_type)
-    upper = sp.csr_array(parts, shape=(count, count))
+    index_type = sp.get_index_dtype(maxval=2 * len(columns) + num_nodes)
+    parts = columns.astype(index_type, copy=False), indptr.astype(index_type)
+    upper = sp.csr_array(
+        (weights.astype(np.float32, copy=False), *parts), shape=(num_nodes, num_nodes)
+    )
     return upper + upper.T.tocsr()
 
 
@@ -66,18 +101,80 @@ def with_values(matrix: sp.csr_array, values: np.ndarray) -> sp.csr_array:
     return sp.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
+def rows_of(matrix: sp.csr_array, block: slice) -> sp.csr_array:
+    """`matrix[block]`, in a fraction of SciPy's time. It may share its arrays with `matrix`."""
+    entries = entries_of(matrix, block)
+    indptr = matrix.indptr[block.start : block.stop + 1] - matrix.indptr[block.start]
+    parts = matrix.data[entries], matrix.indices[entries], indptr
+    return sp.csr_array(parts, shape=(block.stop - block.start, matrix.shape[1]))
+
+
+def entries_of(matrix: sp.csr_array, block: slice) -> slice:
+    """Where the entries of a block of rows lie."""
+    return slice(int(matrix.indptr[block.start]), int(matrix.indptr[block.stop]))
+
+
+def matrix_blocks(matrix: sp.csr_array) -> list[slice]:
+    """Blocks of rows for a pass over all entries."""
+    return list(entry_blocks(matrix.indptr, ENTRY_WIDTH, ENTRY_WIDTH))
+
+
+def revalued(matrix: sp.csr_array, values: Callable[[slice], np.ndarray]) -> sp.csr_array:
+    """The same sparsity pattern, with `values(block)` for the entries of each block of rows."""
+    return with_values(matrix, stack(values, matrix_blocks(matrix), matrix.indptr))
+
+
+def take_rows(matrix: np.ndarray | sp.csr_array, rows: np.ndarray) -> np.ndarray | sp.csr_array:
+    """`matrix[rows]`, as a pass."""
+    if isinstance(matrix, np.ndarray):
+        blocks = row_blocks(len(rows), matrix.shape[1])
+        return stack(lambda block: matrix.take(rows[block], axis=0), blocks)
+    lengths = np.diff(matrix.indptr)[rows]
+    blocks = entry_blocks(np.r_[0, np.cumsum(lengths)], ENTRY_WIDTH, ENTRY_WIDTH)
+    return place_rows(lambda block: matrix[rows[block]], blocks, lengths, matrix.shape[1])
+
+
 def induced(adjacency: sp.csr_array, nodes: np.ndarray) -> sp.csr_array:
-    """The adjacency among `nodes`, in their order."""
-    part = adjacency[nodes][:, nodes]
-    part.sort_indices()
-    return part
+    """The adjacency among distinct `nodes`, in their order."""
+    places = np.full(adjacency.shape[0], -1, adjacency.indices.dtype)
+    places[nodes] = np.arange(len(nodes))
+
+    def among(block: slice) -> sp.csr_array:
+        part = adjacency[nodes[block]]
+        columns = places[part.indices]
+        kept = np.flatnonzero(columns >= 0)
+        parts = part.data[kept], columns[kept], kept.searchsorted(part.indptr).astype(places.dtype)
+        part = sp.csr_array(parts, shape=(part.shape[0], len(nodes)))
+        part.sort_indices()
+        return part
+
+    bounds = np.r_[0, np.cumsum(np.diff(adjacency.indptr)[nodes])]
+    return stack_rows(among, entry_blocks(bounds, ENTRY_WIDTH, ENTRY_WIDTH))
+
+
+def looped_rows(adjacency: sp.csr_array, block: slice) -> sp.csr_array:
+    """A block of rows of A + I."""
+    count, index_type = block.stop - block.start, adjacency.indices.dtype
+    own = np.arange(block.start, block.stop + 1, dtype=index_type)
+    loops = (np.ones(count, np.float32), own[:-1], own - own[0])
+    return rows_of(adjacency, block) + sp.csr_array(loops, shape=(count, adjacency.shape[1]))
 
 
 def normalised(adjacency: sp.csr_array) -> sp.csr_array:
     """Â = D^-½ (A + I) D^-½, as a stock GCN computes it."""
-    looped = adjacency + sp.eye_array(adjacency.shape[0], dtype=np.float32, format="csr")
-    scale = np.add.reduceat(looped.data, looped.indptr[:-1], dtype=np.float64) ** -0.5
-    scale = scale.astype(np.float32)
-    looped.data *= np.repeat(scale, np.diff(looped.indptr))
-    looped.data *= scale[looped.indices]
-    return looped
+    blocks = matrix_blocks(adjacency)
+
+    def degrees(block: slice) -> tuple[np.ndarray, np.ndarray]:
+        part = looped_rows(adjacency, block)
+        degree = np.add.reduceat(part.data, part.indptr[:-1], dtype=np.float64)
+        return (degree**-0.5).astype(np.float32), np.diff(part.indptr)
+
+    scale, lengths = stack(degrees, blocks)
+
+    def scaled(block: slice) -> sp.csr_array:
+        part = looped_rows(adjacency, block)
+        part.data *= np.repeat(scale[block], lengths[block])
+        part.data *= scale[part.indices]
+        return part
+
+    return place_rows(scaled, blocks, lengths, adjacency.shape[1])

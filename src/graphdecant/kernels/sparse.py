@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant.kernels.adjacency import normalised
-from graphdecant.kernels.blocks import map_rows
+from graphdecant.kernels.blocks import entry_blocks, map_rows, row_blocks
 from graphdecant.kernels.tensors import CPU, tensor
+from graphdecant.passes.run import stack
 
 
 class Sparse:
@@ -31,6 +32,9 @@ class Sparse:
         self.indices = tensor(matrix.indices, device)
         self.values = tensor(matrix.data.astype(np.float32, copy=False), device)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Sparse, symmetric=self.symmetric), (self.matrix, self.device)
+
     @property
     def T(self) -> Sparse:
         return self if self.symmetric else self._transposed
@@ -46,6 +50,10 @@ class Sparse:
         return map_rows(
             lambda block: self.rows_times(block, other), self.shape[0], other.shape[1], self.device
         )
+
+    def blocks(self, width: int) -> list[slice]:
+        """Blocks of rows for a pass that multiplies them by `width` columns."""
+        return list(entry_blocks(self.matrix.indptr, 1 + width // 32, width, self.device))
 
     def rows_times(self, block: slice, other: torch.Tensor) -> torch.Tensor:
         """Rows `block` of the product. Only the rows of `other` that they name are read."""
@@ -78,11 +86,23 @@ def operand(x: np.ndarray | sp.csr_array, device: torch.device = CPU) -> Matrix:
     return tensor(x, device) if isinstance(x, np.ndarray) else Sparse(x, device)
 
 
-def product(matrix: Matrix, other: torch.Tensor) -> torch.Tensor:
-    """`matrix @ other`, in row blocks also where `matrix` is dense."""
+def rows_times(matrix: Matrix, block: slice, other: torch.Tensor) -> torch.Tensor:
+    """`matrix[block] @ other`."""
+    return matrix.rows_times(block, other) if isinstance(matrix, Sparse) else matrix[block] @ other
+
+
+def product_blocks(matrix: Matrix, width: int) -> list[slice]:
+    """Blocks of rows for a pass that multiplies them by `width` columns."""
     if isinstance(matrix, Sparse):
-        return matrix @ other
-    return map_rows(lambda block: matrix[block] @ other, len(matrix), other.shape[1], other.device)
+        return matrix.blocks(width)
+    return list(row_blocks(len(matrix), max(width, matrix.shape[1]), matrix.device))
+
+
+def product(matrix: Matrix, other: torch.Tensor) -> torch.Tensor:
+    """`matrix @ other` as a pass: within the memory budget, read-only and with no gradient."""
+    other = other.detach().contiguous()
+    blocks = product_blocks(matrix, other.shape[1])
+    return stack(lambda block: rows_times(matrix, block, other), blocks)
 
 
 def propagator(adjacency: sp.csr_array, device: torch.device = CPU) -> Sparse:

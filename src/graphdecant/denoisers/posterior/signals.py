@@ -10,7 +10,7 @@ import torch
 
 from graphdecant.graph import Graph
 from graphdecant.kernels.adjacency import entry_rows, with_values
-from graphdecant.kernels.blocks import by_rows, map_rows
+from graphdecant.kernels.blocks import map_rows
 from graphdecant.kernels.pairs import pair_dots, sparse_pair_dots
 from graphdecant.kernels.sparse import Sparse, operand, product
 from graphdecant.kernels.tensors import compact, tensor
@@ -120,3 +120,7 @@ class Neighbourhoods:
         compared = map_rows(compare, len(rows), 3, device, working_width=width)
         common = tensor(sparse_pair_dots(self.trusted, rows, columns), device).log1p()
         return torch.cat([common[None], compared.T])
+
+
+def by_rows(change, matrix):
+    return change(matrix)

@@ -1,0 +1,73 @@
+"""Arrays in .npy files: written in pieces, read through a memory map."""
+
+import os
+import weakref
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+
+class Location(NamedTuple):
+    """Where an array starts among a file's values, and when that file was last written."""
+
+    path: Path
+    written: int
+    first_byte: int = 0
+
+    def is_current(self) -> bool:
+        """False once the file has been removed or replaced, which a map outlives."""
+        return self.path.exists() and self.path.stat().st_mtime_ns == self.written
+
+
+_maps: dict[tuple[int, int], Location] = {}
+"""The file behind each mapped range of addresses."""
+
+
+@dataclass(frozen=True)
+class ArrayFile:
+    """A .npy file whose rows any thread or process may write, in any order.
+
+    Plain writes report a full disk as an error, where writing to a map would kill the process.
+    """
+
+    path: Path
+    offset: int
+    row_bytes: int
+    dtype: np.dtype
+
+    @classmethod
+    def create(cls, path: Path, shape: tuple[int, ...], dtype: np.dtype) -> "ArrayFile":
+        shape, dtype = tuple(map(int, shape)), np.dtype(dtype)
+        row_bytes = dtype.itemsize * int(np.prod(shape[1:]))
+        header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+        with path.open("wb") as file:
+            np.lib.format.write_array_header_1_0(file, header)
+            offset = file.tell()
+            file.truncate(offset + shape[0] * row_bytes)
+        return cls(path, offset, row_bytes, dtype)
+
+    def write(self, first_row: int, rows: np.ndarray) -> None:
+        with self.path.open("rb+") as file:
+            file.seek(self.offset + int(first_row) * self.row_bytes)
+            file.write(np.ascontiguousarray(rows, self.dtype).reshape(-1).view(np.uint8).data)
+
+
+def mapped(path: str | os.PathLike[str]) -> np.ndarray:
+    """A .npy file as a read-only array that takes no memory of the process's own."""
+    whole = np.load(path, mmap_mode="r")
+    bounds = byte_bounds(whole)
+    _maps[bounds] = Location(Path(path).resolve(), Path(path).stat().st_mtime_ns)
+    weakref.finalize(whole, _maps.pop, bounds, None)
+    return whole.view(np.ndarray)
+
+
+def location(array: np.ndarray) -> Location | None:
+    """Where `mapped` took this array, or the one that it is a view of, from."""
+    address = array.ctypes.data
+    for (low, high), found in _maps.copy().items():
+        if low <= address < high:
+            return found._replace(first_byte=address - low)
+    return None

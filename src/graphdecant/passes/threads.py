@@ -1,0 +1,51 @@
+"""One job a thread, each on a single core: NumPy, SciPy and torch then all run side by side."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from contextvars import Context
+from functools import lru_cache
+from types import ModuleType
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+MAX_THREADS = 16
+"""More would only queue for the interpreter lock."""
+_NAME = "graphdecant"
+
+
+def in_threads(job: Callable[[Item], Value], items: Sequence[Item]) -> list[Value]:
+    """`job` of each item, in order and without gradients, on as many threads as torch uses."""
+    torch = sys.modules.get("torch")
+    count = torch.get_num_threads() if torch else os.cpu_count() or 1
+
+    def run(item: Item) -> Value:
+        with torch.no_grad() if torch else nullcontext():
+            return Context().run(job, item)  # a job's own passes stay in memory
+
+    if min(count, len(items)) < 2 or threading.current_thread().name.startswith(_NAME):
+        return [run(item) for item in items]
+    return list(_pool(count, torch, os.getpid()).map(run, items))
+
+
+@lru_cache(maxsize=1)
+def _pool(count: int, torch: ModuleType | None, process: int) -> ThreadPoolExecutor:
+    """Kept between passes. `process` is in the key because a fork leaves the threads behind."""
+    size = min(count, MAX_THREADS)
+    pool, everyone = ThreadPoolExecutor(size, _NAME), threading.Barrier(size)
+
+    def take_one_core(_: int) -> None:
+        assert torch is not None
+        torch.get_num_threads()  # or a thread's first use of torch would undo the next line
+        torch.set_num_threads(1)
+        everyone.wait()
+
+    if torch:
+        list(pool.map(take_one_core, range(size)))
+        torch.set_num_threads(count)  # the last setting is also the default of new threads
+    return pool
