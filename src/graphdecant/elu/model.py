@@ -25,6 +25,7 @@ from graphdecant.models.lesson import Lesson
 from graphdecant.models.mlp import MLP
 from graphdecant.models.model import Model
 from graphdecant.settings import require_counts, require_numbers
+from graphdecant.torch_state import plain_torch
 
 TEACHER = "teacher."
 """The prefix of the pre-trained weights."""
@@ -194,6 +195,7 @@ def project(weights: Weights, logits: torch.Tensor) -> torch.Tensor:
     return torch.nn.functional.elu(torch.addmm(weights["head_bias"], logits, weights["head"]))
 
 
+@plain_torch()
 def elu_graph(model: Model, graph: Graph) -> EluGraph:
     """The ELU graph among `graph`'s nodes, from its training labels and the model's teacher."""
     architecture: Architecture | None = getattr(model, "architecture", None)

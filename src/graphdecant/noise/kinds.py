@@ -12,6 +12,7 @@ from graphdecant.noise.edges import delete_edges, insert_edges
 from graphdecant.noise.nodes import flip_labels, flip_to_similar_labels, replace_features
 from graphdecant.noise.prbcd import attack
 from graphdecant.task import require_graph
+from graphdecant.torch_state import plain_torch
 
 KINDS: dict[str, Callable[[Graph, float, np.random.Generator], Graph]] = {
     "random": insert_edges,
@@ -23,6 +24,7 @@ KINDS: dict[str, Callable[[Graph, float, np.random.Generator], Graph]] = {
 }
 
 
+@plain_torch()
 def perturb(graph: Graph, kind: str = "random", level: float = 0.2, seed: int = 0) -> Graph:
     """A noisy copy of `graph`, with the same nodes in the same order.
 

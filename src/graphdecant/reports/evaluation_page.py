@@ -17,6 +17,7 @@ from graphdecant.pipeline.result import Result
 from graphdecant.reports.evaluation import CONDENSED, FEATURES, SAMPLE, WHOLE, Evaluation
 from graphdecant.reports.page import BLUE, GREY, INK, ORANGE, Section, plot, write_page
 from graphdecant.reports.text import shortened
+from graphdecant.torch_state import plain_torch
 
 MAP_REAL_NODES = 1200
 MAP_CONDENSED_NODES = 500
@@ -24,6 +25,7 @@ MAP_WIDTH = 32
 MAP_COLOURS = (0, 1, 2, 3, 4, 5, 6, 8, 9)  # Tableau's ten, less the grey kept for "other"
 
 
+@plain_torch()
 def write_evaluation_page(evaluation: Evaluation, path: str | os.PathLike[str]) -> None:
     graph, size = evaluation.graph, evaluation.suggested_size
     curve = "Test accuracy, with one standard deviation over the seeds."
