@@ -35,3 +35,15 @@ def test_a_failure_replaces_no_file(tmp_path):
     with pytest.raises(InputError, match=r"b\.xlsx"):
         write_tables({tmp_path / "a.csv": {"n": [1]}, tmp_path / "b.xlsx": {"n": [1]}})
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".csv.gz", ".parquet"])
+@pytest.mark.parametrize("length", [0, 10])
+def test_columns_batches_and_a_lazy_frame_give_one_table(tmp_path, monkeypatch, suffix, length):
+    monkeypatch.setattr("graphdecant.io.write_table.BATCH_CELLS", 48)
+    frame = pl.DataFrame({"n": range(10), "word": [None] * 4 + list("abcdef")}).head(length)
+    forms = [frame.to_dict(), frame.lazy(), iter([frame[:5].to_dict(), frame[5:]])]
+    for rows in forms:
+        write_table(rows, path := tmp_path / f"table{suffix}")
+        found = (pl.read_parquet if suffix == ".parquet" else pl.read_csv)(path)
+        assert (found.columns, found.rows()) == (frame.columns, frame.rows())

@@ -1,11 +1,14 @@
 """The one writer of tables: CSV, TSV or Parquet by suffix."""
 
+import gzip
+import io
 import logging
 import os
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, nullcontext
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import polars as pl
 
@@ -13,6 +16,7 @@ from graphdecant.errors import InputError
 from graphdecant.io.atomic import replacing
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".csv.gz", ".tsv.gz")
+BATCH_CELLS = 1 << 22
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 # Signed numbers, lone signs and handles such as @ada can call nothing.
@@ -21,6 +25,8 @@ _HARMLESS = r"^(?:[+-](?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?|[+-]|@\w+)$"
 logger = logging.getLogger("graphdecant.io")
 
 Columns = Mapping[str, Any]
+Rows = Columns | pl.DataFrame | pl.LazyFrame | Iterable[Columns | pl.DataFrame]
+"""A table: its columns, which may be mapped, a frame, or at least one batch of its rows."""
 
 
 def check_table_path(path: str | os.PathLike[str]) -> str:
@@ -37,44 +43,71 @@ def sibling(path: str | os.PathLike[str], part: str) -> Path:
     return Path(path).with_name(f"{name[:cut]}.{part}{name[cut:]}")
 
 
-def write_table(columns: Columns, path: str | os.PathLike[str]) -> None:
-    """Write named columns atomically.
+def write_table(rows: Rows, path: str | os.PathLike[str]) -> None:
+    """Write a table atomically, a batch at a time.
 
     In CSV and TSV, text that a spreadsheet would run as a formula gets a leading apostrophe.
     Parquet keeps every value as it is.
     """
-    write_tables({path: columns})
+    write_tables({path: rows})
 
 
-def write_tables(tables: Mapping[Any, Columns]) -> None:
+def write_tables(tables: Mapping[Any, Rows]) -> None:
     """`write_table` for several paths. No file is replaced until all have been written."""
     with ExitStack() as stack:
-        for path, columns in tables.items():
-            suffix, frame = check_table_path(path), pl.DataFrame(dict(columns))
-            # An open file keeps Polars from reading a meaning into the name.
+        for path, rows in tables.items():
+            suffix = check_table_path(path)
             with stack.enter_context(replacing(path)).open("wb") as file:
                 if suffix == ".parquet":
-                    frame.write_parquet(file)
-                else:
-                    _without_formulas(frame, path).write_csv(
-                        file,
-                        separator="\t" if suffix.startswith(".tsv") else ",",
-                        compression="gzip" if suffix.endswith(".gz") else "uncompressed",
-                        check_extension=False,
+                    _write_parquet(_frames(rows), file)
+                elif escaped := _write_text(_frames(rows), file, suffix):
+                    logger.warning(
+                        f"{path}: {escaped:,} cells that a spreadsheet would run as formulas got "
+                        "a leading apostrophe; a .parquet file keeps them as they are"
                     )
 
 
-def _without_formulas(frame: pl.DataFrame, path: object) -> pl.DataFrame:
-    names, escaped = _escape(pl.Series(frame.columns, dtype=pl.String))
-    for name in frame.select(pl.col(pl.String)).columns:
-        cells, count = _escape(frame[name])
-        frame, escaped = frame.with_columns(cells), escaped + count
-    if escaped:
-        logger.warning(
-            f"{path}: {escaped:,} cells that a spreadsheet would run as formulas got a leading "
-            "apostrophe; a .parquet file keeps them as they are"
-        )
-    return frame.rename(dict(zip(frame.columns, names, strict=True)))
+def _frames(rows: Rows) -> Iterator[pl.DataFrame]:
+    """At least one frame, each of a bounded size."""
+    if isinstance(rows, pl.LazyFrame):
+        rows = chain([rows.clear().collect()], rows.collect_batches())
+    for batch in [rows] if isinstance(rows, Mapping | pl.DataFrame) else rows:
+        columns = batch.to_dict() if isinstance(batch, pl.DataFrame) else batch
+        step = max(BATCH_CELLS // max(len(columns), 16), 1)
+        # A list has no type of its own, and one slice of it may hold nothing but None.
+        columns = {n: pl.Series(c) if isinstance(c, list) else c for n, c in columns.items()}
+        for start in range(0, max([1, *map(len, columns.values())]), step):
+            yield pl.DataFrame({name: c[start : start + step] for name, c in columns.items()})
+
+
+def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    import pyarrow.parquet as pq
+
+    first = next(frames)
+    schema = first.clear().to_arrow().schema
+    words = [name for name, dtype in first.schema.items() if not dtype.is_numeric()]
+    with pq.ParquetWriter(file, schema, compression="zstd", use_dictionary=words) as writer:
+        for frame in filter(len, chain([first], frames)):
+            writer.write_table(frame.cast(first.schema).to_arrow())
+
+
+def _write_text(frames: Iterator[pl.DataFrame], file: IO[bytes], suffix: str) -> int:
+    """Returns the number of cells that were escaped."""
+    escaped, separator = 0, "\t" if suffix.startswith(".tsv") else ","
+    packs = suffix.endswith(".gz")
+    with gzip.GzipFile("", "wb", 6, file, mtime=0) if packs else nullcontext(file) as output:
+        for number, frame in enumerate(frames):
+            for name in frame.select(pl.col(pl.String, pl.Categorical, pl.Enum)).columns:
+                cells, count = _escape(frame[name].cast(pl.String))
+                frame, escaped = frame.with_columns(cells), escaped + count
+            if not number:
+                names, count = _escape(pl.Series(frame.columns, dtype=pl.String))
+                frame = frame.rename(dict(zip(frame.columns, names, strict=True)))
+                escaped += count
+            text = io.BytesIO()  # Python's own write reports a full disk with its errno
+            frame.write_csv(text, separator=separator, include_header=not number)
+            output.write(text.getbuffer())
+    return escaped
 
 
 def _escape(cells: pl.Series) -> tuple[pl.Series, int]:
