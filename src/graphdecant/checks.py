@@ -7,6 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from graphdecant.errors import InputError
+from graphdecant.kernels.blocks import row_blocks
+from graphdecant.passes.run import stack
+from graphdecant.passes.threads import in_threads
 
 Features: TypeAlias = np.ndarray | sp.csr_array
 
@@ -58,7 +61,7 @@ def _floats(given: Any, field: str) -> Any:
     try:
         with np.errstate(over="ignore"):  # an overflow is reported by the caller, with its place
             if not sp.issparse(given):
-                return np.array(given, dtype=np.float32, order="C")
+                return stack(lambda block: _float_copy(given[block]), _blocks(given))
             matrix = sp.csr_array(given, dtype=np.float32, copy=True)
             matrix.check_format()
     except (TypeError, ValueError) as error:
@@ -68,17 +71,30 @@ def _floats(given: Any, field: str) -> Any:
     return matrix
 
 
+def _float_copy(values: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return np.array(values, dtype=np.float32, order="C")
+
+
+def _blocks(values: np.ndarray) -> list[slice]:
+    return list(row_blocks(len(values), 2 * values[:1].size))
+
+
 def _extremes(values: np.ndarray) -> list[float]:
     return [values.min(initial=0), values.max(initial=0)]
 
 
 def require_finite(x: Features, reason: str) -> None:
-    if np.isfinite(_extremes(x if isinstance(x, np.ndarray) else x.data)).all():
+    values = (x if isinstance(x, np.ndarray) else x.data).reshape(-1)
+    blocks = _blocks(values)
+    finite = in_threads(lambda block: np.isfinite(values[block]).all(), blocks)
+    if all(finite):
         return
+    block = blocks[finite.index(False)]
+    entry = block.start + int(np.argmin(np.isfinite(values[block])))
     if isinstance(x, np.ndarray):
-        row, column = divmod(int(np.argmin(np.isfinite(x))), x.shape[1])
+        row, column = divmod(entry, x.shape[1])
     else:
-        entry = int(np.argmin(np.isfinite(x.data)))
         row, column = int(np.searchsorted(x.indptr, entry, "right")) - 1, x.indices[entry]
     found = "NaN" if np.isnan(x[row, column]) else f"{x[row, column]} (as float32)"
     raise InputError(f"x has {found} at row {row}, column {column}; {reason}")
@@ -180,6 +196,8 @@ def mask(value: Any, field: str, num_nodes: int) -> np.ndarray:
     if value is None or to_array(value, field).size == 0:
         return np.zeros(num_nodes, bool)
     given = _vector(value, field, num_nodes, "node")
+    if given.dtype == bool:
+        return given.copy()
     binary = np.isin(given, (0, 1))
     if not binary.all():
         node = int(np.argmin(binary))

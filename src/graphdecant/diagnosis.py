@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from graphdecant.denoisers.posterior.denoiser import examine
-from graphdecant.denoisers.posterior.labels import class_chances, label_posterior, mend_labels
-from graphdecant.denoisers.posterior.trust import Edges, fit_trust, random_pairs
+from graphdecant.denoisers.posterior.denoiser import reweigh
+from graphdecant.denoisers.posterior.edges import random_pairs
+from graphdecant.denoisers.posterior.labels import class_chances, judge_labels, mend_labels
+from graphdecant.denoisers.posterior.trust import Trust, fit_task_trust, fit_trust
 from graphdecant.graph import Graph
 from graphdecant.kernels.adjacency import edge_list, mirrored
 from graphdecant.kernels.embedding import unit_rows
@@ -66,66 +67,64 @@ def diagnose(graph: Graph, seed: int = 0, device: str | torch.device = "cpu") ->
     if not len(graph.classes(graph.train_mask)):
         return _without_labels(_blind_edges(graph.subgraph(order), seed, device), order, seed)
     task = Task.build(graph, seed=seed, device=device)
-    found = examine(task)
-    clean, _ = mend_labels(found.reweighted)
+    trust = fit_task_trust(task)
+    reweighted = reweigh(task, trust.model, trust.edges)[1]
+    clean, _ = mend_labels(reweighted)
     chances = class_chances(clean, fit_probe(clean))
-    nodes = np.flatnonzero(task.graph.train_mask | task.graph.val_mask)
-    index, given = tensor(nodes, task.device), tensor(task.graph.y[nodes], task.device)
     suspicion = np.full(graph.num_nodes, np.nan, np.float32)
-    taught = tensor(task.graph.train_mask[nodes], task.device)
-    wrong = torch.empty(len(nodes), device=task.device)
-    for part in (taught, ~taught):  # either kind of label may be the cleaner one
-        if part.any():
-            posterior = label_posterior(chances[index[part]], given[part])
-            wrong[part] = 1 - posterior.gather(1, given[part, None])[:, 0]
-    suspicion[order[nodes]] = wrong.clamp(0, 1).cpu().numpy()
+    taught = task.graph.train_mask
+    for part in (taught, task.graph.val_mask & ~taught):  # either kind may be the cleaner one
+        if len(nodes := np.flatnonzero(part)):
+            right = judge_labels(chances, nodes, task.graph.y[nodes]).right
+            suspicion[order[nodes]] = (1 - right).clip(0, 1)
 
     def accuracy(variant: Task, hops: tuple[float, ...] = TWO_HOPS) -> float:
         return Judge.of(variant).accuracy(fit_probe(variant, hops).validation_logits)
 
     return replace(
-        _without_labels(found.edges, order, seed),
+        _without_labels(trust, order, seed),
         classes=task.classes,
         label_suspicion=suspicion,
         probabilities=chances.cpu().numpy()[np.argsort(order)],
         features_score=accuracy(task, NO_HOPS),
         raw_score=accuracy(task),
-        denoised_score=accuracy(found.reweighted),
+        denoised_score=accuracy(reweighted),
     )
 
 
-def _blind_edges(graph: Graph, seed: int, device: str | torch.device) -> Edges:
+def _blind_edges(graph: Graph, seed: int, device: str | torch.device) -> Trust:
     """The edges as judged with all nodes in one class."""
     scaled = graph.derive(
         x=compact(Scaling.fit(graph.x).apply(graph.x)), train_mask=np.zeros(graph.num_nodes, bool)
     )
     one_class = Linear(torch.zeros(graph.num_features, 1, 1), torch.zeros(1, 1))
     logits = torch.zeros(graph.num_nodes, 1, device=resolve_device(device))
-    return fit_trust(scaled, one_class, logits, seed)[1]
+    return fit_trust(scaled, one_class, logits, seed)
 
 
-def _without_labels(edges: Edges, order: np.ndarray, seed: int) -> Diagnosis:
-    count = edges.graph.num_nodes
-    first, second = order[edges.rows], order[edges.columns]
+def _without_labels(trust: Trust, order: np.ndarray, seed: int) -> Diagnosis:
+    edges, count = trust.edges, len(order)
+    first, second = (order[end] for end in edge_list(edges.adjacency)[:2])
     as_given = np.lexsort((np.maximum(first, second), np.minimum(first, second)))
-    note = _why_share_is_unknown(edges, seed)
-    missing, scores = _missing_edges(edges)
+    note = _why_share_is_unknown(trust, seed)
+    missing, scores = _missing_edges(trust)
     return Diagnosis(
         trust=edges.log_odds.double().sigmoid().cpu().numpy()[as_given],
         noise_share=None if note else edges.final.share,
         noise_note=note,
         missing_edges=np.sort(order[missing], axis=0),
         missing_scores=scores,
-        feature_outlyingness=_outlyingness(edges)[np.argsort(order)],
+        feature_outlyingness=_outlyingness(trust)[np.argsort(order)],
         classes=np.empty(0, np.int64),
         label_suspicion=np.full(count, np.nan, np.float32),
     )
 
 
-def _why_share_is_unknown(edges: Edges, seed: int) -> str:
-    if len(edges.rows) < MIN_EDGES:
+def _why_share_is_unknown(trust: Trust, seed: int) -> str:
+    edges = trust.edges
+    if len(edges.log_odds) < MIN_EDGES:
         return f"there are fewer than {MIN_EDGES} edges"
-    signals = edges.absent_signals(*random_pairs(edges.graph, 5000, seed))
+    signals = trust.neighbourhoods.absent_signals(*random_pairs(edges.adjacency, 5000, seed))
     if not signals.shape[1]:
         return "nearly every pair of nodes has an edge"
     mixture = edges.final
@@ -135,28 +134,28 @@ def _why_share_is_unknown(edges: Edges, seed: int) -> str:
     return ""
 
 
-def _missing_edges(edges: Edges) -> tuple[np.ndarray, np.ndarray]:
+def _missing_edges(trust: Trust) -> tuple[np.ndarray, np.ndarray]:
     """Among feature neighbours and the ends of trusted two-step paths, best first."""
-    if not len(edges.rows):
+    edges = trust.edges
+    if not len(edges.log_odds):
         return np.empty((2, 0), np.int64), np.empty(0)
-    adjacency, count = edges.graph.adjacency, edges.graph.num_nodes
-    trusted = mirrored(edges.rows, edges.columns, edges.log_odds.cpu().numpy() > 0, count)
+    adjacency, count = edges.adjacency, edges.adjacency.shape[0]
+    trusted = mirrored(*edge_list(adjacency)[:2], edges.log_odds.cpu().numpy() > 0, count)
     few = np.diff(trusted.indptr) <= 8  # paths through busier nodes say little, and are many
     candidates = trusted[few].T.tocsr() @ trusted[few]
-    near = edges.feature_neighbours
-    candidates = candidates + mirrored(*near, np.ones(len(near[0])), count)
+    candidates = candidates + edges.feature_neighbours
     rows, columns, _ = edge_list(candidates.astype(bool) > adjacency.astype(bool))
-    odds = edges.final.log_odds(edges.absent_signals(rows, columns)).cpu().numpy()
-    rank = np.searchsorted(np.sort(edges.log_odds.cpu().numpy()), odds) / len(edges.rows)
-    best = np.argsort(-odds, kind="stable")[: len(edges.rows) // 2]
+    odds = edges.final.log_odds(trust.neighbourhoods.absent_signals(rows, columns)).cpu().numpy()
+    rank = np.searchsorted(np.sort(edges.log_odds.cpu().numpy()), odds) / len(edges.log_odds)
+    best = np.argsort(-odds, kind="stable")[: len(edges.log_odds) // 2]
     best = best[(rank[best] > 0.5) & (odds[best] > 0)]
     return np.stack([rows[best], columns[best]]), rank[best]
 
 
-def _outlyingness(edges: Edges) -> np.ndarray:
+def _outlyingness(trust: Trust) -> np.ndarray:
     """How unusual a node's length is, or its fit to the main directions and to its neighbours."""
-    nodes = edges.nodes
-    around = unit_rows(Sparse(edges.graph.adjacency, nodes.device) @ nodes.embedding)
+    nodes = trust.neighbourhoods.nodes
+    around = unit_rows(Sparse(trust.edges.adjacency, nodes.device) @ nodes.embedding)
     linked = nodes.degree > 0
     strangeness = torch.zeros_like(nodes.degree)
     strangeness[linked] = _robust_z(-(around * nodes.embedding).sum(1)[linked])

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from graphdecant import checks
 from graphdecant.checks import Features
-from graphdecant.kernels.adjacency import edge_list, induced, undirected
+from graphdecant.kernels.adjacency import edge_list, induced, take_rows, undirected
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -147,16 +147,19 @@ class Graph:
 
     def classes(self, mask: np.ndarray | None = None) -> np.ndarray:
         """The distinct labels, as the user gave them, of all nodes or of those in `mask`."""
-        numbers = np.unique(self.y if mask is None else self.y[mask])
-        numbers = numbers[numbers >= 0]
+        numbers = class_numbers(self.y if mask is None else self.y[mask])
         return numbers if self.class_names is None else self.class_names[numbers]
 
     def codes(self, classes: np.ndarray) -> np.ndarray:
         """Each node's position in `classes`; -1 if it has no label, or another one."""
         position = {str(label): code for code, label in enumerate(classes.tolist())}
         own = [position.get(str(label), -1) for label in self.classes().tolist()]
-        numbers, inverse = np.unique(self.y, return_inverse=True)
-        return np.array([-1] * (len(numbers) - len(own)) + own, np.int64)[inverse]
+        numbers = class_numbers(self.y)
+        if numbers.max(initial=0) >= self.num_nodes:
+            return np.array([-1, *own], np.int64)[numbers.searchsorted(self.y, "right")]
+        table = np.full(numbers.max(initial=0) + 2, -1)  # the last is for -1
+        table[numbers] = own
+        return table[self.y]
 
     def replace(self, **changes: Any) -> Graph:
         """A checked copy with some of the constructor's arguments changed.
@@ -188,8 +191,9 @@ class Graph:
         nodes = checks.selection(nodes, self.num_nodes)
         if np.array_equal(nodes, np.arange(self.num_nodes)):
             return self
-        rows = {name: getattr(self, name)[nodes] for name in _NODE_FIELDS}
-        return self.derive(adjacency=induced(self.adjacency, nodes), **rows)
+        rows = {name: getattr(self, name)[nodes] for name in _NODE_FIELDS if name != "x"}
+        adjacency = induced(self.adjacency, nodes)
+        return self.derive(adjacency=adjacency, x=take_rows(self.x, nodes), **rows)
 
     def state(self) -> State:
         """The graph as arrays and JSON, for a `.decant` file."""
@@ -213,6 +217,13 @@ class Graph:
         from graphdecant.io.pyg import to_pyg
 
         return to_pyg(self, sparse)
+
+
+def class_numbers(y: np.ndarray) -> np.ndarray:
+    """The distinct values in `y` other than -1, in order."""
+    if y.max(initial=0) < len(y):  # the usual case, which needs no sort
+        return np.flatnonzero(np.bincount(y + 1)[1:])
+    return np.unique(y[y >= 0])
 
 
 def _nbytes(matrix: Features) -> int:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from graphdecant.graph import Graph
+from graphdecant.kernels.blocks import map_rows
 
 HOLDOUT_SHARE = 0.2
 
@@ -38,6 +39,10 @@ class Holdout:
 
 def hash_ids(ids: np.ndarray) -> np.ndarray:
     """A 64-bit hash of each id's text that is the same on every machine and in every version."""
+    return map_rows(lambda block: _hashes(ids[block]), len(ids), 32, None)
+
+
+def _hashes(ids: np.ndarray) -> np.ndarray:
     text = np.ascontiguousarray(ids, dtype=str)
     characters = text.view(np.uint32).reshape(len(ids), text.itemsize // 4)
     hashes = np.full(len(ids), 0xCBF29CE484222325, np.uint64)

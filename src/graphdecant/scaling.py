@@ -10,9 +10,10 @@ import scipy.sparse as sp
 from graphdecant import checks
 from graphdecant.checks import Features
 from graphdecant.errors import InputError
-from graphdecant.kernels.adjacency import with_values
+from graphdecant.kernels.adjacency import matrix_blocks, revalued, rows_of, with_values
 from graphdecant.kernels.blocks import row_blocks
 from graphdecant.kernels.tensors import to_csr
+from graphdecant.passes.run import stack, stack_rows, total
 
 KINDS = ("auto", "row-sum", "none")
 MIN_WORDS = 64
@@ -42,7 +43,7 @@ class Scaling:
             words = np.full(width, kind == "row-sum")
             return cls(np.zeros(width, np.float32), np.ones(width, np.float32), words, 1.0, 1)
         rows = x.shape[0]
-        filled, total, squares, negative = _column_sums(x)
+        filled, sums, squares, negative = _column_sums(x)
         mostly_zero = filled <= rows / 2
         typical = np.sqrt(squares / np.maximum(filled, 1))
         words = (negative == 0) & mostly_zero
@@ -52,7 +53,7 @@ class Scaling:
             # A mostly filled column is a common word only if its values are like the others'.
             alike = typical <= 1.25 * np.median(typical[seen])
             words |= (negative == 0) & (filled < 0.95 * rows) & alike
-        centre = np.where(mostly_zero | words, 0, total / rows)
+        centre = np.where(mostly_zero | words, 0, sums / rows)
         spread = np.sqrt(np.maximum(squares / rows - centre**2, 0))
         varies = spread > 1e-7 * typical
         spread = np.where(mostly_zero | words, typical, spread)
@@ -69,22 +70,26 @@ class Scaling:
     def apply(self, x: Features) -> Features:
         if x.shape[1] != len(self.factor):
             raise InputError(f"x has {x.shape[1]} columns, but {len(self.factor)} were fitted")
-        with np.errstate(over="ignore", invalid="ignore"):
-            if sp.issparse(x):
-                scaled = self._sparse(x)
-            else:  # words take one path, so that both forms of them give the same bits
-                scaled = self._sparse(to_csr(x)).toarray() if self.words.any() else self._dense(x)
+        if not sp.issparse(x):
+            scaled = stack(lambda block: self._rows(x[block]), row_blocks(len(x), 2 * x.shape[1]))
+        elif self.centre.any():
+            scaled = stack_rows(lambda block: self._rows(rows_of(x, block)), matrix_blocks(x))
+        else:
+            scaled = revalued(x, lambda block: self._rows(rows_of(x, block)).data)
         checks.require_finite(
             scaled, "it is too far from the values that the scaling was fitted to"
         )
         return scaled
 
-    def _dense(self, x: np.ndarray) -> np.ndarray:
-        out = np.empty(x.shape, np.float32)
-        for block in row_blocks(len(x), 8 * x.shape[1]):
-            np.subtract(x[block], self.centre, out=out[block])
-            out[block] *= self.factor
-        return out
+    def _rows(self, x: Features) -> Features:
+        with np.errstate(over="ignore", invalid="ignore"):
+            if sp.issparse(x):
+                return self._sparse(x)
+            if self.words.any():  # words take one path, so that both forms give the same bits
+                return self._sparse(to_csr(x)).toarray()
+            scaled = x - self.centre
+            scaled *= self.factor
+            return scaled
 
     def _sparse(self, x: sp.csr_array) -> sp.csr_array:
         if self.centre.any():  # only columns that were mostly filled already
@@ -100,13 +105,19 @@ class Scaling:
 
 def _column_sums(x: Features) -> np.ndarray:
     """For each column: its non-zero entries, their sum, their sum of squares, and those below 0."""
-    if not isinstance(x, np.ndarray):
-        values = x.data.astype(np.float64)
+    count, width = x.shape
+
+    def sparse_sums(block: slice) -> np.ndarray:
+        part = rows_of(x, block)
+        values = part.data.astype(np.float64)
         terms = (values != 0, values, values**2, values < 0)
-        return np.array([np.bincount(x.indices, term, x.shape[1]) for term in terms], np.float64)
-    sums = np.zeros((4, x.shape[1]))
-    for block in row_blocks(len(x), 16 * x.shape[1]):
+        return np.array([np.bincount(part.indices, term, width) for term in terms], np.float64)
+
+    def dense_sums(block: slice) -> np.ndarray:
         rows = x[block].astype(np.float64)
         filled, negative = (test.sum(0, np.int32) for test in (x[block] != 0, x[block] < 0))
-        sums += [filled, rows.sum(0), np.einsum("ij,ij->j", rows, rows), negative]
-    return sums
+        return np.array([filled, rows.sum(0), np.einsum("ij,ij->j", rows, rows), negative])
+
+    if sp.issparse(x):
+        return total(sparse_sums, matrix_blocks(x), 4 * width)
+    return total(dense_sums, row_blocks(count, 8 * width), 4 * width)

@@ -14,12 +14,14 @@ def community_arrays(
     *,
     homophily: float = 0.65,
     separation: float = 2.0,
+    tail: float = 2.0,
     seed: int = 0,
 ) -> dict[str, np.ndarray]:
     """`Graph`'s arguments for a block model with hubs, uneven classes and Gaussian features.
 
     An edge stays inside its class with probability `homophily`, and otherwise leads to a nearby
-    class. Class means lie `separation` standard deviations from the origin. The nodes split
+    class. Class means lie `separation` standard deviations from the origin. Degrees follow a
+    Pareto law of index `tail`: the lower, the larger the hubs. The nodes split
     54 / 18 / 28% into training, validation and test nodes.
     """
     rng = np.random.default_rng(seed)
@@ -27,7 +29,7 @@ def community_arrays(
     y = rng.choice(num_classes, num_nodes, p=shares / shares.sum())
     y[:num_classes] = np.arange(num_classes)
     by_class = np.argsort(y, kind="stable")
-    reach = np.cumsum(1 + rng.pareto(2.0, num_nodes))
+    reach = np.cumsum(1 + rng.pareto(tail, num_nodes))
     bounds = np.r_[0, reach[np.cumsum(np.bincount(y)) - 1]]
     edge_index = np.empty((2, num_edges), np.int64)
     for block in row_blocks(num_edges, 1):

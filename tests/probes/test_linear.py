@@ -15,5 +15,5 @@ def test_cross_fitted_logits_cannot_memorise_random_labels():
         lead = (logits[:, 1] - logits[:, 0]).numpy()[train]
         return np.mean((lead > np.median(lead)) == task.graph.y[train])
 
-    assert accuracy(probe.logits(smoothed(task, task.graph, NO_HOPS).rows())) > 0.85
+    assert accuracy(probe.logits(smoothed(task, task.graph, NO_HOPS).rows(np.arange(300)))) > 0.85
     assert accuracy(cross_fitted_logits(task, probe, NO_HOPS)) < 0.62

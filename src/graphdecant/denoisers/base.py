@@ -9,7 +9,7 @@ import torch
 from graphdecant.errors import InputError
 from graphdecant.graph import Graph
 from graphdecant.io.decant import State
-from graphdecant.kernels.adjacency import with_values
+from graphdecant.kernels.adjacency import entries_of, revalued
 from graphdecant.registry import Registered
 from graphdecant.task import Task
 
@@ -57,4 +57,6 @@ class Denoiser(Registered, ABC):
 
 def unweighted(graph: Graph) -> Graph:
     """The same edges, each with weight 1."""
-    return graph.derive(adjacency=with_values(graph.adjacency, np.ones_like(graph.adjacency.data)))
+    adjacency = graph.adjacency
+    ones = revalued(adjacency, lambda b: np.ones_like(adjacency.data[entries_of(adjacency, b)]))
+    return graph.derive(adjacency=ones)

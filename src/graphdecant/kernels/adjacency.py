@@ -6,69 +6,42 @@ import numpy as np
 import scipy.sparse as sp
 
 from graphdecant.kernels.blocks import entry_blocks, row_blocks
+from graphdecant.kernels.merging import DROPPED, Keyed, SortedRuns, packed
 from graphdecant.passes.run import place_rows, stack, stack_rows
 
 ENTRY_WIDTH = 4
 """About how many values of temporaries a pass over entries holds for each."""
-MAX_RUNS = 256
-_GONE = np.iinfo(np.int64).max
 
 
 def undirected(
     sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, num_nodes: int
 ) -> sp.csr_array:
-    """The adjacency of an edge list, without loops or zero weights. Repeats keep their maximum.
+    """The adjacency of an edge list, without loops or zero weights. Repeats keep their maximum."""
 
-    A merge sort in two passes: each run of edges is sorted, and each block of rows then collects
-    its stretch of every run.
-    """
-    count = len(sources)
-    width = 2 * ENTRY_WIDTH
-    step = max(next(row_blocks(max(count, 1), width)).stop, -(-count // MAX_RUNS))
-    bounds = 2 * np.r_[np.arange(0, max(count, 1), step), count]
-
-    def sorted_run(run: slice) -> tuple[np.ndarray, ...]:
-        block = slice(run.start * step, run.stop * step)
+    def keyed(block: slice) -> Keyed:
         first, second = sources[block].astype(np.int64), targets[block].astype(np.int64)
-        keys = np.stack([first << 32 | second, second << 32 | first])
-        keys[
-            :, first == second if weights is None else (first == second) | (weights[block] == 0)
-        ] = _GONE
-        return _sorted(keys.ravel(), None if weights is None else np.tile(weights[block], 2))
+        keys = np.stack([packed(first, second), packed(second, first)])
+        keys[:, first == second] = DROPPED
+        if weights is None:
+            return (keys.ravel(),)
+        keys[:, weights[block] == 0] = DROPPED
+        return keys.ravel(), np.tile(weights[block], 2)
 
-    runs = (slice(run, run + 1) for run in range(len(bounds) - 1))
-    keys, *values = stack(sorted_run, runs, bounds)
+    runs = SortedRuns(keyed, len(sources))
 
     def merged(block: slice) -> sp.csr_array:
-        limits = np.arange(block.start, block.stop + 1, dtype=np.int64) << 32
-        stretches = [
-            slice(*(start + keys[start:stop].searchsorted(limits[[0, -1]])))
-            for start, stop in zip(bounds[:-1], bounds[1:], strict=True)
-        ]
-        found = [np.concatenate([whole[part] for part in stretches]) for whole in (keys, *values)]
-        own, *given = _sorted(*found) if len(stretches) > 1 else found
-        is_new = np.ones(len(own), bool)
-        np.not_equal(own[1:], own[:-1], out=is_new[1:])
-        own = own[is_new]
-        data = np.ones(len(own), np.float32)
+        keys, *given = runs.of_rows(block)
+        is_new = np.ones(len(keys), bool)
+        np.not_equal(keys[1:], keys[:-1], out=is_new[1:])
+        keys = keys[is_new]
+        data = np.ones(len(keys), np.float32)
         if given:
             data[:] = np.maximum.reduceat(given[0], np.flatnonzero(is_new))
-        parts = data, own.astype(np.int32), own.searchsorted(limits).astype(np.int32)
+        indptr = keys.searchsorted(np.arange(block.start, block.stop + 1, dtype=np.int64) << 32)
+        parts = data, keys.astype(np.int32), indptr.astype(np.int32)  # the cast keeps the low half
         return sp.csr_array(parts, shape=(block.stop - block.start, num_nodes))
 
-    # Evenly spaced samples of sorted runs tell where blocks of rows hold about a run's entries.
-    stride = max(step // 512, 1)
-    cuts = (np.sort(keys[::stride]) >> 32)[:: max(2 * step // stride, 1)]
-    cuts = np.unique(np.r_[0, cuts[1:].clip(max=num_nodes), num_nodes]).tolist()
-    return stack_rows(merged, map(slice, cuts[:-1], cuts[1:]))
-
-
-def _sorted(keys: np.ndarray, values: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
-    if values is None:
-        keys.sort()
-        return (keys,)
-    order = np.argsort(keys)
-    return keys[order], values[order]
+    return stack_rows(merged, runs.row_blocks(num_nodes))
 
 
 def mirrored(
@@ -122,6 +95,14 @@ def matrix_blocks(matrix: sp.csr_array) -> list[slice]:
 def revalued(matrix: sp.csr_array, values: Callable[[slice], np.ndarray]) -> sp.csr_array:
     """The same sparsity pattern, with `values(block)` for the entries of each block of rows."""
     return with_values(matrix, stack(values, matrix_blocks(matrix), matrix.indptr))
+
+
+def row_sums(values: np.ndarray, indptr: np.ndarray) -> np.ndarray:
+    """The sum of each row's `values`, in float64."""
+    sums = np.zeros(len(indptr) - 1)
+    filled = np.flatnonzero(np.diff(indptr))
+    sums[filled] = np.add.reduceat(values, indptr[filled] - indptr[0], dtype=np.float64)
+    return sums
 
 
 def take_rows(matrix: np.ndarray | sp.csr_array, rows: np.ndarray) -> np.ndarray | sp.csr_array:

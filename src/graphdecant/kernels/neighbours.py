@@ -5,10 +5,15 @@ import torch
 
 from graphdecant.kernels.blocks import row_blocks
 from graphdecant.kernels.tensors import tensor
+from graphdecant.passes.run import stack
 
 EXACT_ROWS = 4096
 LEAF_ROWS = 512
 TREES = 3
+WHOLE_TREE_ROWS = 1 << 16
+CELL_ROWS = 1 << 14
+SAMPLE_A_CELL = 128
+MAX_DEPTH = 11
 
 
 def nearest_neighbours(
@@ -26,35 +31,101 @@ def nearest_neighbours(
         similarities, indices = _best_within(embedding, k)
         return indices, similarities
     rng = np.random.default_rng(seed)
-    indices = torch.empty(count, trees, k, dtype=torch.long, device=embedding.device)
-    similarities = embedding.new_empty(count, trees, k)
-    for tree in range(trees):
-        pending = [torch.arange(count, device=embedding.device)]
-        while pending:
-            members = pending.pop()
-            rows = embedding.index_select(0, members)
-            if len(members) > max(LEAF_ROWS, 4 * k):
-                pending += members[_split_order(rows, rng)].chunk(2)
-            else:
-                similarities[members, tree], found = _best_within(rows, k)
-                indices[members, tree] = members[found]
-    indices, order = indices.flatten(1).sort(1)
-    similarities = similarities.flatten(1).gather(1, order)
-    similarities[:, 1:].masked_fill_(indices[:, 1:] == indices[:, :-1], -torch.inf)
-    similarities, best = similarities.topk(k)
-    return indices.gather(1, best), similarities
+    if count <= WHOLE_TREE_ROWS:
+        found = [(*_within_leaves(embedding, k, rng), None) for _ in range(trees)]
+    else:
+        found = [_within_cells(embedding, k, rng) for _ in range(trees)]
+
+    def best(block: slice) -> tuple[torch.Tensor, torch.Tensor]:
+        parts = [
+            [part[block if places is None else places[block]] for part in tree]
+            for *tree, places in found
+        ]
+        indices, order = torch.cat([part[0] for part in parts], 1).sort(1)
+        similarities = torch.cat([part[1] for part in parts], 1).gather(1, order)
+        similarities[:, 1:].masked_fill_(indices[:, 1:] == indices[:, :-1], -torch.inf)
+        similarities, top = similarities.topk(k)
+        return indices.gather(1, top), similarities
+
+    return stack(best, row_blocks(count, 8 * trees * k, embedding.device))
 
 
-def _split_order(rows: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
-    """An order whose two halves lie on either side of a noisy principal direction."""
+def _within_leaves(
+    embedding: torch.Tensor, k: int, rng: np.random.Generator
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """What one tree finds."""
+    count = len(embedding)
+    indices = torch.empty(count, k, dtype=torch.long, device=embedding.device)
+    similarities = embedding.new_empty(count, k)
+    pending = [torch.arange(count, device=embedding.device)]
+    while pending:
+        members = pending.pop()
+        rows = embedding.index_select(0, members)
+        if len(members) > max(LEAF_ROWS, 4 * k):
+            heights = (rows @ _direction(rows, rng)).cpu().numpy()
+            pending += members[tensor(np.argpartition(heights, len(rows) // 2), rows.device)].chunk(
+                2
+            )
+        else:
+            similarities[members], found = _best_within(rows, k)
+            indices[members] = members[found]
+    return indices, similarities
+
+
+def _within_cells(
+    embedding: torch.Tensor, k: int, rng: np.random.Generator
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """One tree whose top is grown on a sample, so that each cell below it is a block of a pass.
+
+    The findings are in the cells' order. The third part is each row's place in it.
+    """
+    count, device = len(embedding), embedding.device
+    cells = -(-count // max(CELL_ROWS, 16 * k))
+    order = tensor(_cell_order(embedding, min(cells.bit_length(), MAX_DEPTH), rng), device)
+    seed = int(rng.integers(2**62))
+
+    def search(block: slice) -> tuple[torch.Tensor, torch.Tensor]:
+        own = np.random.default_rng([seed, block.start])
+        indices, similarities = _within_leaves(embedding.index_select(0, order[block]), k, own)
+        return order[block][indices], similarities
+
+    cuts = [count * cell // cells for cell in range(cells + 1)]
+    places = torch.empty_like(order).index_copy_(0, order, torch.arange(count, device=device))
+    return *stack(search, map(slice, cuts[:-1], cuts[1:])), places
+
+
+def _cell_order(embedding: torch.Tensor, depth: int, rng: np.random.Generator) -> np.ndarray:
+    """The rows, leaf after leaf of a tree of this depth."""
+    device = embedding.device
+    drawn = np.sort(rng.integers(len(embedding), size=SAMPLE_A_CELL << depth))
+    groups, directions, medians = [embedding[tensor(drawn, device)]], [], []
+    for rows in (groups[split] for split in range(2**depth - 1)):  # in the order of a heap
+        directions.append(_direction(rows, rng))
+        heights, order = (rows @ directions[-1]).sort()
+        medians.append(heights[len(rows) // 2])
+        groups += rows[order].chunk(2)
+    planes, offsets = torch.stack(directions), torch.stack(medians)
+
+    def leaves(block: slice) -> np.ndarray:
+        rows = embedding[block]
+        split = torch.zeros(len(rows), dtype=torch.long, device=device)
+        for _ in range(depth):
+            split = 2 * split + 1 + (planes[split].mul_(rows).sum(1) >= offsets[split])
+        return split.short().cpu().numpy()
+
+    blocks = row_blocks(len(embedding), 2 * embedding.shape[1], device)
+    return np.argsort(stack(leaves, blocks), kind="stable")
+
+
+def _direction(rows: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+    """A noisy principal direction."""
     heights = rows @ tensor(rng.standard_normal(rows.shape[1], np.float32), rows.device)
-    heights = rows @ ((heights - heights.mean()) @ rows)
-    return tensor(np.argpartition(heights.cpu().numpy(), len(rows) // 2), rows.device)
+    return (heights - heights.mean()) @ rows
 
 
 def _best_within(rows: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
     found = []
-    for block in row_blocks(len(rows), len(rows)):
+    for block in row_blocks(len(rows), len(rows), rows.device):
         products = rows[block] @ rows.T
         products.diagonal(block.start).fill_(-torch.inf)
         found.append(products.topk(k))

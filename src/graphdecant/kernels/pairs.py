@@ -5,7 +5,42 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant.kernels.blocks import row_blocks, uneven_blocks
-from graphdecant.kernels.tensors import tensor
+from graphdecant.kernels.tensors import csr_from_parts, tensor
+from graphdecant.passes.threads import in_threads
+
+
+class NodePairs:
+    """Pairs of nodes on a device. Those in a run with one first node share the reading of its row.
+
+    Attributes:
+        heads: the first node of each run.
+    """
+
+    def __init__(self, rows: np.ndarray, columns: np.ndarray, device: torch.device) -> None:
+        self.rows, self.columns = rows, columns
+        self.first, self.second = tensor(rows, device), tensor(columns, device)
+        is_head = torch.ones(len(rows) + 1, dtype=torch.bool, device=device)
+        is_head[1:-1] = (self.first.diff() != 0) | (self.second.diff() <= 0)
+        self._indptr = is_head.nonzero()[:, 0].to(self.second.dtype)
+        self.heads = self.first.index_select(0, self._indptr[:-1])
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def ends(self, values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        return values.index_select(0, self.first), values.index_select(0, self.second)
+
+    def dots(self, left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+        """left[first] · right[second] for each pair."""
+        return self.head_dots(left.index_select(0, self.heads), right)
+
+    def head_dots(self, heads: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+        """`dots`, given only the rows of `left` that `self.heads` names."""
+        zeros = right.new_zeros(len(self))
+        if not len(self):
+            return zeros
+        pattern = csr_from_parts(self._indptr, self.second, zeros, (len(heads), len(right)))
+        return torch.sparse.sampled_addmm(pattern, heads, right.T, beta=0).values()
 
 
 def pair_dots(
@@ -14,7 +49,7 @@ def pair_dots(
     """left[rows[k]] · right[columns[k]] for each k."""
     first, second = tensor(rows, left.device), tensor(columns, left.device)
     out = left.new_empty(len(rows))
-    for block in row_blocks(len(rows), 8 * left.shape[1]):
+    for block in row_blocks(len(rows), 8 * left.shape[1], left.device):
         products = left.index_select(0, first[block]).mul_(right.index_select(0, second[block]))
         torch.sum(products, 1, out=out[block])
     return out
@@ -22,9 +57,14 @@ def pair_dots(
 
 def sparse_pair_dots(matrix: sp.csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """matrix[rows[k]] · matrix[columns[k]] for each k, at the cost of both rows' entries."""
-    lengths = np.diff(matrix.indptr)
-    out = np.empty(len(rows), np.float32)
-    ones = np.ones(matrix.shape[1], np.float32)
-    for block in uneven_blocks(lengths[rows] + lengths[columns]):
-        out[block] = matrix[rows[block]].multiply(matrix[columns[block]]) @ ones
+    indptr, out = matrix.indptr, np.empty(len(rows), np.float32)
+
+    def fill(block: slice) -> None:
+        both = matrix[rows[block]].multiply(matrix[columns[block]])
+        # One column: a vector of ones as long as a row could be as long as the graph.
+        summed = (both.data, np.zeros_like(both.indices), both.indptr)
+        out[block] = sp.csr_array(summed, shape=(both.shape[0], 1)) @ np.ones(1, np.float32)
+
+    lengths = indptr[rows + 1] - indptr[rows] + indptr[columns + 1] - indptr[columns]
+    in_threads(fill, list(uneven_blocks(lengths)))
     return out

@@ -91,6 +91,13 @@ def rows_times(matrix: Matrix, block: slice, other: torch.Tensor) -> torch.Tenso
     return matrix.rows_times(block, other) if isinstance(matrix, Sparse) else matrix[block] @ other
 
 
+def rows_at(matrix: Matrix, nodes: np.ndarray) -> Matrix:
+    """`matrix[nodes]`, in memory."""
+    if isinstance(matrix, Sparse):
+        return Sparse(matrix.matrix[nodes], matrix.device)
+    return matrix.index_select(0, tensor(nodes, matrix.device))
+
+
 def product_blocks(matrix: Matrix, width: int) -> list[slice]:
     """Blocks of rows for a pass that multiplies them by `width` columns."""
     if isinstance(matrix, Sparse):

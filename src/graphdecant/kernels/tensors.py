@@ -8,6 +8,9 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant.errors import InputError
+from graphdecant.kernels.adjacency import rows_of
+from graphdecant.kernels.blocks import row_blocks
+from graphdecant.passes.run import stack, stack_rows
 
 CPU = torch.device("cpu")
 NARROW = 128
@@ -52,9 +55,14 @@ def to_csr(matrix: Any) -> sp.csr_array:
 def compact(matrix: Any) -> Any:
     """Features as CSR if they are wide and mostly zero, else dense, however they were stored."""
     rows, width = matrix.shape
-    sample = matrix[:: max(1, rows // 256)]
+    sample = matrix[np.arange(0, rows, max(1, rows // 256))]
     filled = (sample != 0).sum() / (sample.shape[0] * width)
-    return to_csr(matrix) if width > NARROW and filled < 0.5 else dense(matrix)
+    wanted_sparse = width > NARROW and filled < 0.5
+    if wanted_sparse == sp.issparse(matrix):
+        return matrix
+    if wanted_sparse:
+        return stack_rows(lambda block: to_csr(matrix[block]), row_blocks(rows, width))
+    return stack(lambda block: rows_of(matrix, block).toarray(), row_blocks(rows, width))
 
 
 def empty(rows: int, columns: int, device: torch.device = CPU) -> torch.Tensor:
@@ -66,7 +74,18 @@ def empty(rows: int, columns: int, device: torch.device = CPU) -> torch.Tensor:
 
 def csr_tensor(matrix: sp.csr_array, device: torch.device = CPU) -> torch.Tensor:
     """torch's own CSR type, for the libraries and kernels that need it."""
-    parts = [tensor(part, device) for part in (matrix.indptr, matrix.indices, matrix.data)]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
-        return torch.sparse_csr_tensor(parts[0], parts[1], parts[2], matrix.shape)
+    indptr, indices, values = (
+        tensor(part, device) for part in (matrix.indptr, matrix.indices, matrix.data)
+    )
+    return csr_from_parts(indptr, indices, values, matrix.shape)
+
+
+def csr_from_parts(
+    indptr: torch.Tensor, indices: torch.Tensor, values: torch.Tensor, shape: tuple[int, int]
+) -> torch.Tensor:
+    return torch.sparse_csr_tensor(indptr, indices, values, shape, check_invariants=False)
+
+
+# torch says once that its CSR type is in beta. A filter around each use would not be thread-safe.
+with warnings.catch_warnings(action="ignore"):
+    csr_tensor(sp.csr_array((1, 1), dtype=np.float32))

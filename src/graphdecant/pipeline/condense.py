@@ -1,6 +1,7 @@
 """The main job."""
 
 import os
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,16 +9,19 @@ import torch
 from graphdecant.condensers.base import Condenser
 from graphdecant.denoisers.base import Denoiser
 from graphdecant.errors import InputError
-from graphdecant.graph import Graph
+from graphdecant.graph import Graph, class_numbers
+from graphdecant.passes.workspace import Memory, Scratch, working
 from graphdecant.pipeline.alternation import alternate
 from graphdecant.pipeline.budget import condensed_labels, condensed_size
 from graphdecant.pipeline.preparation import Preparation
 from graphdecant.pipeline.result import Result
-from graphdecant.task import Task
+from graphdecant.task import Task, require_graph
+from graphdecant.torch_state import plain_torch
 
 MANY_CLASSES = 100
 
 
+@plain_torch()
 def condense(
     graph: Graph,
     size: int | None = None,
@@ -32,6 +36,9 @@ def condense(
     seed: int = 0,
     device: str | torch.device = "cpu",
     checkpoint: str | os.PathLike[str] | None = None,
+    memory: Memory = None,
+    scratch: Scratch = None,
+    client: Any = None,
 ) -> Result:
     """Turn a labelled graph into a tiny one that trains a network as well, and learn to denoise.
 
@@ -46,26 +53,24 @@ def condense(
         metric: what validation judges by: "accuracy", "balanced-accuracy" or "macro-f1".
         scaling: "auto", "row-sum" or "none".
         checkpoint: a file that keeps the progress, from which the same call resumes.
+        memory: a budget such as "4GiB". Large arrays beyond it go to scratch files.
+        scratch: a folder that keeps each finished pass, from which the same call resumes.
+        client: a `dask.distributed.Client` whose workers run the passes.
     """
     condenser = Condenser.resolve(method)
     cleaner = None if denoiser is None else Denoiser.resolve(denoiser)
-    task = Task.build(
-        graph, inductive=inductive, scaling=scaling, metric=metric, seed=seed, device=device
-    )
-    class_counts = np.bincount(graph.codes(task.classes)[graph.train_mask] + 1)[1:]
-    if task.num_classes == 1:
-        task.note(
-            f"Every training label is {task.classes[0].item()!r}. Note that -1 means unknown."
+    require_graph(graph)
+    with working(graph, memory, scratch, client, device):
+        task = Task.build(
+            graph, inductive=inductive, scaling=scaling, metric=metric, seed=seed, device=device
         )
-    elif task.num_classes > max(MANY_CLASSES, 0.9 * class_counts.sum()):
-        raise InputError(
-            f"y has {task.num_classes} classes among {class_counts.sum()} training labels: "
-            "it looks like an id or a measurement, not a class"
+        class_counts = _class_counts(graph, task)
+        size = condensed_size(size, ratio, int(class_counts.sum()), task.num_classes)
+        labels = condensed_labels(
+            class_counts, size, condenser.budget if budget is None else budget
         )
-    size = condensed_size(size, ratio, int(class_counts.sum()), task.num_classes)
-    labels = condensed_labels(class_counts, size, condenser.budget if budget is None else budget)
-    best = alternate(task, labels, condenser, cleaner, checkpoint=checkpoint)
-    numbers = np.unique(graph.y[graph.train_mask & (graph.y >= 0)])
+        best = alternate(task, labels, condenser, cleaner, checkpoint=checkpoint)
+    numbers = class_numbers(graph.y[graph.train_mask])
     info = {
         "method": condenser.describe(),
         "denoiser": cleaner and cleaner.describe(),
@@ -82,3 +87,18 @@ def condense(
         task.holdout,
         info,
     )
+
+
+def _class_counts(graph: Graph, task: Task) -> np.ndarray:
+    """The training labels of each class, once they have been found to look like classes."""
+    class_counts = np.bincount(graph.codes(task.classes)[graph.train_mask] + 1)[1:]
+    if task.num_classes == 1:
+        task.note(
+            f"Every training label is {task.classes[0].item()!r}. Note that -1 means unknown."
+        )
+    elif task.num_classes > max(MANY_CLASSES, 0.9 * class_counts.sum()):
+        raise InputError(
+            f"y has {task.num_classes} classes among {class_counts.sum()} training labels: "
+            "it looks like an id or a measurement, not a class"
+        )
+    return class_counts

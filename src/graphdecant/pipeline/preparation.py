@@ -14,6 +14,7 @@ from graphdecant.io.decant import State
 from graphdecant.kernels.tensors import resolve_device
 from graphdecant.scaling import Scaling
 from graphdecant.task import require_graph
+from graphdecant.torch_state import plain_torch
 
 if TYPE_CHECKING:
     from graphdecant.encoding.encoding import Encoding
@@ -44,6 +45,7 @@ class Preparation:
             )
         return graph
 
+    @plain_torch()
     def apply(
         self,
         graph: Graph,

@@ -6,7 +6,6 @@ import copy
 import os
 import sys
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, TypeVar, cast
 
 import torch
@@ -14,7 +13,9 @@ import torch
 from graphdecant.graph import Graph
 from graphdecant.holdout import Holdout
 from graphdecant.io.decant import State, write_state
+from graphdecant.passes.workspace import Memory, Scratch, working
 from graphdecant.pipeline.preparation import Preparation
+from graphdecant.task import require_graph
 
 GraphOrData = TypeVar("GraphOrData")
 _PYG_INPUTS = ("x", "edge_index", "edge_weight", "adj_t")
@@ -43,6 +44,9 @@ class Result:
         weighted: bool = True,
         recalibrate: bool = False,
         device: str | torch.device = "cpu",
+        memory: Memory = None,
+        scratch: Scratch = None,
+        client: Any = None,
     ) -> GraphOrData:
         """The same nodes in the same order, scaled and denoised. Nothing is refitted.
 
@@ -52,10 +56,17 @@ class Result:
         Args:
             weighted: False gives a hard edge set, for layers that take no weights.
             recalibrate: estimate the share of random edges again on this graph, without labels.
+            memory, scratch, client: as for `condense`. Arrays beyond the budget come back mapped
+                from files, whose space is freed with the returned graph.
         """
-        apply = partial(
-            self.preparation.apply, weighted=weighted, recalibrate=recalibrate, device=device
-        )
+
+        def apply(given: Graph) -> Graph:
+            require_graph(given)
+            with working(given, memory, scratch, client, device):
+                return self.preparation.apply(
+                    given, weighted=weighted, recalibrate=recalibrate, device=device
+                )
+
         pyg = sys.modules.get("torch_geometric.data")
         if pyg is None or not isinstance(graph, pyg.Data):
             return cast(GraphOrData, apply(cast(Graph, graph)))

@@ -30,10 +30,14 @@ def extend_labels(task: Task) -> Task:
     few = min(task.graph.num_nodes / 3, ENOUGH_LABELS_A_CLASS * task.num_classes)
     if task.graph.train_mask.sum() > few:
         return task
-    best, guides = task, [fit_probe(task, hops) for hops in (TWO_HOPS, NO_HOPS, PAGERANK)]
+    features = smoothed(task, task.graph)
+    # Each step of a fit to sparse features would take all of PageRank's hops.
+    filters = (TWO_HOPS, NO_HOPS, PAGERANK)[
+        : 3 if features.is_dense or not features.is_large else 2
+    ]
+    best, guides = task, [fit_probe(task, hops) for hops in filters]
     for _ in range(ROUNDS):
-        guidance = _best_guidance(task, guides).softmax(1).max(1)
-        confidence, predicted = (part.cpu().numpy() for part in guidance)
+        confidence, predicted = _best_guidance(task, guides)
         trials = [
             relabelled(task, np.where(trusted & (taught < 0), predicted, taught))
             for trusted in _trusted_sets(task, confidence, predicted)
@@ -45,18 +49,28 @@ def extend_labels(task: Task) -> Task:
     return best
 
 
-def _best_guidance(task: Task, guides: list[Probe]) -> torch.Tensor:
-    """Calibrated logits for all nodes, from the guide that validates best once propagated."""
-    judge = Judge.of(task)
-    held_out = smoothed(task, task.validation, PAGERANK).rows(judge.nodes)
-    guide = max(guides, key=lambda guide: judge.score(guide.logits(held_out)))
-    everywhere = smoothed(task, task.graph, PAGERANK).rows()
-    return guide.logits(everywhere) * judge.sharpness(guide.logits(held_out))
+def _best_guidance(task: Task, guides: list[Probe]) -> tuple[np.ndarray, np.ndarray]:
+    """Each node's confidence and class, by the guide that validates best once propagated."""
+    judge, features = Judge.of(task), smoothed(task, task.validation, PAGERANK)
+    logits = [
+        features.times(judge.nodes, guide.model.weight[:, 0]) + guide.model.bias for guide in guides
+    ]
+    best = max(range(len(guides)), key=lambda guide: judge.score(logits[guide]))
+    model, sharpness = guides[best].model, judge.sharpness(logits[best])
+
+    def likeliest(_: slice, rows: torch.Tensor) -> tuple[np.ndarray, ...]:
+        found = rows.add_(model.bias).mul_(sharpness).softmax(1).max(1)
+        return tuple(part.cpu().numpy() for part in found)
+
+    return smoothed(task, task.graph, PAGERANK).map(model.weight[:, 0], likeliest)
 
 
 def _trusted_sets(task: Task, confidence: np.ndarray, predicted: np.ndarray) -> list[np.ndarray]:
-    taught = task.graph.training_labels
-    reach, label = spread_labels(step_of(task, task.graph), taught, task.num_classes, 5).max(1)
+    def reached() -> tuple[torch.Tensor, torch.Tensor]:
+        taught = task.graph.training_labels
+        return spread_labels(step_of(task, task.graph), taught, task.num_classes, 5).max(1)
+
+    reach, label = task.cached(spread_labels, reached)
     elu_set = (reach > 0).cpu().numpy() & (label.cpu().numpy() == predicted)
     counts = np.bincount(predicted)
     rank = np.empty_like(predicted)

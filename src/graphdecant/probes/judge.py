@@ -19,8 +19,8 @@ class Judge:
     apart. The score is therefore the Brier score, at each candidate's best temperature.
     """
 
-    def __init__(self, task: Task) -> None:
-        limit = affordable(MAX_NODES, task.num_classes)
+    def __init__(self, task: Task, most_nodes: int = MAX_NODES) -> None:
+        limit = min(affordable(MAX_NODES, task.num_classes), most_nodes)
         self.nodes = sample(np.flatnonzero(task.validation.val_mask), limit, task.seed)
         self.labels = tensor(task.validation.y[self.nodes], task.device)
         weights = label_weights(self.labels, task)
@@ -102,6 +102,11 @@ def affordable(rows: int, num_classes: int) -> int:
 
 def sample(items: np.ndarray, limit: int, seed: int) -> np.ndarray:
     """At most `limit` of the items, drawn at random and kept in order."""
-    if len(items) <= limit:
-        return items
-    return items[np.sort(np.random.default_rng(seed).choice(len(items), limit, replace=False))]
+    return items if len(items) <= limit else items[sample_below(len(items), limit, seed)]
+
+
+def sample_below(count: int, limit: int, seed: int) -> np.ndarray:
+    """`sample` of the numbers below `count`."""
+    if count <= limit:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(seed).choice(count, limit, replace=False))

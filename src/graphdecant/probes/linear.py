@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,7 +11,7 @@ import torch
 
 from graphdecant.graph import Graph
 from graphdecant.kernels.logistic import Design, Linear, fit_logistic
-from graphdecant.kernels.smoothing import TWO_HOPS, Filter, Smoothed
+from graphdecant.kernels.smoothing import NO_HOPS, TWO_HOPS, Filter, Smoothed
 from graphdecant.kernels.sparse import Matrix, Sparse, operand, propagator
 from graphdecant.kernels.tensors import tensor
 from graphdecant.probes.judge import CLASS_WEIGHT_POWER, Judge, affordable, sample
@@ -20,6 +21,7 @@ PENALTIES = tuple(27 / 3.0**step for step in range(10))
 MIN_GAIN = 3e-4
 SEARCH_ROWS = 12_000
 FINAL_ROWS = 100_000
+SPARSE_FINAL_ROWS = 25_000
 FOLDS = 4
 STEPS = 20
 RARE_CLASS = 5
@@ -55,10 +57,12 @@ def features_of(task: Task, graph: Graph) -> Matrix:
 
 def smoothed(task: Task, graph: Graph, hops: Filter = TWO_HOPS) -> Smoothed:
     """The smoothed features of one of the task's graphs."""
-    return task.cached(
-        (hops, graph is task.graph),
-        lambda: Smoothed(step_of(task, graph), hops, features_of(task, graph)),
-    )
+
+    def build() -> Smoothed:
+        step = None if hops == NO_HOPS else step_of(task, graph)
+        return Smoothed(step, hops, features_of(task, graph))
+
+    return task.cached((hops, graph is task.graph), build)
 
 
 def relabelled(task: Task, labels: np.ndarray) -> Task:
@@ -89,20 +93,28 @@ def fit_probe(task: Task, hops: Filter = TWO_HOPS) -> Probe:
 def final_probe(task: Task) -> Probe:
     """`fit_probe`, with some more steps on more rows if that one saw only a sample."""
     probe = fit_probe(task)
-    if not smoothed(task, task.graph).is_dense or task.graph.train_mask.sum() <= affordable(
+    features = smoothed(task, task.graph)
+    if not _is_sampled(features) or task.graph.train_mask.sum() <= affordable(
         SEARCH_ROWS, task.num_classes
     ):
         return probe
-    return _Fitter(task, TWO_HOPS, FINAL_ROWS)(probe.penalty, probe, steps=8)
+    rows = FINAL_ROWS if features.is_dense else SPARSE_FINAL_ROWS
+    return _Fitter(task, TWO_HOPS, rows)(probe.penalty, probe, steps=8)
+
+
+def _is_sampled(features: Smoothed) -> bool:
+    """The few columns of dense rows need no more than a sample, and a large graph allows none."""
+    return features.is_dense or features.is_large
 
 
 class _Fitter:
-    """Fits to the training nodes. Dense rows are sampled, as their few columns need no more."""
+    """Fits to the training nodes, or to a sample of them that has every class."""
 
     def __init__(self, task: Task, hops: Filter, row_limit: int) -> None:
         features, nodes = smoothed(task, task.graph, hops), np.flatnonzero(task.graph.train_mask)
-        if features.is_dense:
-            first_of_class = nodes[np.unique(task.graph.y[nodes], return_index=True)[1]]
+        if _is_sampled(features):
+            first_of_class = np.full(task.num_classes, nodes[-1])
+            np.minimum.at(first_of_class, task.graph.y[nodes], nodes)
             nodes = np.union1d(
                 sample(nodes, affordable(row_limit, task.num_classes), task.seed), first_of_class
             )
@@ -138,8 +150,17 @@ class _Fitter:
         )
 
 
-def cross_fitted_logits(task: Task, probe: Probe, hops: Filter = TWO_HOPS) -> torch.Tensor:
-    """Logits for every node of the task's graph, none of them fitted to that node's own label."""
+def cross_fitted_logits(
+    task: Task,
+    probe: Probe,
+    hops: Filter = TWO_HOPS,
+    sharpness: float = 1.0,
+    finish: Callable[[torch.Tensor], torch.Tensor] = lambda rows: rows,
+) -> torch.Tensor:
+    """Logits for every node of the task's graph, none of them fitted to that node's own label.
+
+    They are multiplied by `sharpness`, and each block of them goes through `finish`.
+    """
     fit = _Fitter(task, hops, SEARCH_ROWS)
     position = torch.arange(len(fit.nodes), device=task.device)
     fold = torch.empty_like(position).index_copy_(
@@ -147,6 +168,12 @@ def cross_fitted_logits(task: Task, probe: Probe, hops: Filter = TWO_HOPS) -> to
     )
     kept = fold != torch.arange(FOLDS, device=task.device)[:, None]
     models = fit.solve(kept * fit.weights, probe.penalty, None, STEPS)
-    logits = probe.logits(smoothed(task, task.graph, hops).rows())
-    logits[tensor(fit.nodes, task.device)] = models.logits(fit.design)[position, fold] + probe.shift
-    return logits
+    unseen = models.logits(fit.design)[position, fold] + probe.shift
+    nodes, bias = fit.nodes, probe.model.bias
+
+    def completed(block: slice, logits: torch.Tensor) -> torch.Tensor:
+        own = slice(*nodes.searchsorted([block.start, block.stop]))
+        logits.add_(bias)[tensor(nodes[own] - block.start, logits.device)] = unseen[own]
+        return finish(logits.mul_(sharpness))
+
+    return smoothed(task, task.graph, hops).map(probe.model.weight[:, 0], completed)

@@ -3,9 +3,9 @@ import pytest
 import scipy.sparse as sp
 import torch
 
-from graphdecant.denoisers.posterior.denoiser import examine
+from graphdecant.denoisers.posterior.trust import fit_task_trust
 from graphdecant.denoisers.posterior.signals import Neighbourhoods, Nodes
-from graphdecant.kernels.pairs import sparse_pair_dots
+from graphdecant.kernels.pairs import NodePairs, sparse_pair_dots
 from graphdecant.kernels.tensors import CPU
 from graphdecant.task import Task
 
@@ -13,15 +13,15 @@ from graphdecant.task import Task
 @pytest.mark.parametrize("edge", [0, 500, 1200])
 def test_an_edge_has_the_signals_of_its_pair_in_the_graph_without_it(small_graph, edge):
     task = Task.build(small_graph)
-    graph, lens = task.graph, examine(task).model.lens
+    graph, lens = task.graph, fit_task_trust(task).model.lens
     pair = graph.edge_index[:, edge : edge + 1]
     without = graph.replace(edge_index=np.delete(graph.edge_index, edge, 1))
 
     def signals(graph, joined):
         nodes = Nodes(graph, lens, CPU)
         around = Neighbourhoods(nodes, graph.adjacency * np.float32(0.7))
-        own = torch.tensor([0.7 * joined])
-        return torch.cat([nodes.signals(*pair, joined), around.signals(*pair, own)])
+        pairs = NodePairs(*pair, CPU)
+        return around.signals(pairs, torch.tensor([0.7 * joined]), nodes.signals(pairs, joined))
 
     # The mean degree differs by one edge.
     torch.testing.assert_close(signals(graph, True), signals(without, False), atol=1e-3, rtol=0)

@@ -6,51 +6,32 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant.denoisers.base import Denoiser
-from graphdecant.denoisers.posterior.dial import Dial, set_dial
+from graphdecant.denoisers.posterior.dial import Dial
+from graphdecant.denoisers.posterior.edges import Edges, judge_edges
 from graphdecant.denoisers.posterior.labels import mend_labels
+from graphdecant.denoisers.posterior.setting import set_dial
 from graphdecant.denoisers.posterior.signals import Nodes
-from graphdecant.denoisers.posterior.trust import Edges, TrustModel, fit_trust
+from graphdecant.denoisers.posterior.trust import TrustModel, fit_task_trust
 from graphdecant.graph import Graph
 from graphdecant.io.decant import State
-from graphdecant.kernels.logistic import Linear
 from graphdecant.kernels.smoothing import NO_HOPS
-from graphdecant.probes.judge import Judge
-from graphdecant.probes.linear import cross_fitted_logits, features_of, fit_probe
+from graphdecant.probes.linear import fit_probe
 from graphdecant.settings import require_flags
 from graphdecant.task import Task
 
 
-@dataclass(frozen=True)
-class Findings:
-    """All that one fit learns. `edges` are those of the task's own graph."""
+def reweigh(task: Task, model: TrustModel, edges: Edges) -> tuple[Dial, Task]:
+    """The dial that validates best, and the task under it. `edges` are its own graph's."""
+    held_out = edges if task.validation is task.graph else model.judge(task.validation, task.device)
 
-    model: TrustModel
-    dial: Dial
-    edges: Edges
-    reweighted: Task
+    def under(dial: Dial) -> Task:
+        return task.map_graphs(
+            lambda graph: _joined(graph, dial.adjacency(edges if graph is task.graph else held_out))
+        )
 
-
-def examine(task: Task) -> Findings:
-    """Fit the trust model on the training graph, then set the dial on the validation graph."""
-    judge, alone = Judge.of(task), fit_probe(task, NO_HOPS)
-    sharpness = judge.sharpness(alone.validation_logits)
-    classifier = Linear(alone.model.weight * sharpness, alone.model.bias * sharpness)
-    unseen_logits = cross_fitted_logits(task, alone, NO_HOPS) * sharpness
-    model, edges = fit_trust(task.graph, classifier, unseen_logits, task.seed)
-    held_out = edges
-    if task.validation is not task.graph:
-        held_out = Edges.judged(task.validation, model, task.device)
-
-    def reweighted(dial: Dial) -> Task:
-        def reweigh(graph: Graph) -> Graph:
-            return _joined(graph, dial.adjacency(edges if graph is task.graph else held_out))
-
-        return task.map_graphs(reweigh)
-
-    trusting = reweighted(Dial(given=0.0).calibrated(held_out))
-    x = features_of(task, task.validation)
-    dial = set_dial(held_out, [alone.logits(x), fit_probe(trusting).logits(x)], judge)
-    return Findings(model, dial, edges, reweighted(dial))
+    trusting = fit_probe(under(Dial(given=0.0).calibrated(held_out)))
+    dial = set_dial(task, held_out, [fit_probe(task, NO_HOPS).model, trusting.model])
+    return dial, under(dial)
 
 
 @dataclass(frozen=True)
@@ -75,37 +56,39 @@ class Posterior(Denoiser):
 
     def _fit(self, task: Task) -> tuple[State, Task]:
         def fit() -> tuple[State, Task]:
-            found = examine(task)
-            clean, mended = found.reweighted, 0
+            model, edges = fit_task_trust(task)[:2]
+            dial, clean = reweigh(task, model, edges)
+            del edges  # the labels need the room
+            mended = 0
             if self.mend_labels:
                 clean, mended = mend_labels(clean)
             if mended:
                 task.note(f"{mended} training labels looked wrong and were model-labelled instead.")
             summary = {
-                "random_looking_share": round(found.model.final.share, 3),
-                "edge_gain": found.dial.gain,
-                "feature_neighbour_weight": found.dial.neighbours,
+                "random_looking_share": round(model.final.share, 3),
+                "edge_gain": dial.gain,
+                "feature_neighbour_weight": dial.neighbours,
                 "mended_labels": mended,
             }
             return {
-                "trust": found.model.state(),
-                "dial": vars(found.dial),
+                "trust": model.state(),
+                "dial": vars(dial),
                 "summary": summary,
             }, clean
 
         return task.cached(self, fit)
 
     def apply(self, state: State, graph: Graph, device: torch.device) -> Graph:
-        edges = Edges.judged(graph, TrustModel.from_state(state["trust"]), device)
+        edges = TrustModel.from_state(state["trust"]).judge(graph, device)
         return _joined(graph, Dial(**state["dial"]).adjacency(edges))
 
     def apply_unweighted(self, state: State, graph: Graph, device: torch.device) -> Graph:
-        edges = Edges.judged(graph, TrustModel.from_state(state["trust"]), device)
+        edges = TrustModel.from_state(state["trust"]).judge(graph, device)
         return _joined(graph, Dial(**state["dial"]).hard_adjacency(edges))
 
     def recalibrated(self, state: State, graph: Graph, device: torch.device) -> State:
         model, dial = TrustModel.from_state(state["trust"]), Dial(**state["dial"])
-        refitted = Edges(graph, Nodes(graph, model.lens, device))
+        refitted = judge_edges(graph.adjacency, Nodes(graph, model.lens, device))[0]
         first, final = refitted.first, refitted.final
         if final.share > model.final.share + 0.1:  # trusting every edge suited a cleaner graph
             dial = replace(dial, cutoff=max(dial.cutoff, 0.0))

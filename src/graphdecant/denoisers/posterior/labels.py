@@ -1,10 +1,15 @@
 """Finding and mending wrong training labels."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 
+from graphdecant.kernels.blocks import row_blocks
+from graphdecant.kernels.smoothing import TWO_HOPS
 from graphdecant.kernels.tensors import tensor
-from graphdecant.probes.judge import Judge
+from graphdecant.passes.run import stack
+from graphdecant.probes.judge import Judge, affordable, sample_below
 from graphdecant.probes.linear import Probe, cross_fitted_logits, fit_probe, relabelled
 from graphdecant.task import Task
 
@@ -12,31 +17,62 @@ ROUNDS = 2
 MIN_SUSPECTS = 0.02
 MANY_SUSPECTS = 0.1
 SURE = 0.7
+EM_ROWS = 30_000
 
 
 def class_chances(task: Task, probe: Probe) -> torch.Tensor:
     """Probabilities of each node's true class, none fitted to that node's own training label."""
     sharpness = Judge.of(task).sharpness_despite_flips(probe.validation_logits)
-    return (cross_fitted_logits(task, probe) * sharpness).softmax(1)
+    return cross_fitted_logits(task, probe, TWO_HOPS, sharpness, lambda rows: rows.softmax(1))
 
 
-def label_posterior(chances: torch.Tensor, given: torch.Tensor) -> torch.Tensor:
-    """The chance of each true class once the `given` label is known too.
+class LabelVerdicts(NamedTuple):
+    """For each node asked about: its likeliest true class, the chance that its label is right,
+    and how sure the classifier was before it saw that label."""
 
-    The rates at which each class is labelled as each other one are estimated by EM.
-    """
+    likeliest: np.ndarray
+    right: np.ndarray
+    sureness: np.ndarray
+
+
+def judge_labels(chances: torch.Tensor, nodes: np.ndarray, given: np.ndarray) -> LabelVerdicts:
+    """What the `given` labels of `nodes` are worth. `chances` has a row for every node."""
+    classes, device = chances.shape[1], chances.device
+
+    def read(chosen: slice | np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+        return chances[tensor(nodes[chosen], device)], tensor(given[chosen], device)
+
+    labelled_as = _confusion(*read(sample_below(len(nodes), affordable(EM_ROWS, classes), 0)))
+
+    def judged(block: slice) -> tuple[np.ndarray, ...]:
+        own, labels = read(block)
+        posterior = _posterior(own, labels, labelled_as)
+        found = posterior.argmax(1), posterior.gather(1, labels[:, None])[:, 0], own.amax(1)
+        return tuple(part.cpu().numpy() for part in found)
+
+    return LabelVerdicts(*stack(judged, row_blocks(len(nodes), 4 * classes, device)))
+
+
+def _posterior(
+    chances: torch.Tensor, given: torch.Tensor, labelled_as: torch.Tensor
+) -> torch.Tensor:
+    """The chance of each true class once the `given` label is known too."""
+    posterior = (chances + 0.01 / chances.shape[1]).mul_(labelled_as.index_select(0, given))
+    return posterior.div_(posterior.sum(1, keepdim=True))
+
+
+def _confusion(chances: torch.Tensor, given: torch.Tensor) -> torch.Tensor:
+    """The rate at which each class (a column) is labelled as each other one, by EM."""
     classes = chances.shape[1]
-    chances = 0.99 * chances + 0.01 / classes
     labelled_as = 0.1 / classes + 0.9 * torch.eye(classes, device=chances.device)
-    for _ in range(12):
-        posterior = chances * labelled_as[given]
-        posterior /= posterior.sum(1, keepdim=True)
+    for _ in range(11):
+        posterior = _posterior(chances, given, labelled_as)
         counts = torch.zeros_like(labelled_as).index_add_(0, given, posterior)
         wrong_rate = 1 - counts.trace() / len(given)
         counts += wrong_rate * 10 / classes
         counts.diagonal().add_((1 - wrong_rate) * 10)
         labelled_as = counts / counts.sum(0)
-    return posterior
+    return labelled_as
 
 
 def mend_labels(task: Task) -> tuple[Task, int]:
@@ -45,8 +81,7 @@ def mend_labels(task: Task) -> tuple[Task, int]:
     given = task.graph.y[nodes]
     best, probe = task, fit_probe(task)
     for _ in range(ROUNDS):
-        chances = class_chances(best, probe)[tensor(nodes, task.device)]
-        likeliest = label_posterior(chances, tensor(given, task.device)).argmax(1).cpu().numpy()
+        likeliest, _, sureness = judge_labels(class_chances(best, probe), nodes, given)
         emptied = np.bincount(likeliest, minlength=task.num_classes) == 0
         while emptied.any():  # every class keeps its training nodes rather than none
             likeliest = np.where(emptied[given], given, likeliest)
@@ -59,7 +94,7 @@ def mend_labels(task: Task) -> tuple[Task, int]:
         trial_probe = fit_probe(trial)
         # A probe can shrug off wrong labels that other learners would not, so where it is sure of
         # many, it is enough that validation does not lose.
-        evident = np.mean(likeliest != given) > MANY_SUSPECTS and chances.amax(1).mean() > SURE
+        evident = np.mean(likeliest != given) > MANY_SUSPECTS and sureness.mean() > SURE
         if trial_probe.score < probe.score + (-1 if evident else 1) * Judge.of(task).resolution:
             break
         best, probe = trial, trial_probe

@@ -9,14 +9,16 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant.graph import Graph
-from graphdecant.kernels.adjacency import entry_rows, with_values
+from graphdecant.kernels.adjacency import row_sums, rows_of
 from graphdecant.kernels.blocks import map_rows
-from graphdecant.kernels.pairs import pair_dots, sparse_pair_dots
-from graphdecant.kernels.sparse import Sparse, operand, product
+from graphdecant.kernels.pairs import NodePairs, sparse_pair_dots
+from graphdecant.kernels.sparse import Matrix, Sparse, operand, product_blocks, rows_times
 from graphdecant.kernels.tensors import compact, tensor
+from graphdecant.passes.run import stack
 
 HUB_DEGREE = 128
 """Common neighbours are not counted for a node with more: its degree already vouches for it."""
+SHORTEST = 1e-6
 
 
 @dataclass(frozen=True)
@@ -34,93 +36,150 @@ class Lens:
 
 
 class Nodes:
-    """Signals from the two nodes alone. Each method returns one row for each signal."""
+    """Signals from the two nodes alone. Each method returns one row for each signal.
+
+    Attributes:
+        embedding: unit rows of centred principal components.
+        expected: for each class, how well a neighbour of it would suit the node.
+        lengths, embedded_lengths: of the features, and of their part in those components.
+    """
 
     def __init__(
         self, graph: Graph, lens: Lens, device: torch.device, logits: torch.Tensor | None = None
     ) -> None:
-        self.x, self.device = compact(graph.x), device
-        x = self.operand = operand(self.x, device)
-        directions, centre = tensor(lens.directions, device), tensor(lens.centre, device)
-        self.mixing = tensor(lens.mixing, device)
-        self.embedding = product(x, directions)
-        self.embedded_lengths = self.embedding.norm(dim=1)
-        self.embedding -= centre
-        self.embedding /= self.embedding.norm(dim=1, keepdim=True).clamp_min(1e-12)
-        if logits is None:
-            logits = product(x, tensor(lens.class_weight, device))
-            logits += tensor(lens.class_bias, device)
-        self.logits = logits
-        self.chances = by_rows(lambda rows: rows.softmax(1), logits)
-        self.expected = product(self.chances, self.mixing)
+        self.device = device
+        x = self.x = operand(compact(graph.x), device)
+        directions, centre, weight, bias, mixing = (
+            tensor(part, device) for part in vars(lens).values()
+        )
+
+        def described(block: slice) -> tuple[torch.Tensor, ...]:
+            embedding = rows_times(x, block, directions)
+            lengths = _lengths(x, block).clamp_min_(SHORTEST), embedding.norm(dim=1)
+            embedding -= centre
+            embedding /= embedding.norm(dim=1, keepdim=True).clamp_min(1e-12)
+            if logits is not None:
+                return embedding, logits[block].softmax(1) @ mixing, *lengths
+            own = rows_times(x, block, weight).add_(bias)
+            return embedding, own.softmax(1) @ mixing, *lengths, own
+
+        tables = stack(described, product_blocks(x, len(centre) + len(bias)))
+        self.embedding, self.expected, self.lengths, self.embedded_lengths = tables[:4]
+        self.logits = tables[4] if logits is None else logits
+        self.mixing = mixing
         self.degree = tensor(np.diff(graph.adjacency.indptr).astype(np.float32), device)
-        every = np.arange(graph.num_nodes)
-        self.lengths = self._overlap(every, every).sqrt().clamp_min(1e-6)
+        self.mean_degree = graph.adjacency.nnz / graph.num_nodes
 
-    def _overlap(self, rows: np.ndarray, columns: np.ndarray) -> torch.Tensor:
-        if isinstance(self.operand, Sparse):
-            return tensor(sparse_pair_dots(self.x, rows, columns), self.device)
-        return pair_dots(self.operand, self.operand, rows, columns)
-
-    def signals(self, rows: np.ndarray, columns: np.ndarray, joined: bool) -> torch.Tensor:
-        """Two cosines, how well the classes go together, and both relative degrees."""
-        first, second = tensor(rows, self.device), tensor(columns, self.device)
-        cosine = self._overlap(rows, columns) / (self.lengths[first] * self.lengths[second])
-        degree = ((self.degree + (not joined)) / (self.degree.mean() + 1)).log()
+    def likeness(self, pairs: NodePairs) -> torch.Tensor:
+        """Two cosines, and how well the classes go together."""
+        if isinstance(self.x, Sparse):
+            overlap = tensor(
+                sparse_pair_dots(self.x.matrix, pairs.rows, pairs.columns), self.device
+            )
+        else:
+            overlap = pairs.dots(self.x, self.x)
+        cosine = overlap / torch.mul(*pairs.ends(self.lengths))
+        chances = self.logits.index_select(0, pairs.heads).softmax(1)
         return torch.stack(
             [
-                pair_dots(self.embedding, self.embedding, rows, columns),
+                pairs.dots(self.embedding, self.embedding),
                 cosine.sign() * cosine.abs().sqrt(),
-                pair_dots(self.expected, self.chances, rows, columns).log(),
-                torch.maximum(degree[first], degree[second]),
-                torch.minimum(degree[first], degree[second]),
+                pairs.head_dots(chances, self.expected).log(),
             ]
         )
+
+    def signals(
+        self, pairs: NodePairs, joined: bool, likeness: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        """`likeness`, which may be known already, and both relative degrees."""
+        ends = pairs.ends(self.degree)
+        degrees = torch.stack([torch.maximum(*ends), torch.minimum(*ends)])
+        degrees = degrees.add_(float(not joined)).div_(self.mean_degree + 1).log_()
+        return torch.cat([self.likeness(pairs) if likeness is None else likeness, degrees])
+
+
+def _lengths(x: Matrix, block: slice) -> torch.Tensor:
+    if isinstance(x, torch.Tensor):
+        return x[block].norm(dim=1)
+    part = rows_of(x.matrix, block)
+    squares = row_sums(np.square(part.data, dtype=np.float64), part.indptr)
+    return tensor(np.sqrt(squares).astype(np.float32), x.device)
 
 
 class Neighbourhoods:
     """Signals from the two nodes' other neighbours, each counted by a first estimate of trust."""
 
     def __init__(self, nodes: Nodes, trusted: sp.csr_array) -> None:
-        self.nodes = nodes
+        self.nodes, self.trusted = nodes, trusted
         step = Sparse(trusted, nodes.device)
-        self.context = (step @ nodes.embedding).add_(nodes.embedding)
+        embedding, logits, mixing = nodes.embedding, nodes.logits, nodes.mixing
+
+        def context(block: slice) -> tuple[torch.Tensor, torch.Tensor]:
+            own = embedding[block]
+            around = step.rows_times(block, embedding).add_(own)
+            products = (around.square(), around * own, own.square())
+            return around, torch.stack([product.sum(1) for product in products], 1)
+
         # Two rounds. A node's message holds its neighbours' features, but leaving out an edge
         # removes the whole message that crossed it.
-        self.beliefs = (step @ by_rows(torch.log, nodes.expected)).add_(nodes.logits)
-        self.messages = by_rows(lambda rows: (rows.softmax(1) @ nodes.mixing).log_(), self.beliefs)
-        self.beliefs = (step @ self.messages).add_(nodes.logits)
-        is_hub = np.diff(trusted.indptr) > HUB_DEGREE
-        self.trusted = with_values(trusted, trusted.data * ~is_hub[entry_rows(trusted)]).copy()
-        self.trusted.eliminate_zeros()
+        blocks, expected = step.blocks(logits.shape[1]), nodes.expected
+        first = stack(lambda block: expected[block].log(), blocks)
 
-    def signals(self, rows: np.ndarray, columns: np.ndarray, own: torch.Tensor) -> torch.Tensor:
-        """Common neighbours, the neighbourhoods' cosine, how well their classes go together, and
-        the log chance of one class. `own` is each pair's weight in `trusted`, to be left out."""
-        device = self.nodes.device
-        first, second = tensor(rows, device), tensor(columns, device)
+        def reply(block: slice) -> torch.Tensor:
+            return (step.rows_times(block, first).add_(logits[block]).softmax(1) @ mixing).log_()
 
+        messages = self.messages = stack(reply, blocks)
+        first = None
+        self.beliefs = stack(lambda b: step.rows_times(b, messages).add_(logits[b]), blocks)
+        self.context, self._products = stack(context, step.blocks(embedding.shape[1]))
+
+    def signals(self, pairs: NodePairs, own: torch.Tensor, direct: torch.Tensor) -> torch.Tensor:
+        """All signals: the `direct` ones, common neighbours, the neighbourhoods' cosine, how well
+        their classes go together, and the log chance of one class.
+
+        `own` is each pair's weight in `trusted`, to be left out.
+        """
+        shape = torch.stack([self._common(pairs).log1p_(), self._cosine(pairs, own, direct[0])])
+        return torch.cat([direct, shape, self._classes(pairs, own).T])
+
+    def absent_signals(self, rows: np.ndarray, columns: np.ndarray) -> torch.Tensor:
+        """All signals for pairs that have no edge."""
+        pairs = NodePairs(rows, columns, self.nodes.device)
+        direct = self.nodes.signals(pairs, joined=False)
+        return self.signals(pairs, direct.new_zeros(len(pairs)), direct)
+
+    def _common(self, pairs: NodePairs) -> torch.Tensor:
+        is_small = torch.maximum(*pairs.ends(self.nodes.degree)) <= HUB_DEGREE
+        counted = np.flatnonzero(is_small.cpu().numpy())
+        common = np.zeros(len(pairs), np.float32)
+        common[counted] = sparse_pair_dots(
+            self.trusted, pairs.rows[counted], pairs.columns[counted]
+        )
+        return tensor(common, self.nodes.device)
+
+    def _cosine(self, pairs: NodePairs, own: torch.Tensor, alike: torch.Tensor) -> torch.Tensor:
+        """Of c₁ − own · e₂ and c₂ − own · e₁, for contexts c and embeddings e with e₁·e₂ = `alike`.
+
+        Multiplied out, it takes three dot products a pair and no rows of its own.
+        """
+        context, embedding = self.context, self.nodes.embedding
+        (cc1, ce1, ee1), (cc2, ce2, ee2) = (end.T for end in pairs.ends(self._products))
+        overlap = pairs.dots(context, context) - own * (ce1 + ce2 - own * alike)
+        left = cc1 - own * (2 * pairs.dots(context, embedding) - own * ee2)
+        right = cc2 - own * (2 * pairs.dots(embedding, context) - own * ee1)
+        return (overlap / left.mul_(right).clamp_min_(1e-6).sqrt_()).clamp_(-1, 1)
+
+    def _classes(self, pairs: NodePairs, own: torch.Tensor) -> torch.Tensor:
         def compare(block: slice) -> torch.Tensor:
-            weight = -own[block, None]
+            first, second = pairs.first[block], pairs.second[block]
+            left, right = (
+                self.beliefs.index_select(0, one)
+                .addcmul_(own[block, None], self.messages.index_select(0, other), value=-1)
+                .softmax(1)
+                for one, other in ((first, second), (second, first))
+            )
+            fit = (left @ self.nodes.mixing).mul_(right).sum(1)
+            return torch.stack([fit, left.mul_(right).sum(1) + 0.02], 1).log_()
 
-            def without_other(totals: torch.Tensor, parts: torch.Tensor) -> list[torch.Tensor]:
-                return [
-                    totals.index_select(0, one).addcmul_(weight, parts.index_select(0, other))
-                    for one, other in ((first[block], second[block]), (second[block], first[block]))
-                ]
-
-            left, right = without_other(self.context, self.nodes.embedding)
-            lengths = left.norm(dim=1) * right.norm(dim=1)
-            cosine = left.mul_(right).sum(1) / lengths.clamp_min(1e-3)
-            left, right = (side.softmax(1) for side in without_other(self.beliefs, self.messages))
-            fit = (left @ self.nodes.mixing).mul_(right).sum(1).log()
-            return torch.stack([cosine, fit, (left.mul_(right).sum(1) + 0.02).log()], 1)
-
-        width = 4 * (self.context.shape[1] + self.beliefs.shape[1])
-        compared = map_rows(compare, len(rows), 3, device, working_width=width)
-        common = tensor(sparse_pair_dots(self.trusted, rows, columns), device).log1p()
-        return torch.cat([common[None], compared.T])
-
-
-def by_rows(change, matrix):
-    return change(matrix)
+        width = min(4 * self.beliefs.shape[1], 2048)
+        return map_rows(compare, len(pairs), 2, self.nodes.device, working_width=width)

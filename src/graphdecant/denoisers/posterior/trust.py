@@ -1,28 +1,31 @@
-"""Learning which edges are real, and judging the edges of any graph."""
+"""Learning which edges are real."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 
+from graphdecant.checks import Features
+from graphdecant.denoisers.posterior.edges import Edges, judge_edges
 from graphdecant.denoisers.posterior.mixture import Mixture
 from graphdecant.denoisers.posterior.signals import Lens, Neighbourhoods, Nodes
 from graphdecant.graph import Graph
 from graphdecant.io.decant import State
-from graphdecant.kernels.adjacency import edge_list, mirrored, undirected
+from graphdecant.kernels.adjacency import matrix_blocks, rows_of
+from graphdecant.kernels.blocks import row_blocks
 from graphdecant.kernels.embedding import principal_directions
 from graphdecant.kernels.logistic import Linear
-from graphdecant.kernels.neighbours import nearest_neighbours
-from graphdecant.kernels.tensors import tensor
-from graphdecant.probes.judge import sample
+from graphdecant.kernels.smoothing import NO_HOPS
+from graphdecant.passes.run import total
+from graphdecant.probes.judge import Judge
+from graphdecant.probes.linear import cross_fitted_logits, fit_probe
+from graphdecant.task import Task
 
 EMBEDDING_WIDTH = 64
-FITTED_EDGES = 20_000
-MIN_RANDOM_PAIRS = 5_000
-FEATURE_NEIGHBOURS = 8
 EDGES_A_CLASS_PAIR = 20
 
 
@@ -34,6 +37,10 @@ class TrustModel:
     first: Mixture
     final: Mixture
 
+    def judge(self, graph: Graph, device: torch.device) -> Edges:
+        nodes = Nodes(graph, self.lens, device)
+        return judge_edges(graph.adjacency, nodes, (self.first, self.final))[0]
+
     def state(self) -> State:
         return {name: vars(part) for name, part in vars(self).items()}
 
@@ -42,100 +49,59 @@ class TrustModel:
         return cls(Lens(**state["lens"]), Mixture(**state["first"]), Mixture(**state["final"]))
 
 
-class Edges:
-    """A graph's edges, each once, with what a trust model makes of them.
+class Trust(NamedTuple):
+    """A model, with what it makes of the graph that it was fitted to."""
 
-    Without `mixtures`, they are fitted to these very edges, against random pairs.
-
-    Attributes:
-        log_odds: that an edge is real.
-        log_agreement: the log chance that its ends are of one class, judged without it.
-    """
-
-    def __init__(
-        self,
-        graph: Graph,
-        nodes: Nodes,
-        mixtures: tuple[Mixture, Mixture] | None = None,
-        seed: int = 0,
-    ) -> None:
-        self.graph, self.nodes = graph, nodes
-        self.rows, self.columns, self.weights = edge_list(graph.adjacency)
-        self.is_weighted = bool((self.weights != 1).any())
-        direct = nodes.signals(self.rows, self.columns, joined=True)
-        if mixtures:
-            first, final = mixtures
-        else:
-            chosen = tensor(sample(np.arange(graph.num_edges), FITTED_EDGES, seed), nodes.device)
-            rows, columns = random_pairs(graph, max(len(chosen), MIN_RANDOM_PAIRS), seed)
-            first = Mixture.fit(direct[:, chosen], nodes.signals(rows, columns, joined=False))
-        own = first.log_odds(direct).sigmoid()
-        trusted = mirrored(self.rows, self.columns, own.cpu().numpy(), graph.num_nodes)
-        self.neighbourhoods = Neighbourhoods(nodes, trusted)
-        signals = torch.cat([direct, self.neighbourhoods.signals(self.rows, self.columns, own)])
-        if not mixtures:
-            final = Mixture.fit(signals[:, chosen], self.absent_signals(rows, columns))
-        self.first, self.final = first, final
-        self.log_odds = final.log_odds(signals)
-        self.log_agreement = signals[-1].clone()
-
-    @classmethod
-    def judged(cls, graph: Graph, model: TrustModel, device: torch.device) -> Edges:
-        return cls(graph, Nodes(graph, model.lens, device), (model.first, model.final))
-
-    def absent_signals(self, rows: np.ndarray, columns: np.ndarray) -> torch.Tensor:
-        """All signals for pairs that have no edge."""
-        direct = self.nodes.signals(rows, columns, joined=False)
-        around = self.neighbourhoods.signals(rows, columns, direct.new_zeros(len(rows)))
-        return torch.cat([direct, around])
-
-    @cached_property
-    def feature_neighbours(self) -> tuple[np.ndarray, np.ndarray]:
-        """Pairs with no edge in which one node is among the other's nearest by features."""
-        found, similarity = nearest_neighbours(self.nodes.embedding, FEATURE_NEIGHBOURS)
-        described = self.nodes.lengths > 1e-6
-        usable = (similarity > 0) & described[:, None] & described[found]
-        sources, targets = usable.nonzero()[:, 0].cpu().numpy(), found[usable].cpu().numpy()
-        near = undirected(sources, targets, None, self.graph.num_nodes)
-        rows, columns, _ = edge_list(near > self.graph.adjacency.astype(bool))
-        return rows, columns
+    model: TrustModel
+    edges: Edges
+    neighbourhoods: Neighbourhoods
 
 
-def random_pairs(graph: Graph, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `count` uniformly drawn pairs of nodes that have no edge."""
-    # A stream of its own: noise that was drawn with the same seed must not be drawn again here.
-    rng = np.random.default_rng(seed).spawn(1)[0]
-    rows, columns = rng.integers(graph.num_nodes, size=(2, count))
-    absent = (rows != columns) & (graph.adjacency[rows, columns] == 0)
-    return rows[absent], columns[absent]
+def fit_task_trust(task: Task) -> Trust:
+    """Fit to the task's graph, with a classifier of its features alone."""
+    alone = fit_probe(task, NO_HOPS)
+    sharpness = Judge.of(task).sharpness(alone.validation_logits)
+    classifier = Linear(alone.model.weight * sharpness, alone.model.bias * sharpness)
+    unseen_logits = cross_fitted_logits(task, alone, NO_HOPS, sharpness)
+    return fit_trust(task.graph, classifier, unseen_logits, task.seed)
 
 
-def fit_trust(
-    graph: Graph, classifier: Linear, logits: torch.Tensor, seed: int
-) -> tuple[TrustModel, Edges]:
+def fit_trust(graph: Graph, classifier: Linear, logits: torch.Tensor, seed: int) -> Trust:
     """Fit to a graph, given a classifier of its features and that classifier's unseen logits."""
-    device = logits.device
     directions = principal_directions(graph.x, EMBEDDING_WIDTH, seed)
-    mean = torch.from_numpy(np.asarray(graph.x.mean(0), np.float32))
     labelled_edges = graph.num_edges * graph.train_mask.mean() ** 2
     enough = labelled_edges > EDGES_A_CLASS_PAIR * logits.shape[1] ** 2
     guesses = np.where(graph.train_mask, graph.y, -1 if enough else logits.argmax(1).cpu().numpy())
     lens = Lens(
         directions.numpy(),
-        (mean @ directions).numpy(),
+        (torch.from_numpy(_mean_row(graph.x)) @ directions).numpy(),
         classifier.weight[:, 0].cpu().numpy(),
         classifier.bias[0].cpu().numpy(),
-        _mixing(graph, guesses, logits.shape[1]),
+        _mixing(graph.adjacency, guesses.astype(np.int32), logits.shape[1]),
     )
-    edges = Edges(graph, Nodes(graph, lens, device, logits), seed=seed)
-    return TrustModel(lens, edges.first, edges.final), edges
+    nodes = Nodes(graph, lens, logits.device, logits)
+    edges, neighbourhoods = judge_edges(graph.adjacency, nodes, seed=seed)
+    return Trust(TrustModel(lens, edges.first, edges.final), edges, neighbourhoods)
 
 
-def _mixing(graph: Graph, labels: np.ndarray, num_classes: int) -> np.ndarray:
+def _mean_row(x: Features) -> np.ndarray:
+    count, width = x.shape
+    blocks = matrix_blocks(x) if sp.issparse(x) else row_blocks(count, width)
+    sums = total(lambda block: x[block].sum(0, dtype=np.float64), blocks, width)
+    return (sums / count).astype(np.float32)
+
+
+def _mixing(adjacency: sp.csr_array, labels: np.ndarray, num_classes: int) -> np.ndarray:
     """Edges between each two classes, over those that the classes' degrees alone would give."""
-    sources = np.repeat(labels, np.diff(graph.adjacency.indptr))
-    targets = labels[graph.adjacency.indices]
-    pairs = (sources * num_classes + targets)[(sources >= 0) & (targets >= 0)]
-    counts = np.bincount(pairs, minlength=num_classes**2).reshape(num_classes, num_classes)
-    by_chance = np.outer(counts.sum(0), counts.sum(0)) / max(counts.sum(), 1)
+
+    def counted(block: slice) -> np.ndarray:
+        part = rows_of(adjacency, block)
+        # Shifted by one, so that the unlabelled have a row and a column to be cut off.
+        pairs = np.repeat((labels[block] + 1) * np.int64(num_classes + 1), np.diff(part.indptr))
+        pairs += labels.take(part.indices) + 1
+        return np.bincount(pairs, minlength=(num_classes + 1) ** 2)
+
+    counts = total(counted, matrix_blocks(adjacency), (num_classes + 1) ** 2)
+    counts = counts.reshape(num_classes + 1, -1)[1:, 1:]
+    by_chance = np.outer(counts.sum(0), counts.sum(0).astype(float)) / max(counts.sum(), 1)
     return ((counts + 1) / (by_chance + 1)).astype(np.float32)

@@ -1,0 +1,130 @@
+"""Judging the edges of a graph, in two passes over them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from graphdecant.denoisers.posterior.mixture import Mixture
+from graphdecant.denoisers.posterior.signals import SHORTEST, Neighbourhoods, Nodes
+from graphdecant.kernels.adjacency import matrix_blocks, revalued, rows_of, undirected
+from graphdecant.kernels.blocks import row_blocks
+from graphdecant.kernels.neighbours import nearest_neighbours
+from graphdecant.kernels.numbering import Numbering, at_entries
+from graphdecant.kernels.pairs import NodePairs
+from graphdecant.kernels.tensors import tensor
+from graphdecant.passes.run import stack, stack_rows
+from graphdecant.probes.judge import sample_below
+
+FITTED_EDGES = 20_000
+MIN_RANDOM_PAIRS = 5_000
+FEATURE_NEIGHBOURS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Edges:
+    """A graph's edges, each once, with what a trust model makes of them.
+
+    Attributes:
+        entry_edges: the edge of each entry of the adjacency.
+        log_odds: that an edge is real.
+        log_agreement: the log chance that its ends are of one class, judged without it.
+        embedding, lengths: the nodes', as in `Nodes`.
+    """
+
+    numbering: Numbering
+    entry_edges: np.ndarray
+    first: Mixture
+    final: Mixture
+    log_odds: torch.Tensor
+    log_agreement: torch.Tensor
+    embedding: torch.Tensor
+    lengths: torch.Tensor
+
+    @property
+    def adjacency(self) -> sp.csr_array:
+        return self.numbering.adjacency
+
+    @cached_property
+    def is_weighted(self) -> bool:
+        weights = self.adjacency.data
+        return bool(weights.min(initial=1) != weights.max(initial=1))
+
+    @cached_property
+    def feature_neighbours(self) -> sp.csr_array:
+        """Ones for the pairs with no edge in which one node is among the other's nearest."""
+        adjacency, lengths, count = self.adjacency, self.lengths, len(self.lengths)
+        found, similarity = nearest_neighbours(self.embedding, FEATURE_NEIGHBOURS)
+
+        def pairs(block: slice) -> tuple[np.ndarray, np.ndarray]:
+            described = (lengths[block, None] > SHORTEST) & (lengths[found[block]] > SHORTEST)
+            own = torch.arange(block.start, block.stop, device=found.device)[:, None]
+            # An unusable pair becomes a loop, which drops out.
+            others = found[block].where(described & (similarity[block] > 0), own)
+            return own.expand_as(others).int().cpu().numpy(), others.int().cpu().numpy()
+
+        sources, targets = stack(pairs, row_blocks(count, 8 * FEATURE_NEIGHBOURS, found.device))
+        near = undirected(sources.reshape(-1), targets.reshape(-1), None, count)
+
+        def unlinked(block: slice) -> sp.csr_array:
+            linked = rows_of(adjacency, block).astype(bool)
+            return (rows_of(near, block) > linked).astype(np.float32)
+
+        return stack_rows(unlinked, matrix_blocks(near))
+
+
+def judge_edges(
+    adjacency: sp.csr_array,
+    nodes: Nodes,
+    mixtures: tuple[Mixture, Mixture] | None = None,
+    seed: int = 0,
+) -> tuple[Edges, Neighbourhoods]:
+    """Without `mixtures`, they are fitted to a sample of these very edges, against random pairs.
+
+    The neighbourhoods judge further pairs. They are large: let go of them otherwise.
+    """
+    numbering, device = Numbering(adjacency), nodes.device
+    if mixtures:
+        first, final = mixtures
+    else:
+        chosen = sample_below(numbering.count, FITTED_EDGES, seed)
+        present = NodePairs(*numbering.ends(chosen)[:2], device)
+        absent = random_pairs(adjacency, max(len(chosen), MIN_RANDOM_PAIRS), seed)
+        direct = nodes.signals(present, joined=True)
+        first = Mixture.fit(direct, nodes.signals(NodePairs(*absent, device), joined=False))
+
+    def first_look(block: slice) -> tuple[torch.Tensor, torch.Tensor]:
+        pairs = NodePairs(*numbering.ends(block)[:2], device)
+        likeness = nodes.likeness(pairs)
+        return likeness.T, first.log_odds(nodes.signals(pairs, True, likeness)).sigmoid()
+
+    entry_edges = numbering.of_entries()
+    likeness, own = stack(first_look, numbering.blocks(device))
+    trusted = revalued(adjacency, at_entries(adjacency, entry_edges, own.cpu().numpy()))
+    around = Neighbourhoods(nodes, trusted)
+    if not mixtures:
+        signals = around.signals(present, own[tensor(chosen, device)], direct)
+        final = Mixture.fit(signals, around.absent_signals(*absent))
+
+    def second_look(block: slice) -> tuple[torch.Tensor, torch.Tensor]:
+        pairs = NodePairs(*numbering.ends(block)[:2], device)
+        signals = around.signals(pairs, own[block], nodes.signals(pairs, True, likeness[block].T))
+        return final.log_odds(signals), signals[-1].clone()
+
+    judged = stack(second_look, numbering.blocks(device))
+    return Edges(
+        numbering, entry_edges, first, final, *judged, nodes.embedding, nodes.lengths
+    ), around
+
+
+def random_pairs(adjacency: sp.csr_array, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `count` uniformly drawn pairs of nodes that have no edge."""
+    # A stream of its own: noise that was drawn with the same seed must not be drawn again here.
+    rng = np.random.default_rng(seed).spawn(1)[0]
+    rows, columns = rng.integers(adjacency.shape[0], size=(2, count))
+    absent = (rows != columns) & (adjacency[rows, columns] == 0)
+    return rows[absent], columns[absent]

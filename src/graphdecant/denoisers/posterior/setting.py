@@ -1,0 +1,192 @@
+"""Setting the dial on validation."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch.nn.functional import embedding_bag
+
+from graphdecant.denoisers.posterior.dial import Dial, Evidence, EvidenceTable
+from graphdecant.denoisers.posterior.edges import Edges
+from graphdecant.kernels.adjacency import entries_of
+from graphdecant.kernels.blocks import entry_blocks, row_blocks
+from graphdecant.kernels.logistic import Linear
+from graphdecant.kernels.sparse import Matrix, rows_at
+from graphdecant.kernels.tensors import tensor
+from graphdecant.kernels.thinning import distinct, picked_entries
+from graphdecant.passes.run import stack, total
+from graphdecant.passes.threads import in_threads
+from graphdecant.passes.workspace import IN_MEMORY, using
+from graphdecant.probes.judge import Judge
+from graphdecant.probes.linear import features_of
+from graphdecant.task import Task
+
+SCALES: dict[str, tuple[float, ...]] = {
+    "gain": (0.0, 0.03, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 16.0),
+    "agreement": (0.0, 0.5, 1.0),
+    "cutoff": (-30.0, -2.0, 0.0, 2.0, 4.0),
+    "given": (0.0, 0.5, 1.0),
+    "neighbours": (0.0, 0.025, 0.07, 0.2),
+}
+SPARSE_DEGREE = 6.0
+"""Feature neighbours are tried only where a node has fewer trusted edges than this."""
+LIKE_RANDOM = 0.55
+FIELD_ENTRIES = 3_000_000
+"""Where the judged nodes reach more, fewer are judged, and the busiest neighbours are sampled."""
+FEWER_NODES = 2000
+
+
+def set_dial(task: Task, edges: Edges, models: list[Linear]) -> Dial:
+    """Climb each scale in turn. A setting scores as the best of the `models`' smoothed logits.
+
+    `edges` are those of the task's validation graph.
+    """
+    sparse = _trusted_edges(edges) < SPARSE_DEGREE / 2 * task.validation.num_nodes
+    names = [name for name in SCALES if name != "neighbours" or sparse]
+    names = [name for name in names if name != "given" or edges.is_weighted]
+    judge = Judge.of(task)
+    if _reach(edges.adjacency, judge.nodes) > FIELD_ENTRIES:
+        judge = Judge(task, FEWER_NODES)
+    field = TwoHops(edges, edges.feature_neighbours if sparse else None, judge.nodes)
+    logits = _logits(features_of(task, task.validation), field.sources, models)
+
+    @cache
+    def score(dial: Dial) -> float:
+        parts = field.smooth(dial, logits).chunk(len(models), 1)
+        return max(in_threads(judge.score, parts) if logits.is_cpu else map(judge.score, parts))
+
+    def climb(best: Dial, rivals: list[Dial]) -> Dial:
+        leader = max(rivals, key=score)
+        return leader if score(leader) > score(best) + judge.resolution else best
+
+    best = Dial(neighbours=SCALES["neighbours"][1] if sparse else 0.0)
+    rivals = [best, Dial(gain=0.25), Dial(gain=0.03), Dial(gain=0.0), Dial(cutoff=-30.0)]
+    if edges.final.separation < LIKE_RANDOM:
+        # Nothing sets these edges apart from random pairs, so they must prove their worth.
+        best = Dial(gain=0.0)
+    best = climb(best, rivals + [Dial(given=0.0)] * edges.is_weighted)
+    previous = None
+    while best != previous:
+        previous = best
+        for name in names:
+            place = SCALES[name].index(getattr(best, name))
+            beside = SCALES[name][max(place - 1, 0) : place + 2]
+            best = climb(best, [replace(best, **{name: value}) for value in beside])
+    return best.calibrated(edges)
+
+
+def _trusted_edges(edges: Edges) -> float:
+    odds = edges.log_odds
+    blocks = row_blocks(len(odds), 4, odds.device)
+    return float(total(lambda block: odds[block].sigmoid().sum().double().cpu().numpy(), blocks))
+
+
+def _reach(adjacency: sp.csr_array, nodes: np.ndarray) -> int:
+    """The entries that two hops from `nodes` read, at least."""
+    places = picked_entries(adjacency, nodes, FIELD_ENTRIES).places
+    near = distinct(adjacency.indices[places], adjacency.shape[0])[0]
+    return int(np.diff(adjacency.indptr)[near].sum())
+
+
+def _logits(x: Matrix, nodes: np.ndarray, models: list[Linear]) -> torch.Tensor:
+    """The models' logits for `nodes`, side by side."""
+    batch = Linear(torch.cat([m.weight for m in models], 1), torch.cat([m.bias for m in models]))
+    blocks = row_blocks(len(nodes), max(batch.bias.numel(), 128), x.device)
+    return stack(lambda block: batch.logits(rows_at(x, nodes[block])).flatten(1), blocks)
+
+
+class TwoHops:
+    """Rows `nodes` of Â² under any dial, on the columns `sources`."""
+
+    def __init__(self, edges: Edges, near: sp.csr_array | None, nodes: np.ndarray) -> None:
+        self.edges, self.table = edges, EvidenceTable.of(edges)
+        self.outer = _Hop(self.table, near, nodes, FIELD_ENTRIES // 8)
+        self.inner = _Hop(self.table, near, self.outer.columns, FIELD_ENTRIES)
+        self.sources = self.inner.columns
+        added = np.zeros(len(self.sources)) if near is None else np.diff(near.indptr)[self.sources]
+        device = edges.log_odds.device
+        self._added = tensor(added.astype(np.float32), device)
+        self._places = [
+            tensor(self.sources.searchsorted(rows), device) for rows in (self.outer.columns, nodes)
+        ]
+        self._known: dict[Dial, tuple[Dial, torch.Tensor]] = {}
+
+    def smooth(self, dial: Dial, values: torch.Tensor) -> torch.Tensor:
+        """`values` has a row for each of the `sources`."""
+        plain = replace(dial, gain=1.0, neighbours=0.0)  # these two only scale the degrees
+        if plain not in self._known:
+            calibrated = plain.calibrated(self.edges)
+            self._known[plain] = calibrated, self._degrees(calibrated)
+        calibrated, degrees = self._known[plain]
+        dial = replace(dial, unit=calibrated.unit)
+        scale = (1 + dial.gain * degrees + dial.neighbours * self._added).rsqrt_()
+        middle, last = (scale[places] for places in self._places)
+        return self.outer.times(dial, last, middle, self.inner.times(dial, middle, scale, values))
+
+    def _degrees(self, dial: Dial) -> torch.Tensor:
+        table, device = self.table, self.table.log_odds.device
+        adjacency = table.numbering.adjacency
+
+        def degrees(block: slice) -> torch.Tensor:
+            weights = dial.weights(table.of_entries(entries_of(adjacency, block)))
+            lengths = tensor(np.diff(adjacency.indptr[block.start : block.stop + 1]), device)
+            return torch.segment_reduce(weights, "sum", lengths=lengths, unsafe=True)
+
+        everywhere = stack(degrees, entry_blocks(adjacency.indptr, 8, 8, device))
+        return everywhere[tensor(self.sources, device)]
+
+
+class _Hop:
+    """Some rows of the edges, the feature neighbours and the self-loops, as one matrix."""
+
+    def __init__(
+        self, table: EvidenceTable, near: sp.csr_array | None, rows: np.ndarray, limit: int
+    ) -> None:
+        adjacency, device = table.numbering.adjacency, table.log_odds.device
+        own, edges = np.arange(len(rows)), picked_entries(adjacency, rows, limit)
+        parts = [(edges.rows, adjacency.indices[edges.places]), (own, rows)]
+        added = np.zeros(0, np.float32)
+        if near is not None:
+            near_rows, places, added = picked_entries(near, rows, limit)
+            parts.append((near_rows, near.indices[places]))
+        row, column = (np.concatenate(side) for side in zip(*parts, strict=True))
+        self.columns, column = distinct(column, adjacency.shape[0])
+        row, order = tensor(row, device).sort(stable=True)
+        self.indices = tensor(column, device)[order]
+        self.offsets = torch.searchsorted(row, torch.arange(len(rows) + 1, device=device)).int()
+        self.indptr = self.offsets.cpu().numpy()
+
+        def placed(values: torch.Tensor, start: int, elsewhere: float = 0.0) -> torch.Tensor:
+            padding = (start, len(order) - start - len(values))
+            return torch.nn.functional.pad(values, padding, value=elsewhere)[order]
+
+        log_odds, log_agreement, given = table.of_entries(edges.places)
+        given = None if given is None else placed(given, 0, 1.0)
+        self.evidence = Evidence(placed(log_odds, 0), placed(log_agreement, 0), given)
+        self.edges = placed(tensor(edges.boost, device), 0)
+        self.loops = placed(self.edges.new_ones(len(rows)), len(edges.rows))
+        self.added = placed(tensor(added, device), len(edges.rows) + len(rows))
+
+    def times(
+        self, dial: Dial, left: torch.Tensor, right: torch.Tensor, values: torch.Tensor
+    ) -> torch.Tensor:
+        """diag(left) · weights · diag(right) · values."""
+
+        def rows(block: slice) -> torch.Tensor:
+            own = slice(*self.indptr[[block.start, block.stop]])
+            evidence = Evidence._make(part if part is None else part[own] for part in self.evidence)
+            weights = torch.addcmul(self.loops[own], dial.weights(evidence), self.edges[own])
+            weights.add_(self.added[own], alpha=dial.neighbours)
+            weights *= right.index_select(0, self.indices[own])
+            offsets = self.offsets[block] - own.start
+            summed = embedding_bag(
+                self.indices[own], values, offsets, mode="sum", per_sample_weights=weights
+            )
+            return summed.mul_(left[block, None])
+
+        with using(IN_MEMORY):
+            return stack(rows, entry_blocks(self.indptr, 8, values.shape[1], values.device))
