@@ -21,3 +21,15 @@ def shared_data():
 @pytest.fixture(scope="session")
 def small_graph():
     return community_graph(400, 1600, 16, 4)
+
+
+@pytest.fixture(scope="session")
+def dask_client():
+    """A real cluster on this machine: two workers, each in a process of its own."""
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": "critical"}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
