@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,13 @@ import torch
 from graphdecant import checks
 from graphdecant.errors import InputError
 from graphdecant.graph import Graph
+from graphdecant.kernels.blocks import row_blocks
+from graphdecant.kernels.ordering import take
 from graphdecant.kernels.sparse import Sparse, propagator
 from graphdecant.kernels.tensors import tensor
+from graphdecant.passes.run import stack
 from graphdecant.task import require_graph
+from graphdecant.torch_state import plain_torch
 
 GROUPS = ("agrees", "disagrees", "unreached")
 ROUNDS = 5
@@ -41,6 +46,7 @@ class LabelInfluence:
         return self.group == "agrees"
 
 
+@plain_torch()
 def label_influence(
     graph: Graph, predicted: Any, *, scored: Any = None, rounds: int = ROUNDS
 ) -> LabelInfluence:
@@ -66,12 +72,19 @@ def label_influence(
         )
     taught = np.where(graph.train_mask, graph.codes(classes), -1)
     mass = spread_labels(propagator(graph.adjacency), taught, len(classes), rounds).numpy()
-    total, strongest = mass.sum(1), mass.max(1)
     own = _positions(predicted, classes)
-    # A tie counts as agreement, so the order of the classes decides nothing.
-    agrees = (own >= 0) & (mass[np.arange(len(own)), own] >= strongest)
-    group = np.array(GROUPS)[np.where(total > 0, ~agrees, 2)]
-    label = classes[np.where(agrees, own, mass.argmax(1))]
+
+    def compared(block: slice) -> tuple[np.ndarray, ...]:
+        rows, guess = mass[block], own[block]
+        places, leader = np.arange(len(rows)), rows.argmax(1)
+        total, strongest = rows.sum(1), rows[places, leader]
+        # A tie counts as agreement, so the order of the classes decides nothing.
+        agrees = (guess >= 0) & (rows[places, guess] >= strongest)
+        group = np.where(total > 0, ~agrees, 2).astype(np.int8)
+        share = strongest / np.where(total > 0, total, 1)
+        return group, np.where(agrees, guess, leader).astype(np.int32), share
+
+    group, leader, share = stack(compared, row_blocks(len(own), len(classes)))
 
     others = taught < 0
     measured = others & (graph.y >= 0)
@@ -79,33 +92,51 @@ def label_influence(
         measured &= checks.mask(scored, "scored", graph.num_nodes)
     right = _positions(predicted, graph.classes()) == graph.codes(graph.classes())
     summary = []
-    for name in GROUPS:
-        hits = right[measured & (group == name)]
+    for number, name in enumerate(GROUPS):
+        hits = right[measured & (group == number)]
         summary.append(
             {
                 "group": name,
-                "nodes": int((others & (group == name)).sum()),
+                "nodes": int((others & (group == number)).sum()),
                 "scored": len(hits),
                 "accuracy": float(hits.mean()) if len(hits) else None,
             }
         )
-    return LabelInfluence(group, label, strongest / np.where(total > 0, total, 1), summary)
+    return LabelInfluence(take(np.array(GROUPS), group), take(classes, leader), share, summary)
 
 
 def spread_labels(
     step: Sparse, taught: np.ndarray, num_classes: int, rounds: int = ROUNDS
 ) -> torch.Tensor:
-    """F ← min(0.9 Â F + 0.1 F, 1) from F = Y, restoring the rows where `taught` is not -1."""
-    rows = tensor(np.flatnonzero(taught >= 0), step.device)
-    known = torch.eye(num_classes, device=step.device)[tensor(taught[taught >= 0], step.device)]
-    mass = torch.zeros(len(taught), num_classes, device=step.device).index_copy_(0, rows, known)
+    """F ← min(0.9 Â F + 0.1 F, 1) from F = Y, restoring the rows where `taught` is not -1.
+
+    Each round is a pass, so the result may be read-only.
+    """
+    blocks = step.blocks(num_classes)
+
+    def restored(block: slice, rows: torch.Tensor) -> torch.Tensor:
+        known = np.flatnonzero(taught[block] >= 0)
+        places, labels = tensor(known, rows.device), tensor(taught[block][known], rows.device)
+        return rows.index_fill_(0, places, 0).index_put_((places, labels), rows.new_ones(()))
+
+    def start(block: slice) -> torch.Tensor:
+        return restored(block, step.values.new_zeros(block.stop - block.start, num_classes))
+
+    def spread(mass: torch.Tensor, block: slice) -> torch.Tensor:
+        return restored(block, step.rows_times(block, mass).lerp_(mass[block], 0.1).clamp_(max=1))
+
+    mass = stack(start, blocks)
     for _ in range(rounds):
-        mass = (step @ mass).lerp_(mass, 0.1).clamp_(max=1).index_copy_(0, rows, known)
+        mass = stack(partial(spread, mass), blocks)
     return mass
 
 
 def _positions(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Each label's position in `classes`, or -1."""
     order = np.argsort(classes)
-    found = order[np.searchsorted(classes, labels, sorter=order).clip(max=len(classes) - 1)]
-    return np.where(classes[found] == labels, found, -1)
+
+    def positions(block: slice) -> np.ndarray:
+        places = np.searchsorted(classes, labels[block], sorter=order).clip(max=len(classes) - 1)
+        return np.where(classes[order[places]] == labels[block], order[places], -1).astype(np.int32)
+
+    return stack(positions, row_blocks(len(labels), labels.itemsize))
