@@ -1,6 +1,6 @@
 """Time and memory of the main job, in units of one sparse product P (docs/benchmarks.md).
 
-python -m benchmarks.speed [--scale 1] [--threads 1] [--shape arxiv]
+python -m benchmarks.speed [--shape arxiv] [--scale 1] [--threads 1] [--device cpu] [--default]
 """
 
 import argparse
@@ -11,18 +11,12 @@ import torch
 
 import graphdecant as gd
 from benchmarks.records import markdown
+from benchmarks.shapes import SHAPES
 from graphdecant.kernels.adjacency import normalised
 from graphdecant.kernels.tensors import csr_tensor, tensor
-from graphdecant.synthetic import community_arrays
-
-# nodes, edges, features, classes, condensed nodes
-SHAPES = {
-    "arxiv": (169_343, 1_170_000, 128, 40, 454),
-    "products": (2_400_000, 62_000_000, 100, 47, 470),
-}
 
 
-def timed(job, repeats):
+def best_time(job, repeats):
     """The least wall time of several runs, and the last run's value."""
     seconds = []
     for _ in range(repeats):
@@ -34,7 +28,7 @@ def timed(job, repeats):
 
 def product_seconds(graph, repeats):
     step, x = csr_tensor(normalised(graph.adjacency)), tensor(graph.x)
-    return timed(lambda: step @ x, repeats)[0]
+    return best_time(lambda: step @ x, repeats)[0]
 
 
 def main():
@@ -43,29 +37,32 @@ def main():
     parser.add_argument("--scale", type=float, default=1, help="times the nodes and the edges")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--default", action="store_true", help="only condense with the defaults")
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
-    nodes, edges, features, classes, size = SHAPES[options.shape]
-    nodes, edges = round(nodes * options.scale), round(edges * options.scale)
-    arrays = community_arrays(nodes, edges, features, classes)
+    shape, device = SHAPES[options.shape], options.device
+    arrays = shape.arrays(options.scale)
     unit = product_seconds(gd.Graph(**arrays), options.repeats + 1)
     rows = []
 
     def report(name, job):
-        seconds, value = timed(job, options.repeats)
+        seconds, value = best_time(job, options.repeats)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
         rows.append([name, f"{seconds:.2f}", f"{seconds / unit:.1f}", f"{peak:.2f}"])
         return value
 
-    for denoiser in (None, "posterior"):
-        for inductive in (True, False):
-            result = report(
-                f"condense, denoiser={denoiser}, inductive={inductive}",
-                lambda d=denoiser, i=inductive: gd.condense(
-                    gd.Graph(**arrays), size, denoiser=d, inductive=i
-                ),
-            )
-    report("transform", lambda: result.transform(gd.Graph(**arrays)))
+    variants = [(None, True), (None, False), ("posterior", True), ("posterior", False)]
+    for denoiser, inductive in variants[3 * options.default :]:
+        result = report(
+            f"condense, denoiser={denoiser}, inductive={inductive}",
+            lambda d=denoiser, i=inductive: gd.condense(
+                gd.Graph(**arrays), shape.condensed, denoiser=d, inductive=i, device=device
+            ),
+        )
+    if not options.default:
+        report("transform", lambda: result.transform(gd.Graph(**arrays), device=device))
+    nodes, edges = len(arrays["x"]), arrays["edge_index"].shape[1]
     print(f"{nodes:,} nodes, {edges:,} edges, {options.threads} thread(s), P = {unit:.3f} s\n")
     print(markdown(["job, from the raw arrays", "seconds", "P", "peak GiB so far"], rows))
 

@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 
 import pytest
@@ -27,7 +28,7 @@ def small_graph():
 def dask_client():
     """A real cluster on this machine: two workers, each in a process of its own."""
     distributed = pytest.importorskip("distributed")
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": "critical"}
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.ERROR}
     with (
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,

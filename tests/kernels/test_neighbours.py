@@ -31,6 +31,18 @@ def test_trees_find_most_neighbours_whatever_the_row_order(rows, monkeypatch):
     assert torch.equal(1499 - nearest_neighbours(rows.flip(0), 4)[0].flip(0), indices)
 
 
+@pytest.mark.parametrize("repeated", [False, True])
+def test_trees_grown_on_a_sample_find_most_neighbours(rows, repeated, monkeypatch):
+    for name in ("EXACT_ROWS", "WHOLE_TREE_ROWS", "LEAF_ROWS"):
+        monkeypatch.setattr(neighbours, name, 200)
+    monkeypatch.setattr(neighbours, "CELL_ROWS", 400)
+    rows = rows[torch.arange(1500) % 2] if repeated else rows
+    indices, similarities = nearest_neighbours(rows, 4)
+    assert (similarities >= all_pairs(rows, 4).values[:, -1:] - 1e-6).float().mean() > 0.85
+    assert all(len({node, *found}) == 5 for node, found in enumerate(indices.tolist()))
+    torch.testing.assert_close((rows[indices] * rows[:, None]).sum(2), similarities)
+
+
 def test_principal_directions_match_the_svd():
     x = (np.random.default_rng(0).normal(size=(300, 40)) * 0.7 ** np.arange(40)).astype(np.float32)
     overlap = np.linalg.svd(x)[2][:4] @ principal_directions(x, 4).numpy()

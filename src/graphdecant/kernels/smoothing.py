@@ -76,7 +76,7 @@ class Smoothed:
         self._last_hop = None
         if step is None or isinstance(x, Sparse):
             return
-        if self.is_large:
+        if self.is_large and len(coefficients) > 1:
             self._last_hop = _Hop(step, smooth(step, coefficients[1:], x), x, coefficients[0])
         else:
             self.x = smooth(step, coefficients, x)

@@ -26,7 +26,7 @@ def on_cluster(client: Any, job: bytes, blocks: Sequence[slice]) -> None:
     again when a worker dies."""
     count = min(len(blocks), TASKS_A_THREAD * max(sum(client.nthreads().values()), 1))
     groups = [blocks[first::count] for first in range(count)]
-    tasks = client.map(_run, groups, job=job, pure=False)
+    tasks = client.map(_run, groups, [job] * count, pure=False)
     try:
         for task in track(tasks, "Pass"):
             task.result()

@@ -68,6 +68,9 @@ class Workspace:
     def path(self, name: str) -> Path:
         """A place in the scratch folder, which is made on first use."""
         if self.folder is None:
+            if self.parent is not None and not self.parent.exists():
+                self.parent.mkdir()
+                self._closing.callback(_remove_if_empty, self.parent)
             self.folder = self._claim() if self.resumes else self._temporary()
         return self.folder / name
 
@@ -85,9 +88,7 @@ class Workspace:
 
         assert self.parent is not None
         folder = self.parent / FOLDER
-        if not self.parent.exists():
-            self._closing.callback(_remove_if_empty, self.parent)
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(exist_ok=True)
         self._closing.callback(_remove_if_empty, folder)
         try:
             lock = filelock.FileLock(folder / "lock", timeout=0, thread_local=False)
@@ -202,13 +203,11 @@ def working(
             raise InputError(f"device is {str(device)!r}, but a Dask cluster works on its CPUs")
         check_client(client)
     if scratch is not None:
-        parent: Path | None = Path(scratch).expanduser().resolve()
+        parent: Path | None = _scratch_folder(scratch)
     else:  # beside a stored graph there is room, and workers can see it
         parent = stored.path.parent.parent if stored and stored.is_current() else None
     allowance = _allowance(memory, graph.num_nodes if graph is not None else 0)
     workspace = Workspace(allowance, parent, client, resumes=scratch is not None and on_cpu)
-    if scratch is not None and not on_cpu:
-        Path(scratch).expanduser().mkdir(parents=True, exist_ok=True)
     succeeded = False
     try:
         with using(workspace):
@@ -220,6 +219,13 @@ def working(
         raise
     finally:
         workspace.close(succeeded=succeeded)
+
+
+def _scratch_folder(scratch: str | os.PathLike[str]) -> Path:
+    folder = Path(scratch).expanduser().resolve()
+    if not (folder if folder.exists() else folder.parent).is_dir():
+        raise InputError(f"scratch is {scratch}, which is neither a folder nor a new name in one")
+    return folder
 
 
 def _allowance(memory: Memory, num_nodes: int) -> float:

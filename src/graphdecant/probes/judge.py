@@ -46,7 +46,8 @@ class Judge:
         """The factor on `logits` with the least log loss: one over the temperature."""
         logits = logits.T.contiguous()
         logits = logits - logits.gather(0, self.labels[None])
-        factor = 1 / max(float(logits.std(0, correction=0).mean()), 1e-6)
+        spread = (logits - logits.mean(0)).square_().mean(0).sqrt_()  # `std` takes ten times longer
+        factor = 1 / max(float(spread.mean()), 1e-6)
         for _ in range(6):  # Newton's steps, held to a factor of 3 each
             weighted = (logits * factor).softmax(0).mul_(logits)
             slopes = weighted.sum(0)
