@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from graphdecant.elu.model import elu_graph
     from graphdecant.errors import InputError
     from graphdecant.graph import Graph
+    from graphdecant.io.convert import convert
     from graphdecant.io.export import export
     from graphdecant.io.read import read
     from graphdecant.loading import load
@@ -29,6 +30,7 @@ _HOMES = {
     "Result": "pipeline.result",
     "audit": "reports.audit",
     "condense": "pipeline.condense",
+    "convert": "io.convert",
     "elu_graph": "elu.model",
     "evaluate": "reports.evaluate",
     "export": "io.export",
@@ -46,6 +48,7 @@ __all__ = [
     "Result",
     "audit",
     "condense",
+    "convert",
     "elu_graph",
     "evaluate",
     "export",

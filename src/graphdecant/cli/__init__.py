@@ -7,6 +7,7 @@ import typer
 from graphdecant import __version__
 from graphdecant.cli.cleaning import denoise, perturb
 from graphdecant.cli.command import as_command
+from graphdecant.cli.converting import convert
 from graphdecant.cli.demo import demo
 from graphdecant.cli.files import export, info
 from graphdecant.cli.learning import condense, predict, train
@@ -18,7 +19,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for job in (condense, train, predict, denoise, audit, evaluate, perturb, export, info, demo):
+_LEARNING = (condense, train, predict, denoise, audit, evaluate, perturb)
+for job in (*_LEARNING, convert, export, info, demo):
     app.command()(as_command(job))
 
 

@@ -16,57 +16,65 @@ DATA_HELP = (
 DataPath = Annotated[str | None, typer.Argument(metavar="DATA", help=DATA_HELP)]
 
 
-def _option(metavar: str, text: str, *names: str) -> Any:
+def data_option(metavar: str, text: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=text, rich_help_panel="Data")
 
 
 @dataclass(frozen=True)
 class Data:
-    nodes: Annotated[Path | None, _option("FILE", "The node table: CSV, TSV, text or Parquet.")] = (
+    nodes: Annotated[
+        Path | None, data_option("FILE", "The node table: CSV, TSV, text or Parquet.")
+    ] = None
+    edges: Annotated[Path | None, data_option("FILE", "The edge table.")] = None
+    id: Annotated[str | None, data_option("COLUMN", "The column of node ids.")] = None
+    label: Annotated[str | None, data_option("COLUMN", "The column to predict.")] = None
+    source: Annotated[str | None, data_option("COLUMN", "The column of an edge's first node.")] = (
         None
     )
-    edges: Annotated[Path | None, _option("FILE", "The edge table.")] = None
-    id: Annotated[str | None, _option("COLUMN", "The column of node ids.")] = None
-    label: Annotated[str | None, _option("COLUMN", "The column to predict.")] = None
-    source: Annotated[str | None, _option("COLUMN", "The column of an edge's first node.")] = None
-    target: Annotated[str | None, _option("COLUMN", "The column of an edge's second node.")] = None
-    weight: Annotated[str | None, _option("COLUMN", "The column of edge weights.")] = None
+    target: Annotated[str | None, data_option("COLUMN", "The column of an edge's second node.")] = (
+        None
+    )
+    weight: Annotated[str | None, data_option("COLUMN", "The column of edge weights.")] = None
     split: Annotated[
         str | None,
-        _option("COLUMN", "A column of train, val and test, an npz of masks, or a split's number."),
+        data_option(
+            "COLUMN", "A column of train, val and test, an npz of masks, or a split's number."
+        ),
     ] = None
     features: Annotated[
-        list[str] | None, _option("COLUMN", "Use only these feature columns. Repeatable.")
+        list[str] | None, data_option("COLUMN", "Use only these feature columns. Repeatable.")
     ] = None
     exclude: Annotated[
-        list[str] | None, _option("COLUMN", "Leave this column out. Repeatable.")
+        list[str] | None, data_option("COLUMN", "Leave this column out. Repeatable.")
     ] = None
     kind: Annotated[
         list[str] | None,
-        _option("COLUMN=KIND", "Read a column as number, category, text and so on. Repeatable."),
+        data_option(
+            "COLUMN=KIND", "Read a column as number, category, text and so on. Repeatable."
+        ),
     ] = None
     feature_file: Annotated[
-        Path | None, _option("FILE", "Features in a .npy, .npz or JSON file.")
+        Path | None, data_option("FILE", "Features in a .npy, .npz or JSON file.")
     ] = None
     feature_order: Annotated[
-        str | None, _option("rows|ids", "What the feature file's rows follow.")
+        str | None, data_option("rows|ids", "What the feature file's rows follow.")
     ] = None
     separator: Annotated[
-        str | None, _option("CHARACTER", "What stands between a table's fields.")
+        str | None, data_option("CHARACTER", "What stands between a table's fields.")
     ] = None
-    decimal: Annotated[str | None, _option("CHARACTER", "The decimal mark.")] = None
+    decimal: Annotated[str | None, data_option("CHARACTER", "The decimal mark.")] = None
     header: Annotated[
-        bool | None, _option("", "Whether tables name their columns.", "--header/--no-header")
+        bool | None, data_option("", "Whether tables name their columns.", "--header/--no-header")
     ] = None
     drop_unknown_edges: Annotated[
-        bool, _option("", "Drop edges to unlisted nodes.", "--drop-unknown-edges")
+        bool, data_option("", "Drop edges to unlisted nodes.", "--drop-unknown-edges")
     ] = False
-    format: Annotated[str | None, _option("NAME", "DATA's format, if its name does not tell.")] = (
-        None
-    )
-    cache: Annotated[Path | None, _option("FOLDER", "Where standard data sets are downloaded.")] = (
-        None
-    )
+    format: Annotated[
+        str | None, data_option("NAME", "DATA's format, if its name does not tell.")
+    ] = None
+    cache: Annotated[
+        Path | None, data_option("FOLDER", "Where standard data sets are downloaded.")
+    ] = None
 
     @property
     def has_tables(self) -> bool:
@@ -78,6 +86,10 @@ class Data:
         return [Path(path).expanduser() for path in named if path]
 
     def read(self, path: str | None, like: "gd.Result | gd.Model | None" = None) -> "gd.Graph":
+        return gd.read(path, like=like, **self.options(path))
+
+    def options(self, path: str | None) -> dict[str, Any]:
+        """What was given, as `read` and `convert` take it."""
         if path is None and not self.has_tables:
             raise InputError("no data: give a graph file, or --nodes FILE and --edges FILE")
         if is_decant(path):
@@ -85,7 +97,7 @@ class Data:
         given = {name: value for name, value in vars(self).items() if value not in (None, [])}
         if "kind" in given:
             given["kinds"] = assignments(given.pop("kind"), "--kind", "COLUMN=KIND", last=True)
-        return gd.read(path, like=like, **given)
+        return given
 
     def refuse_unused(self) -> None:
         """For a run that reads no graph: an option about one is a mistake."""

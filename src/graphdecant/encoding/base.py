@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
@@ -13,6 +14,22 @@ from graphdecant.graph import Graph
 from graphdecant.io.tables.table import Table
 
 Block: TypeAlias = np.ndarray | sp.csr_array
+
+
+@dataclass
+class Remarks:
+    """What an encoder could not use, over all batches of a table.
+
+    Attributes:
+        counts: cells, by what was the matter with them.
+        unseen: values that the fitted table had not; at most `MAX_LEVELS` are remembered.
+    """
+
+    counts: Counter[str] = field(default_factory=Counter)
+    unseen: set[str] = field(default_factory=set)
+
+    def __str__(self) -> str:
+        return ", ".join(f"{count:,} {what}" for what, count in self.counts.items() if count)
 
 
 @dataclass(frozen=True)
@@ -33,8 +50,8 @@ class Encoder(ABC):
         """The number of features."""
 
     @abstractmethod
-    def encode(self, table: Table, column: str, graph: Graph) -> tuple[Block, str]:
-        """Rows × `width` features from `column`, and a remark on cells it could not use."""
+    def encode(self, table: Table, column: str, graph: Graph, remarks: Remarks) -> Block:
+        """Rows × `width` features from `column`. Cells that it cannot use go into `remarks`."""
 
     @property
     def is_fitted(self) -> bool:
@@ -43,7 +60,3 @@ class Encoder(ABC):
 
     def summary(self) -> str:
         return self.kind
-
-
-def count_of(count: int | float, what: str) -> str:
-    return f"{int(count):,} {what}" if count else ""

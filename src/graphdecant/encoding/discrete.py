@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
-from graphdecant.encoding.base import Block, Encoder, count_of
+from graphdecant.encoding.base import Block, Encoder, Remarks
 from graphdecant.errors import InputError
 from graphdecant.graph import Graph
 from graphdecant.io.limits import MAX_LEVELS
-from graphdecant.io.notices import counted, examples, logger
+from graphdecant.io.notices import examples, logger
 from graphdecant.io.tables.cells import distinct, lists, text
 from graphdecant.io.tables.table import Table
 
@@ -29,7 +29,11 @@ class Levels(Encoder):
 
     @classmethod
     def fit(cls, table: Table, column: str, kind: str) -> Levels:
-        spellings = _items(_cells(table, column, kind)[0], kind)["item"].unique().sort()
+        spellings = pl.Series("item", dtype=pl.String)
+        for cells in table.parts(column):
+            found = _items(cells if kind == "tags" else cells.unique(), kind)["item"]
+            spellings = pl.concat([spellings, found]).unique()
+        spellings = spellings.sort()
         levels = _folded(spellings).unique()
         if len(levels) < len(spellings):
             twins = examples(spellings.filter(_folded(spellings).is_duplicated()), 4)
@@ -45,19 +49,17 @@ class Levels(Encoder):
     def width(self) -> int:
         return len(self.levels)
 
-    def encode(self, table: Table, column: str, graph: Graph) -> tuple[Block, str]:
+    def encode(self, table: Table, column: str, graph: Graph, remarks: Remarks) -> Block:
         cells, places = _cells(table, column, self.kind)
         items = _items(cells, self.kind)
         items = items.with_columns(_folded(items["item"]))
         counts, unseen = _counts(items, self.levels, len(cells))
         counts.data[:] = 1
         counts = counts[places]
-        if len(unseen):
-            logger.warning(
-                f"{table.name}: column {column!r} has {counted(len(unseen), 'value')} that the "
-                f"fitted table had not, read as missing: {examples(unseen)}"
-            )
-        return counts, count_of((np.diff(counts.indptr) == 0).sum(), "missing")
+        if len(remarks.unseen) < MAX_LEVELS:
+            remarks.unseen.update(unseen)
+        remarks.counts["missing"] += (np.diff(counts.indptr) == 0).sum()
+        return counts
 
 
 @dataclass(frozen=True)
@@ -69,16 +71,14 @@ class Words(Encoder):
 
     @classmethod
     def fit(cls, table: Table, column: str) -> Words:
-        from sklearn.feature_extraction.text import TfidfTransformer
-
-        items = _items(table.columns[column], "text")
-        cells = items.unique().group_by("item").len().filter(pl.col("len") > 1)
-        common = cells.sort("len", "item", descending=[True, False]).head(MAX_WORDS)
-        words = common["item"].sort().to_list()
-        if not words:
-            return cls(column, "text", [], [])
-        rarity = TfidfTransformer().fit(_counts(items, words, len(table))[0]).idf_
-        return cls(column, "text", words, rarity.tolist())
+        cells = pl.DataFrame(schema={"item": pl.String, "len": pl.UInt32})
+        for part in table.parts(column):
+            found = _items(part, "text").unique().group_by("item").len()
+            cells = pl.concat([cells, found]).group_by("item").sum()
+        shared = cells.filter(pl.col("len") > 1).sort("len", "item", descending=[True, False])
+        common = shared.head(MAX_WORDS).sort("item")
+        rarity = np.log((1 + len(table)) / (1.0 + common["len"].to_numpy())) + 1
+        return cls(column, "text", common["item"].to_list(), rarity.tolist())
 
     @property
     def width(self) -> int:
@@ -87,21 +87,21 @@ class Words(Encoder):
     def summary(self) -> str:
         return "text (TF-IDF)"
 
-    def encode(self, table: Table, column: str, graph: Graph) -> tuple[Block, str]:
+    def encode(self, table: Table, column: str, graph: Graph, remarks: Remarks) -> Block:
         from sklearn.feature_extraction.text import TfidfTransformer
 
         counts, _ = _counts(_items(table.columns[column], "text"), self.words, len(table))
         weighting = TfidfTransformer(sublinear_tf=True)
         weighting.idf_ = np.array(self.rarity, np.float32)
-        without = count_of((np.diff(counts.indptr) == 0).sum(), "with no known word")
-        return sp.csr_array(weighting.transform(counts)), without
+        remarks.counts["with no known word"] += (np.diff(counts.indptr) == 0).sum()
+        return sp.csr_array(weighting.transform(counts))
 
 
 def _cells(table: Table, column: str, kind: str) -> tuple[pl.Series, np.ndarray | slice]:
     """The cells worth encoding, and the one that stands for each row."""
     if kind == "tags":
         return table.columns[column], slice(None)
-    return table.cached((column, "distinct"), lambda: distinct(table.columns[column]))
+    return distinct(table.columns[column])
 
 
 def _folded(strings: pl.Series) -> pl.Series:

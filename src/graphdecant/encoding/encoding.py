@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import groupby, zip_longest
 
 import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
 from graphdecant.checks import Features
-from graphdecant.encoding.base import Block, Encoder
+from graphdecant.encoding.base import Block, Encoder, Remarks
 from graphdecant.encoding.discrete import Levels, Words
 from graphdecant.encoding.numeric import Matrix, Scalar, Vector
 from graphdecant.encoding.structure import Structure
 from graphdecant.errors import InputError
 from graphdecant.graph import Graph
 from graphdecant.io.decant import State
-from graphdecant.io.limits import require_memory
+from graphdecant.io.limits import MAX_LEVELS, require_memory
 from graphdecant.io.notices import counted, examples, logger
 from graphdecant.io.tables.ids import positions
 from graphdecant.io.tables.roles import Roles
@@ -47,12 +47,14 @@ class Encoding:
     """How a table's columns became `x`.
 
     On a graph it also holds the table, so that a result fitted elsewhere can encode it anew.
-    Results and models keep and save the encoders alone.
+    Results and models keep and save the encoders alone. `has_gaps` is false if no cell of the
+    graph's table was missing.
     """
 
     encoders: Sequence[Encoder]
     roles: Roles
     source: _Source | None = field(default=None, repr=False)
+    has_gaps: bool = True
 
     @property
     def columns(self) -> list[str]:
@@ -73,24 +75,34 @@ class Encoding:
 
     def encode(self, graph: Graph, table: Table) -> Graph:
         """The graph with features from `table`, which has a row for each of its nodes."""
+        columns, remarks = self.columns_in(table), [Remarks() for _ in self.encoders]
+        jobs = zip(self.encoders, columns, remarks, strict=True)
+        x = side_by_side([encoder.encode(table, name, graph, own) for encoder, name, own in jobs])
+        source = _Source(replace(table), graph.node_ids, x)  # without what was parsed
+        return graph.derive(x=x, encoding=replace(self.reported(table, remarks), source=source))
+
+    def columns_in(self, table: Table) -> list[str]:
+        """The table's own name for the column of each encoder; "" if that reads none."""
         absent = [column for column in self.columns if table.find(column) is None]
         if absent:
             raise InputError(
                 f"{table.name} lacks {len(absent)} of the columns that the features were fitted "
                 f"on: {examples(absent, 12)}"
             )
-        blocks, remarks = zip(
-            *(
-                encoder.encode(table, table.first_of([encoder.column]) or "", graph)
-                for encoder in self.encoders
-            ),
-            strict=True,
-        )
-        for line in _lines(self.encoders, remarks):
+        return [table.first_of([encoder.column]) or "" for encoder in self.encoders]
+
+    def reported(self, table: Table, remarks: Sequence[Remarks]) -> Encoding:
+        """Log what became of each column. Returns the encoding for the graph that holds them."""
+        for column, own in zip(self.columns_in(table), remarks, strict=True):
+            if own.unseen:
+                logger.warning(
+                    f"{table.name}: column {column!r} has {counted(len(own.unseen), 'value')}"
+                    f"{' or more' * (len(own.unseen) >= MAX_LEVELS)} that the fitted table had "
+                    f"not, read as missing: {examples(sorted(own.unseen))}"
+                )
+        for line in _lines(self.encoders, list(map(str, remarks))):
             logger.info(line)
-        x = _side_by_side(blocks)
-        source = _Source(replace(table), graph.node_ids, x)  # without what was parsed
-        return graph.derive(x=x, encoding=replace(self, source=source))
+        return replace(self, has_gaps=any(own.counts["missing"] for own in remarks))
 
     def conform(self, graph: Graph) -> Graph:
         """The graph with its features in this encoding, whichever it was read with."""
@@ -98,16 +110,34 @@ class Encoding:
         if own is None or list(own.encoders) == list(self.encoders):
             return graph
         source = own.source
-        if source is not None and source.ids is graph.node_ids and source.x is graph.x:
+        if source is None:
+            return self._conform_stored(graph, own)
+        if source.ids is graph.node_ids and source.x is graph.x:
             return self.encode(graph, source.table)
-        if source is not None:
-            (rows,) = positions(pl.Series(source.ids), pl.Series(graph.node_ids))
-            if rows.min() >= 0 and _same(source.x[rows], graph.x):
-                return self.encode(graph, source.table.take(rows))
+        (rows,) = positions(pl.Series(source.ids), pl.Series(graph.node_ids))
+        if rows.min() >= 0 and _same(source.x[rows], graph.x):
+            return self.encode(graph, source.table.take(rows))
         raise InputError(
             "this graph's ids or features were changed after it was read, so its columns cannot "
             "be matched to the fitted ones: read it with like=result"
         )
+
+    def _conform_stored(self, graph: Graph, own: Encoding) -> Graph:
+        """A stored graph has no table to encode anew, but its features may be the fitted ones."""
+
+        def effect(encoder: Encoder | None) -> Encoder | None:
+            if isinstance(encoder, Scalar) and not own.has_gaps:
+                return replace(encoder, median=0.0)
+            return encoder
+
+        for found, fitted in zip_longest(own.encoders, self.encoders):
+            if effect(found) != effect(fitted):
+                name = (fitted or found).column or (fitted or found).kind
+                raise InputError(
+                    f"this stored graph's features are not encoded as the fitted ones were, first "
+                    f"in {name!r}: convert its data again with --like MODEL (like=model in Python)"
+                )
+        return graph.derive(encoding=replace(self.fitted(), has_gaps=own.has_gaps))
 
     def state(self) -> State:
         encoders = [[type(encoder).__name__, vars(encoder)] for encoder in self.encoders]
@@ -129,10 +159,18 @@ def _same(first: Features, second: Features) -> bool:
     return first.shape == second.shape and not (first != second).sum()
 
 
-def _side_by_side(blocks: Sequence[Block]) -> Features:
+def is_sparse(entries: int, rows: int, width: int) -> bool:
+    return width > DENSE_WIDTH and entries < DENSE_SHARE * rows * width
+
+
+def count_entries(block: Block) -> int:
+    return int(np.count_nonzero(block != 0)) if isinstance(block, np.ndarray) else block.nnz
+
+
+def side_by_side(blocks: Sequence[Block], sparse: bool | None = None) -> Features:
+    """The blocks as one matrix; by default a sparse one if they have few entries."""
     rows, width = blocks[0].shape[0], sum(block.shape[1] for block in blocks)
-    entries = sum(int(np.count_nonzero(b)) if isinstance(b, np.ndarray) else b.nnz for b in blocks)
-    if width > DENSE_WIDTH and entries < DENSE_SHARE * rows * width:
+    if is_sparse(sum(map(count_entries, blocks)), rows, width) if sparse is None else sparse:
         runs = [list(run) for _, run in groupby(blocks, sp.issparse)]
         parts = [
             sp.csr_array(part)
@@ -141,6 +179,8 @@ def _side_by_side(blocks: Sequence[Block]) -> Features:
         ]
         return sp.hstack(parts, format="csr", dtype=np.float32)
     require_memory(4 * rows * width, f"{rows:,} nodes × {width:,} dense features")
+    if len(blocks) == 1 and isinstance(blocks[0], np.ndarray):
+        return np.ascontiguousarray(blocks[0])
     x = np.zeros((rows, width), np.float32)
     ends = np.cumsum([0, *(block.shape[1] for block in blocks)])
     placed = list(zip(blocks, ends, ends[1:], strict=False))

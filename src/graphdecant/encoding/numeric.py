@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from graphdecant.encoding.base import Block, Encoder, count_of
+from graphdecant.encoding.base import Block, Encoder, Remarks
 from graphdecant.errors import InputError
 from graphdecant.graph import Graph
 from graphdecant.io.limits import require_memory
@@ -44,7 +45,7 @@ class Scalar(Encoder):
         unit = (abs(median) or high - low or 1.0) if kind == "amount" else 0.0
         blurred = abs(median) > max(1e3 * (known[-1] - known[0]), 0) > 0 or abs(median) > 2**24
         offset = median if blurred and not unit else 0.0
-        written = table.columns[column].dtype == pl.String and table.separator == ";"
+        written = table.dtypes[column] == pl.String and table.separator == ";"
         decimal = decimal_mark(table) if written else table.decimal
         return cls(column, kind, median, offset, unit, values.has_nulls(), decimal)
 
@@ -59,7 +60,7 @@ class Scalar(Encoder):
     def summary(self) -> str:
         return "amount (heavy-tailed, so on a log scale)" if self.unit else self.kind
 
-    def encode(self, table: Table, column: str, graph: Graph) -> tuple[Block, str]:
+    def encode(self, table: Table, column: str, graph: Graph, remarks: Remarks) -> Block:
         given = _values(table, column, self.kind, self.decimal)
         values = given.fill_null(self.median).to_numpy()
         block = np.empty((self.width, len(given)), np.float32)
@@ -68,7 +69,8 @@ class Scalar(Encoder):
         else:
             np.subtract(values, self.offset, out=block[0])
         block[1:] = given.is_null().to_numpy() if self.flags_missing else 0
-        return block.T, count_of(given.null_count(), "missing")
+        remarks.counts["missing"] += given.null_count()
+        return block.T
 
 
 def _values(table: Table, column: str, kind: str, decimal: str | None) -> pl.Series:
@@ -84,6 +86,19 @@ def _values(table: Table, column: str, kind: str, decimal: str | None) -> pl.Ser
     return values
 
 
+def list_lengths(table: Table, column: str) -> Counter[int]:
+    """How many of a column's lists have each length. A missing one has none."""
+
+    def count() -> Counter[int]:
+        found: Counter[int] = Counter()
+        for cells in table.parts(column):
+            lengths = lists(cells, spaces_separate=True).list.len().fill_null(0)
+            found.update(dict(lengths.alias("length").value_counts().rows()))
+        return found
+
+    return table.cached((column, "lengths"), count)
+
+
 @dataclass(frozen=True)
 class Vector(Encoder):
     """Lists of one length, such as embeddings, as they are. What is missing becomes 0."""
@@ -93,9 +108,9 @@ class Vector(Encoder):
 
     @classmethod
     def fit(cls, table: Table, column: str) -> Vector:
-        lengths = lists(table.columns[column], spaces_separate=True).list.len().fill_null(0)
-        usual = lengths.filter(lengths > 0).mode().sort()
-        return cls(column, "vector", usual[-1] if len(usual) else 1, bool((lengths == 0).any()))
+        lengths = list_lengths(table, column)
+        usual = max((n for n in lengths if n), key=lambda n: (lengths[n], n), default=1)
+        return cls(column, "vector", usual, 0 in lengths)
 
     @property
     def width(self) -> int:
@@ -105,7 +120,7 @@ class Vector(Encoder):
     def is_fitted(self) -> bool:
         return self.flags_missing
 
-    def encode(self, table: Table, column: str, graph: Graph) -> tuple[Block, str]:
+    def encode(self, table: Table, column: str, graph: Graph, remarks: Remarks) -> Block:
         cells = table.columns[column]
         require_memory(8 * len(cells) * self.width, f"the vectors in column {column!r}")
         vectors = lists(cells, spaces_separate=True)
@@ -117,6 +132,8 @@ class Vector(Encoder):
         present = (lengths > 0).to_numpy()
         items = vectors.filter(present).explode(empty_as_null=False)
         values = items.cast(pl.Float32, strict=False)
+        if present.all() and not self.flags_missing and np.isfinite(values.to_numpy()).all():
+            return values.to_numpy().reshape(-1, self.length)
         unread = (values.is_null() & items.is_not_null()) | values.is_infinite().fill_null(False)
         if unread.any():
             rows = np.flatnonzero(present)[unread.arg_true().to_numpy() // self.length]
@@ -126,8 +143,8 @@ class Vector(Encoder):
         block = np.zeros((len(cells), self.width), np.float32)
         block[present, : self.length] = values.fill_null(0).to_numpy().reshape(-1, self.length)
         block[:, self.length :] = ~present[:, None]
-        remarks = count_of((~present).sum(), "missing"), count_of(values.null_count(), "gaps")
-        return block, ", ".join(filter(None, remarks))
+        remarks.counts.update(missing=(~present).sum(), gaps=values.null_count())
+        return block
 
 
 @dataclass(frozen=True)
@@ -144,11 +161,11 @@ class Matrix(Encoder):
     def is_fitted(self) -> bool:
         return False
 
-    def encode(self, table: Table, column: str, graph: Graph) -> tuple[Block, str]:
+    def encode(self, table: Table, column: str, graph: Graph, remarks: Remarks) -> Block:
         if table.matrix is None or table.matrix.shape[1] != self.length:
             found = "none" if table.matrix is None else f"one with {table.matrix.shape[1]}"
             raise InputError(
                 f"the features were fitted with a --feature-file of {self.length} columns, "
                 f"but {table.name} came with {found}"
             )
-        return table.matrix, ""
+        return table.matrix

@@ -7,7 +7,7 @@ from hashlib import shake_128
 
 import numpy as np
 
-from graphdecant.encoding.base import Block, Encoder, count_of
+from graphdecant.encoding.base import Block, Encoder, Remarks
 from graphdecant.graph import Graph
 from graphdecant.holdout import hash_ids
 from graphdecant.io.limits import require_memory
@@ -18,6 +18,7 @@ DEGREE_FEATURES = 4
 POSITION_FEATURES = 128
 MAX_ANCHORS = 4096
 STEPS = range(4, 17)
+BYTES_A_NODE = 20 * (DEGREE_FEATURES + POSITION_FEATURES)
 
 
 @dataclass(frozen=True)
@@ -44,16 +45,20 @@ class Structure(Encoder):
     def summary(self) -> str:
         return "degree profile and position in the graph"
 
-    def encode(self, table: Table, column: str, graph: Graph) -> tuple[Block, str]:
-        require_memory(12 * graph.num_nodes * self.width, "the structural features")
+    def encode(self, table: Table, column: str, graph: Graph, remarks: Remarks) -> Block:
+        from graphdecant.torch_state import plain_torch
+
+        require_memory(BYTES_A_NODE * graph.num_nodes, "the structural features")
         # Sums run in id order, so that the order of a table's rows changes no bit.
         order = np.argsort(graph.node_ids, kind="stable")
         graph = graph.subgraph(order)
         block = np.empty((graph.num_nodes, self.width), np.float32)
         block[order, :DEGREE_FEATURES] = _degree_profile(graph)
-        block[order, DEGREE_FEATURES:] = _position(graph, self.anchors)
+        with plain_torch():
+            block[order, DEGREE_FEATURES:] = _position(graph, self.anchors)
         lost = (~block[:, DEGREE_FEATURES:].any(1)).sum()
-        return block, count_of(lost, "with no path to a known node")
+        remarks.counts["with no path to a known node"] += lost
+        return block
 
 
 def _degree_profile(graph: Graph) -> np.ndarray:

@@ -1,9 +1,11 @@
 """Writing a file so that its name never holds a partial one."""
 
 import os
+import platform
 import uuid
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from graphdecant.errors import InputError
@@ -17,8 +19,10 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise InputError(f"cannot write {path}: it is not a regular file")
     if not target.parent.is_dir():
         raise InputError(f"cannot write {path}: its folder does not exist")
+    prefix = f".graphdecant-{zlib.crc32(os.fsencode(platform.node() + target.name)):08x}"
+    _remove_leftovers(target.parent, prefix)
     # The suffix stays last because many writers pick their format by it.
-    scratch = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
+    scratch = target.with_name(f"{prefix}-{os.getpid()}-{uuid.uuid4().hex}{target.suffix}")
     try:
         if target.exists():
             scratch.touch(mode=target.stat().st_mode & 0o777 | 0o600)
@@ -28,3 +32,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _remove_leftovers(folder: Path, prefix: str) -> None:
+    """The scratch files of runs on this machine that were killed while writing the same name."""
+    for leftover in folder.glob(f"{prefix}-*-*"):
+        import psutil
+
+        with suppress(OSError, ValueError):
+            if not psutil.pid_exists(int(leftover.name.split("-")[2])):
+                leftover.unlink()

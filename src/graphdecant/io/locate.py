@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from graphdecant.errors import InputError
+from graphdecant.io.folder import MANIFEST, SUFFIX, draft_path
 from graphdecant.io.notices import examples
 
 FILE_FORMATS = ("npz", "graphml", "gml", "mtx", "mat", "pt")
-FORMATS = (*FILE_FORMATS, "ogb", "graphsaint", "planetoid", "tables")
+FORMATS = (*FILE_FORMATS, "ogb", "graphsaint", "planetoid", "tables", "graph")
 
 _MARKERS = {
     "graphsaint": ("adj_full.npz",),
@@ -21,6 +22,8 @@ def locate(path: Path, format: str | None) -> tuple[str, Path]:
     """The format, and the file or folder to hand to its reader."""
     if format is not None and format not in FORMATS:
         raise InputError(f"format is {format!r}; choose from {', '.join(FORMATS)}")
+    if not path.exists() and draft_path(path).exists():
+        raise InputError(f"{path} is unfinished: run the command that writes it again")
     if not path.exists():
         raise InputError(f"{path}: no such file or folder, and not the name of a standard data set")
     if format is not None:
@@ -54,6 +57,8 @@ def _by_suffix(path: Path) -> str | None:
 
 
 def _in_folder(folder: Path) -> tuple[str, Path]:
+    if folder.suffix.lower() == SUFFIX or (folder / MANIFEST).exists():
+        return "graph", folder
     for format, patterns in _MARKERS.items():
         if any(next(folder.glob(pattern), None) for pattern in patterns):
             return format, folder

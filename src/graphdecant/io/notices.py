@@ -1,9 +1,12 @@
 """What readers tell the user: INFO for what was made of the input, WARNING for what was lost."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
+
+from graphdecant.kernels.blocks import row_blocks
 
 logger = logging.getLogger("graphdecant.io")
 
@@ -22,6 +25,22 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
+@contextmanager
+def recording() -> Iterator[list[str]]:
+    """Collect the warnings inside the block, which are logged as always."""
+    warnings: list[str] = []
+
+    def record(entry: logging.LogRecord) -> bool:
+        warnings.extend([entry.getMessage()] * (entry.levelno >= logging.WARNING))
+        return True
+
+    logger.addFilter(record)
+    try:
+        yield warnings
+    finally:
+        logger.removeFilter(record)
+
+
 def note_direction(sources: np.ndarray, targets: np.ndarray, declared: bool = False) -> None:
     """Warn if some edges are listed both ways and others one way, or the input says so itself."""
     if declared or _partly_reciprocal(sources, targets):
@@ -32,7 +51,12 @@ def _partly_reciprocal(sources: np.ndarray, targets: np.ndarray) -> bool:
     if len(sources) > DIRECTION_SAMPLE:
         # Sampling by a ^ b takes an edge and its reverse together.
         low_bits = (1 << (len(sources) // DIRECTION_SAMPLE).bit_length()) - 1
-        sample = np.flatnonzero((sources ^ targets) & low_bits == 1)
+        sample = np.concatenate(
+            [
+                block.start + np.flatnonzero((sources[block] ^ targets[block]) & low_bits == 1)
+                for block in row_blocks(len(sources), 1)
+            ]
+        )
         sources, targets = sources[sample], targets[sample]
     apart = sources != targets
     sources, targets = sources[apart].astype(np.int64), targets[apart].astype(np.int64)

@@ -16,6 +16,7 @@ from graphdecant.io.arrays import Arrays, graph_from_arrays, is_split
 from graphdecant.io.locate import locate, table_pair
 from graphdecant.io.named import data_set, data_set_name, pyg_arrays
 from graphdecant.io.npz import read_arrays, read_matrix
+from graphdecant.io.stored import open_stored
 
 _ARRAY_READERS = {
     "npz": read_arrays,
@@ -58,8 +59,8 @@ def read(
     logged to "graphdecant" at INFO, and what was left out at WARNING.
 
     Args:
-        data: a file, a folder, a standard data set's name, a NetworkX graph, a SciPy matrix or
-            a PyG `Data`.
+        data: a file, a folder such as `convert` writes, a standard data set's name, a NetworkX
+            graph, a SciPy matrix or a PyG `Data`.
         nodes: a CSV, TSV, text or Parquet file, or a pandas or Polars frame; a row for each node.
         edges: the same, with a row for each edge.
         id: the node table's id column.
@@ -81,16 +82,18 @@ def read(
         cache: where standard data sets are kept.
         like: a result or a model, whose column roles and fitted encoding are used.
     """
-    if data is None and edges is None:
-        raise InputError("the edges are missing: give a graph's file, or --nodes and --edges")
-    if data is not None and (nodes is not None or edges is not None):
-        raise InputError("give either a graph's file or --nodes and --edges, not both")
-    if like is not None and not hasattr(like, "preparation"):
-        raise InputError(f"like must be a result or a model; got {type(like).__name__}")
-    encoding = like and like.preparation.encoding
-    features, exclude = _names(features), _names(exclude) or []
+    check_inputs(data, nodes, edges)
+    encoding = encoding_of(like)
+    features, exclude = names(features), names(exclude) or []
     name = str(data) if isinstance(data, str | os.PathLike) else type(data).__name__
     content = (nodes, edges) if data is None else _open(data, format, cache)
+    if isinstance(content, Graph):
+        fixed = {"id": id, "label": label, "source": source, "target": target, "weight": weight}
+        fixed |= {"split": split, "features": features, "feature-file": feature_file}
+        for option, value in (fixed | {"exclude": exclude or None, "kind": kinds or None}).items():
+            if value is not None:
+                raise InputError(f"{name} is a stored graph: --{option} goes with convert")
+        return encoding.conform(content) if encoding else content
     if isinstance(content, Mapping):
         for_tables = {"id": id, "source": source, "target": target, "weight": weight}
         for option, value in (for_tables | {"exclude": exclude, "kind": kinds}).items():
@@ -99,7 +102,7 @@ def read(
         return _from_arrays(content, name, label, features, split, feature_file, encoding)
 
     from graphdecant.encoding.infer import Selection
-    from graphdecant.io.tables.assemble import read_tables
+    from graphdecant.io.tables.assemble import Request, read_tables
     from graphdecant.io.tables.load import Dialect
     from graphdecant.io.tables.roles import Roles
 
@@ -109,23 +112,27 @@ def read(
 
         directed = content.is_directed()
         *content, id = network_tables(content, name, id)
-    columns = (id, label, split, source, target, weight)
-    return read_tables(
-        content[0],
-        content[1],
-        Roles(*(None if column is None else str(column) for column in columns)),
-        Selection(
-            features,
-            exclude,
-            {str(column): kind for column, kind in (kinds or {}).items()},
-            feature_file,
-            feature_order,
-        ),
+    request = Request(
+        Roles.named(id, label, split, source, target, weight),
+        Selection(features, exclude, kinds or {}, feature_file, feature_order),
         Dialect(separator, decimal, header),
         encoding,
-        drop_unknown=drop_unknown_edges,
-        directed=directed,
+        drop_unknown_edges,
     )
+    return read_tables(content[0], content[1], request, directed)
+
+
+def check_inputs(data: Any, nodes: Any, edges: Any) -> None:
+    if data is None and edges is None:
+        raise InputError("the edges are missing: give a graph's file, or --nodes and --edges")
+    if data is not None and (nodes is not None or edges is not None):
+        raise InputError("give either a graph's file or --nodes and --edges, not both")
+
+
+def encoding_of(like: Any) -> Any:
+    if like is not None and not hasattr(like, "preparation"):
+        raise InputError(f"like must be a result or a model; got {type(like).__name__}")
+    return like and like.preparation.encoding
 
 
 def id_column(graph: Graph) -> str:
@@ -134,14 +141,14 @@ def id_column(graph: Graph) -> str:
     return name if name and not name.isdigit() and not name.startswith("unnamed ") else "id"
 
 
-def _names(given: Sequence[str] | None) -> list[str] | None:
+def names(given: Sequence[str] | None) -> list[str] | None:
     if given is None:
         return None
     return [given] if isinstance(given, str) else [str(name) for name in given]
 
 
 def _open(data: Any, format: str | None, cache: str | os.PathLike[str] | None) -> Any:
-    """Named arrays, a NetworkX graph, or a node table and an edge table."""
+    """A stored graph, named arrays, a NetworkX graph, or a node table and an edge table."""
     if sp.issparse(data) or isinstance(data, np.ndarray):
         return {"adjacency": data}
     if isinstance(data, getattr(sys.modules.get("networkx"), "Graph", ())):
@@ -159,6 +166,8 @@ def _open(data: Any, format: str | None, cache: str | os.PathLike[str] | None) -
     format, path = locate(path, format)
     if format in _ARRAY_READERS:
         return _ARRAY_READERS[format](path)
+    if format == "graph":
+        return open_stored(path)
     if format == "tables":
         return table_pair(path)
     from graphdecant.io.networks import read_network

@@ -39,8 +39,8 @@ EXPECTED = {
 }
 
 
-@pytest.fixture
-def read(tmp_path):
+@pytest.fixture(params=["read", "convert"])
+def read(request, tmp_path):
     def read(nodes, edges, suffix=".csv", **options):
         paths = {}
         for name, text in (("nodes", nodes), ("edges", edges)):
@@ -48,6 +48,8 @@ def read(tmp_path):
                 data = text.encode() if isinstance(text, str) else text
                 paths[name] = tmp_path / f"{name}[1]{suffix}"
                 paths[name].write_bytes(gzip.compress(data) if suffix.endswith("gz") else data)
+        if request.param == "convert":
+            return gd.convert(**paths, **options, output=tmp_path / "out.graph")
         return gd.read(**paths, **options)
 
     return read
@@ -250,6 +252,23 @@ def test_a_short_row_is_reported_and_an_empty_cell_is_not(read, caplog, suffix):
     assert "fewer than" not in caplog.text
     read(NODES.replace("pro,trade", "pro"), EDGES, suffix, **OPTIONS)
     assert "1 row with fewer than 5 fields" in caplog.text
+
+
+@pytest.mark.parametrize("nodes", [NODES, "user\n007\nada\nbo\n1234567890123456789\n"])
+def test_a_markdown_fence_is_no_row(read, nodes):
+    graph = read(f"```csv\n{nodes}```\n", f"```\n{EDGES}```", id="user", weight="strength")
+    assert sorted(graph.node_ids) == EXPECTED["ids"]
+    assert graph.num_edges == 3
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "#VALUE!", "#NAME?", "#NV", "#####", "Err:502"])
+def test_a_spreadsheet_error_in_a_few_numbers_is_named(read, cell):
+    with pytest.raises(gd.InputError, match=rf"'score' has '{re.escape(cell)}' in row 3"):
+        read(NODES.replace("1.25", cell), EDGES, **OPTIONS)
+
+
+def test_a_spreadsheets_missing_value_is_missing(read):
+    assert content(read(NODES.replace("9,,", "9,#N/A,"), EDGES, **OPTIONS)) == EXPECTED
 
 
 def test_one_column_of_ids_with_spaces(read):

@@ -2,10 +2,12 @@
 
 import csv
 import gzip
-import mmap
+import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -22,12 +24,34 @@ SAMPLE_LINES = 200
 SAMPLE_CHARACTERS = 100_000
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _COMMENT = re.compile(r"\s*[#%]+(\s|$)")
+_FENCE = r"^\s*(?:```|~~~)[`~]*\w*\s*$"
+LONGEST_CELL_LINES = 10_000
 
 
-def read_cells(path: Path, separator: str | None, decimal: str | None) -> tuple[Table, list[str]]:
-    """The rows, header included, and the last comment above them, which may name the columns."""
+@dataclass(frozen=True)
+class Layout:
+    """How a text table is written, as its first lines show.
+
+    Attributes:
+        skipped: the number of lines above the table.
+        comment: the fields of the last comment among them, which may name the columns.
+        pads_quotes: a space comes before a quotation mark, which Polars does not allow.
+        old_mac: lines end in a carriage return alone.
+    """
+
+    path: Path
+    separator: str
+    width: int
+    skipped: int
+    comment: list[str]
+    pads_quotes: bool
+    old_mac: bool
+
+
+@contextmanager
+def _as_utf8(path: Path) -> Iterator[None]:
     try:
-        return _read_cells(path, _SEPARATOR_NAMES.get(separator or "", separator), decimal)
+        yield
     except UnicodeDecodeError as error:
         raise InputError(
             f"{path} is not UTF-8 text (it has the byte {error.object[error.start]:#x}): "
@@ -35,7 +59,54 @@ def read_cells(path: Path, separator: str | None, decimal: str | None) -> tuple[
         ) from error
 
 
-def _read_cells(path: Path, separator: str | None, decimal: str | None) -> tuple[Table, list[str]]:
+def find_layout(path: Path, separator: str | None) -> Layout:
+    with _as_utf8(path):
+        return _find_layout(path, _SEPARATOR_NAMES.get(separator or "", separator))
+
+
+def read_cells(layout: Layout, decimal: str | None, batch_bytes: int = -1) -> Iterator[Table]:
+    """The rows, header included, in at least one batch; by default in just one."""
+    line, row, short = layout.skipped, layout.skipped + 1, 0
+    with _as_utf8(layout.path):
+        for content in _stretches(layout, batch_bytes):
+            try:
+                frame = _parse(content, layout, line)
+            except (pl.exceptions.ComputeError, pl.exceptions.SchemaError):
+                frame = _parse_leniently(content, layout, line)
+            table = Table(frame, str(layout.path), layout.separator, decimal, row)
+            table = _without_blank_rows(table)
+            short += _short_rows(table, content, layout.separator)
+            yield table
+            row += len(frame)
+            line += content.count(b"\n") if batch_bytes > 0 else 0
+    if short:
+        logger.warning(
+            f"{layout.path} has {counted(short, 'row')} with fewer than {layout.width} "
+            "fields; the last ones are read as empty"
+        )
+
+
+def _stretches(layout: Layout, size: int) -> Iterator[bytes]:
+    """The file below its preamble, cut after about `size` bytes where no quote is open."""
+    as_text = layout.old_mac or layout.separator == " "
+    opener: Any = gzip.open if _is_gzip(layout.path) else open
+    with _open(layout.path) if as_text else opener(layout.path, "rb") as file:
+        encoded: Any = str.encode if as_text else bytes
+        for _ in range(layout.skipped):
+            file.readline()
+        content = encoded(file.read(size)).removeprefix(b"\xef\xbb\xbf")
+        while True:
+            lines = [content, encoded(file.readline())]
+            quotes = sum(line.count(b'"') for line in lines if lines[1] and b'"' in line)
+            while quotes % 2 and lines[-1] and len(lines) < LONGEST_CELL_LINES:
+                lines.append(encoded(file.readline()))
+                quotes += lines[-1].count(b'"')
+            yield b"".join(lines) if lines[1] else content
+            if not (content := encoded(file.read(size))):
+                return
+
+
+def _find_layout(path: Path, separator: str | None) -> Layout:
     if separator is not None and len(separator.encode()) != 1:
         raise InputError(f"separator is {separator!r}; expected one character, 'tab' or 'space'")
     with _open(path) as file:
@@ -49,14 +120,9 @@ def _read_cells(path: Path, separator: str | None, decimal: str | None) -> tuple
     trailing = width > 2 and not any(row[-1] for row in rows if len(row) == width)
     with _open(path) as file:
         skipped, comment, first = _preamble(file, separator, width - trailing, path)
+    pads_quotes = any(re.search(f'{re.escape(separator)} +"', line) for line in sample)
     width = max(width, len(first))
-    try:
-        frame = _parse(path, separator, width, skipped, sample, line_ends == "\r")
-    except (pl.exceptions.ComputeError, pl.exceptions.SchemaError):
-        frame = _parse_leniently(path, separator, width, skipped)
-    table = _without_blank_rows(Table(frame, str(path), separator, decimal, skipped + 1))
-    _warn_of_short_rows(table, path, separator)
-    return table, comment
+    return Layout(path, separator, width, skipped, comment, pads_quotes, line_ends == "\r")
 
 
 def _is_gzip(path: Path) -> bool:
@@ -69,7 +135,7 @@ def _open(path: Path) -> IO[str]:
 
 
 def _has_content(line: str) -> bool:
-    return bool(line.strip()) and not _COMMENT.match(line)
+    return bool(line.strip()) and not _COMMENT.match(line) and not re.match(_FENCE, line)
 
 
 def _split(lines: Iterator[str] | list[str], separator: str, quoting: bool = True) -> Any:
@@ -111,6 +177,8 @@ def _preamble(
         fields: list[str] = next(_split([line], separator), [])
         filled = sum(bool(field.strip()) for field in fields)
         marked = line.lstrip().startswith(("#", "%"))
+        if re.match(_FENCE, line):
+            continue
         if _COMMENT.match(line) or (marked and (len(fields) != width or separator == " ")):
             comment = next(_split([line.lstrip("#% \t")], separator), [])
         elif len(fields) >= width or line.count('"') % 2:
@@ -121,33 +189,21 @@ def _preamble(
     return 0, [], []
 
 
-def _parse(
-    path: Path, separator: str, width: int, skipped: int, sample: list[str], old_mac: bool
-) -> pl.DataFrame:
-    if any(re.search(f'{re.escape(separator)} +"', line) for line in sample):
-        return _parse_leniently(path, separator, width, skipped)
-    source: Path | bytes = path.absolute()
-    if separator == " " or old_mac:
-        with _open(path) as file:
-            text = file.read()
-        source = (_single_spaced(text) if separator == " " else text).encode()
-    comment = "#" if separator == " " else "# "
+def _parse(content: bytes, layout: Layout, skipped: int) -> pl.DataFrame:
+    if layout.pads_quotes:
+        return _parse_leniently(content, layout, skipped)
+    if layout.separator == " ":
+        content = _single_spaced(content.decode()).encode()
+    comment = "#" if layout.separator == " " else "# "
     return pl.read_csv(
-        source,
+        content,
         has_header=False,
-        separator=separator,
-        skip_lines=skipped,
-        comment_prefix=comment if sample and _may_have_comments(path) else None,
-        schema={str(position): pl.String for position in range(width)},
+        separator=layout.separator,
+        # Looking out for comments nearly doubles the time that Polars takes.
+        comment_prefix=comment if b"#" in content else None,
+        schema={str(position): pl.String for position in range(layout.width)},
         raise_if_empty=False,
-        glob=False,
     )
-
-
-def _may_have_comments(path: Path) -> bool:
-    """Looking out for comments nearly doubles the time that Polars takes."""
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return _is_gzip(path) or content.find(b"#") >= 0
 
 
 def _single_spaced(text: str) -> str:
@@ -157,10 +213,11 @@ def _single_spaced(text: str) -> str:
     return text.replace("\n ", "\n").replace(" \n", "\n").strip(" ")
 
 
-def _parse_leniently(path: Path, separator: str, width: int, skipped: int) -> pl.DataFrame:
+def _parse_leniently(content: bytes, layout: Layout, skipped: int) -> pl.DataFrame:
     """The slow way, which allows a space before a quote or an inch mark, and names a bad line."""
-    with _open(path) as file:
-        lines = ["\n" if _COMMENT.match(line) else line for line in islice(file, skipped, None)]
+    path, separator, width = layout.path, layout.separator, layout.width
+    text = io.StringIO(content.decode(), newline=None)
+    lines = ["\n" if _COMMENT.match(line) else line for line in text]
     # Databases write TSV with no quoting, where a cell may well start with a quotation mark.
     reader, rows = _split([*lines, "\n"], separator, quoting=separator != "\t"), []
     start = 1
@@ -178,30 +235,30 @@ def _parse_leniently(path: Path, separator: str, width: int, skipped: int) -> pl
     return pl.DataFrame(rows[:-1], schema=schema, orient="row")
 
 
-def _warn_of_short_rows(table: Table, path: Path, separator: str) -> None:
+def _short_rows(table: Table, content: bytes, separator: str) -> int:
     """Polars fills a short row with nulls, as if it had ended in separators."""
     unfilled = table.frame[:, -1].null_count()
-    if 0 < unfilled < len(table) - 1:
-        lines = pl.read_lines(path.absolute(), glob=False).to_series()
-        short = unfilled - lines.str.contains(f'[{re.escape(separator)}] *(?:"")?\\s*$').sum()
-        if short > 0:
-            logger.warning(
-                f"{path} has {counted(int(short), 'row')} with fewer than {table.frame.width} "
-                "fields; the last ones are read as empty"
-            )
+    if not 0 < unfilled < len(table) - 1:
+        return 0
+    lines = pl.read_lines(content).to_series()
+    padded = lines.str.contains(f'[{re.escape(separator)}] *(?:"")?\\s*$').sum()
+    return max(unfilled - int(padded), 0)
 
 
 def _without_blank_rows(table: Table) -> Table:
-    """Drop rows with nothing in them but a comment. A full row such as "#python,7" is data."""
+    """Drop rows with only a comment or a Markdown fence. A full row such as "#python,7" is data."""
     first, last = table.frame[:, 0], table.frame[:, -1]
-    if not last.has_nulls() and not (first < "$").any():  # a space or "#" sorts before "$"
+    marked = first < "$"  # a space or "#" sorts before "$"
+    if table.frame.width == 1:
+        marked |= first.str.contains(_FENCE)
+    if not last.has_nulls() and not marked.any():
         return table
     rest_blank = [
         pl.col(name).str.strip_chars().fill_null("") == "" for name in table.frame.columns
     ]
-    suspects = (last.is_null() | (first < "$")).fill_null(False).arg_true().to_numpy()
+    suspects = (last.is_null() | marked).fill_null(False).arg_true().to_numpy()
     blank = table.frame[suspects].select(
-        (rest_blank[0] | pl.first().str.contains(r"^\s*#"))
+        (rest_blank[0] | pl.first().str.contains(rf"^\s*#|{_FENCE}"))
         & pl.all_horizontal(True, *rest_blank[1:])
     )
     dropped = suspects[blank.to_series().to_numpy()]

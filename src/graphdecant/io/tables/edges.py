@@ -1,65 +1,91 @@
 """An edge table's rows as node numbers and weights."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 import polars as pl
 
 from graphdecant.errors import InputError
 from graphdecant.io.notices import examples, logger
 from graphdecant.io.tables.cells import text
-from graphdecant.io.tables.ids import id_array, id_cells, positions
+from graphdecant.io.tables.ids import Finder, id_array, id_cells
 from graphdecant.io.tables.numbers import numbers
 from graphdecant.io.tables.roles import holds_ids
 from graphdecant.io.tables.table import Table
 
+EdgeArrays = tuple[np.ndarray, np.ndarray, np.ndarray | None]
 
-def mentioned_ids(edges: Table, ends: tuple[str, str]) -> pl.Series:
+
+def mentioned_ids(batches: Iterable[Table], ends: tuple[str, str]) -> pl.Series:
     """The sorted ids in an edge table, for a graph that has no node table."""
-    sides = [id_cells(edges, column).unique() for column in ends]
-    if edges.separator or sides[0].dtype != sides[1].dtype:
-        both_integers = all(side.dtype.is_integer() and side.dtype != pl.UInt64 for side in sides)
-        sides = [side.cast(pl.Int64) if both_integers else text(side) for side in sides]
-    ids = pl.concat(sides).drop_nulls().unique()
+    found: list[pl.Series] = []
+    for edges in batches:
+        sides = [id_cells(edges, column).unique() for column in ends]
+        if edges.separator or sides[0].dtype != sides[1].dtype:
+            integers = all(side.dtype.is_integer() and side.dtype != pl.UInt64 for side in sides)
+            sides = [side.cast(pl.Int64) if integers else text(side) for side in sides]
+        found += sides
+        if sum(map(len, found)) > 2 * len(found[0]):
+            found = [pl.concat(found).unique()]
+    ids = pl.concat(found).drop_nulls().unique()
     if not len(ids):
         raise InputError(f"{edges.name} has no edges, and there is no node table")
     return ids.gather(np.argsort(id_array(ids, bool(edges.separator)))).alias("id")
 
 
 def edge_arrays(
-    edges: Table,
+    batches: Iterable[Table],
     ends: tuple[str, str],
     weight: str | None,
     nodes: Table,
     ids: pl.Series,
     drop_unknown: bool,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """Sources, targets and weights. Edges to unknown nodes are refused, or dropped on request."""
-    sources, targets = positions(ids, *(id_cells(edges, column) for column in ends))
-    weights = None if weight is None else _weights(edges, weight)
-    if min(sources.min(initial=0), targets.min(initial=0)) >= 0:
-        return sources, targets, weights
-    unknown = (sources < 0) | (targets < 0)
-    rows = np.flatnonzero(unknown)[:100]
-    named = [edges.frame[ends[int(sources[row] >= 0)]][int(row)] or "" for row in rows]
+) -> Iterator[EdgeArrays]:
+    """Sources, targets and weights of each batch, without the edges to unknown nodes.
+
+    Those are refused after the last batch, unless they are to be dropped.
+    """
+    finder, count, lost = Finder(ids), 0, 0
+    first: tuple[Table, int] | None = None
+    named: list[object] = []
+    for edges in batches:
+        sources, targets = (finder.find(id_cells(edges, column)) for column in ends)
+        weights = None if weight is None else _weights(edges, weight)
+        count += len(edges)
+        if min(sources.min(initial=0), targets.min(initial=0)) < 0:
+            known = (sources >= 0) & (targets >= 0)
+            rows = np.flatnonzero(~known)
+            first, lost = first or (edges, int(rows[0])), lost + len(rows)
+            for row in rows[: 100 - len(named)].tolist():
+                cell = edges.frame[ends[int(sources[row] >= 0)]][row]
+                named.append("" if cell is None else cell)
+            sources, targets = sources[known], targets[known]
+            weights = None if weights is None else weights[known]
+        yield sources, targets, weights
+    if first is None:
+        return
+    edges, row = first
     found = (
-        f"{unknown.sum():,} of {len(edges):,} edges name nodes that are not in column "
+        f"{edges.name}: {lost:,} of {count:,} edges name nodes that are not in column "
         f"{ids.name!r} of {nodes.name}: {examples(dict.fromkeys(named))} "
-        f"(first in row {edges.row_numbers()[rows[0]]})"
+        f"(first in row {edges.place(row)[1]})"
     )
-    if unknown.mean() > 0.5:
-        for column in nodes.frame.columns[:50]:
-            cells = nodes.columns[column]
-            if column == ids.name or cells.dtype.is_nested() or cells.n_unique() < len(cells):
-                continue
-            if holds_ids(edges, ends[0], cells):
-                raise InputError(
-                    f"{edges.name}: {found}; they are in {column!r}: give --id {column}"
-                )
-    if unknown.all():
-        raise InputError(f"{edges.name}: {found}; check --id, --source and --target")
+    if lost > count / 2 and (column := _other_ids(edges, ends[0], nodes, ids.name)):
+        raise InputError(f"{found}; they are in {column!r}: give --id {column}")
+    if lost == count:
+        raise InputError(f"{found}; check --id, --source and --target")
     if not drop_unknown:
-        raise InputError(f"{edges.name}: {found}; --drop-unknown-edges drops them")
-    logger.warning(f"{edges.name}: {found}; they were dropped")
-    return sources[~unknown], targets[~unknown], None if weights is None else weights[~unknown]
+        raise InputError(f"{found}; --drop-unknown-edges drops them")
+    logger.warning(f"{found}; they were dropped")
+
+
+def _other_ids(edges: Table, end: str, nodes: Table, id_column: str) -> str | None:
+    for column, dtype in list(nodes.dtypes.items())[:50]:
+        if column != id_column and not dtype.is_nested():
+            cells = nodes.columns[column]
+            if cells.n_unique() == len(cells) and holds_ids(edges, end, cells):
+                return column
+    return None
 
 
 def _weights(edges: Table, column: str) -> np.ndarray:

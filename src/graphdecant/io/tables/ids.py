@@ -1,5 +1,7 @@
 """Node ids, exactly as given, and the row that each one names."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 
@@ -48,14 +50,25 @@ def node_ids(nodes: Table, column: str) -> pl.Series:
 
 def id_array(ids: pl.Series, from_text: bool) -> np.ndarray:
     """Integers if they were stored as such, or if text loses nothing by it; else strings."""
+    return next(id_blocks(ids, from_text, len(ids)))
+
+
+def id_blocks(ids: pl.Series, from_text: bool, rows: int) -> Iterator[np.ndarray]:
+    """`id_array` in pieces, as NumPy's strings take four bytes for each letter of the longest."""
     if from_text and ids.head(1).cast(pl.Int64, strict=False).null_count() == 0:
         integers = ids.cast(pl.Int64, strict=False)
         if integers.cast(pl.String).eq_missing(ids).all():
             ids = integers
+    blocks = (ids.slice(start, rows) for start in range(0, len(ids), rows))
     if ids.dtype.is_integer():
-        return ids.to_numpy().astype(np.uint64 if ids.dtype == pl.UInt64 else np.int64)
+        dtype = np.uint64 if ids.dtype == pl.UInt64 else np.int64
+        return (block.to_numpy().astype(dtype) for block in blocks)
     longest = max(int(ids.str.len_chars().to_numpy().max()), 1)
-    require_memory(4 * longest * len(ids), f"{len(ids):,} ids of up to {longest:,} characters")
+    require_memory(4 * longest * rows, f"{len(ids):,} ids of up to {longest:,} characters")
+    return (_strings(block, longest) for block in blocks)
+
+
+def _strings(ids: pl.Series, longest: int) -> np.ndarray:
     if ids.str.len_bytes().sum() > ids.str.len_chars().sum():
         return ids.to_numpy().astype(f"U{longest}")
     # ASCII bytes are their own code points, which spares making a Python string of each id.
@@ -66,15 +79,34 @@ def id_array(ids: pl.Series, from_text: bool) -> np.ndarray:
 
 def positions(ids: pl.Series, *wanted: pl.Series) -> list[np.ndarray]:
     """For each series, the position of its cells among the distinct `ids`; -1 if not there."""
-    if any(cells.dtype != ids.dtype for cells in wanted):
-        ids, wanted = ids.cast(pl.String), tuple(cells.cast(pl.String) for cells in wanted)
-    index = _Index(ids)
-    found = [index.find(cells) for cells in wanted]
-    for cells, places in zip(wanted, found, strict=True):
+    return list(map(Finder(ids).find, wanted))
+
+
+class Finder:
+    """`positions`, for many look-ups among the same ids."""
+
+    def __init__(self, ids: pl.Series) -> None:
+        self.ids = ids
+        self._indexes: dict[pl.DataType, _Index] = {}
+        self._are_rows = ids.dtype.is_integer() and np.array_equal(ids, np.arange(len(ids)))
+
+    def find(self, cells: pl.Series) -> np.ndarray:
+        ids = self.ids
+        if cells.dtype.is_integer() and ids.dtype.is_integer():
+            if self._are_rows:
+                rows = cells.cast(pl.Int32, strict=False).fill_null(-1).to_numpy()
+                return np.where(rows.view(np.uint32) < len(ids), rows, np.int32(-1))
+            cells = cells.cast(ids.dtype, strict=False)
+        elif cells.dtype != ids.dtype:
+            cells = cells.cast(pl.String)
+        if cells.dtype not in self._indexes:
+            self._indexes[cells.dtype] = _Index(ids.cast(cells.dtype))
+        index = self._indexes[cells.dtype]
+        places = index.find(cells)
         if cells.dtype == pl.String and places.min(initial=0) < 0:
             missed = np.flatnonzero(places < 0)
             places[missed] = index.find(cells.gather(missed).str.strip_chars())
-    return found
+        return places
 
 
 class _Index:

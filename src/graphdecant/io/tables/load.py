@@ -6,7 +6,7 @@ import sys
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,7 @@ import polars as pl
 from graphdecant.errors import InputError
 from graphdecant.io.files import reading
 from graphdecant.io.notices import examples, logger
-from graphdecant.io.tables.delimited import read_cells
+from graphdecant.io.tables.delimited import find_layout, read_cells
 from graphdecant.io.tables.header import (
     GIVEN,
     USUAL,
@@ -29,6 +29,7 @@ from graphdecant.io.tables.header import (
 from graphdecant.io.tables.roles import EDGE_NAMES, NODE_NAMES
 from graphdecant.io.tables.table import Table, plain_name
 
+PARQUET_SUFFIXES = (".parquet", ".pq")
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".npz", ".npy", ".zip", ".pkl")
 _FOOTER = re.compile(r"\s*(?:(?:Grand |GRAND )?(?:Totals?|TOTALS?):?|\(\d+ rows.*\))\s*")
 _END_WORDS = re.compile(r"(?i)(?:\D*[\W_]|[a-z]{3,})id|.*(?:source|target|from|follow(?:er|ee))")
@@ -47,8 +48,16 @@ class Dialect:
             raise InputError(f"decimal is {self.decimal!r}; expected '.' or ','")
 
 
-def node_table(given: Any, dialect: Dialect, names: Collection[str]) -> Table:
-    """The node table, whose header should hold some of `names`."""
+class Heading(NamedTuple):
+    """How to find a table's header: the last arguments of `with_header`."""
+
+    names: dict[str, int]
+    header: bool | None
+    judge: Judge
+
+
+def node_heading(dialect: Dialect, names: Collection[str]) -> Heading:
+    """For a node table, whose header should hold some of `names`."""
 
     def judge(row: Row, body: list[Row]) -> bool:
         verdict = heads_numbers(row, body)
@@ -56,20 +65,33 @@ def node_table(given: Any, dialect: Dialect, names: Collection[str]) -> Table:
             return True
         return not recurs(row, body) if verdict is None else verdict
 
-    table = _load(given, "nodes", dialect, _expected(names, NODE_NAMES), dialect.header, judge)
+    return Heading(_expected(names, NODE_NAMES), dialect.header, judge)
+
+
+def node_table(given: Any, dialect: Dialect, names: Collection[str]) -> Table:
+    return checked_nodes(
+        without_footer(load(given, "nodes", dialect, node_heading(dialect, names)))
+    )
+
+
+def without_footer(table: Table) -> Table:
     if table.separator and len(table) > 1 and _FOOTER.fullmatch(table.frame[-1, 0] or ""):
         logger.warning(f"{table.name}: its last row, {table.frame[-1, 0]!r}, is not read as a node")
-        table = table.take(np.arange(len(table) - 1))
+        return table.take(np.arange(len(table) - 1))
+    return table
+
+
+def checked_nodes(table: Table) -> Table:
     if not len(table):
         raise InputError(f"{table.name} has no rows, so there are no nodes")
     refuse_repeated_names(table)
     return table
 
 
-def edge_table(
+def edge_heading(
     given: Any, dialect: Dialect, names: Collection[str], ids: pl.Series | None
-) -> Table:
-    """The edge table. Where the node `ids` are known, a row that holds one is no header."""
+) -> Heading:
+    """For an edge table. Where the node `ids` are known, a row that holds one is no header."""
 
     def judge(row: Row, body: list[Row]) -> bool:
         if ids is not None and ids.cast(pl.String).is_in(row[:2]).any():
@@ -88,37 +110,43 @@ def edge_table(
         )
 
     header = dialect.header if ids is None else None
-    return _load(given, "edges", dialect, _expected(names, EDGE_NAMES), header, judge)
+    return Heading(_expected(names, EDGE_NAMES), header, judge)
 
 
 def _expected(given: Collection[str], usual: Collection[str]) -> dict[str, int]:
     return dict.fromkeys(usual, USUAL) | dict.fromkeys(given, GIVEN)
 
 
-def _load(
-    given: Any,
-    what: str,
-    dialect: Dialect,
-    names: dict[str, int],
-    header: bool | None,
-    judge: Judge,
-) -> Table:
+def load(given: Any, what: str, dialect: Dialect, heading: Heading) -> Table:
     if isinstance(given, Table):
         return replace(given, decimal=dialect.decimal)
     if not isinstance(given, str | os.PathLike):
-        return Table(_frame(given, what, names), what, decimal=dialect.decimal)
+        return Table(_frame(given, what, heading.names), what, decimal=dialect.decimal)
     path = Path(given).expanduser()
+    if path.is_dir():
+        raise InputError(
+            f"{path}: {what} must be a regular file; graphdecant convert reads a folder of shards"
+        )
+    check_table_file(path, what)
+    with reading(path, "a table"):
+        if path.suffix.lower() in PARQUET_SUFFIXES:
+            frame = without_row_numbers(pl.read_parquet(path.absolute(), glob=False), what)
+            return Table(frame, str(path), decimal=dialect.decimal, rows=1)
+        layout = find_layout(path, dialect.separator)
+        (cells,) = read_cells(layout, dialect.decimal)
+    return with_header(cells, layout.comment, *heading)
+
+
+def check_table_file(path: Path, what: str) -> None:
     if path.suffix.lower() in _OTHER_FORMATS:
         raise InputError(f"{path}: {what} must be a CSV, TSV, text or Parquet file")
     if path.exists() and not path.is_file():
         raise InputError(f"{path}: {what} must be a regular file, not a folder or a pipe")
-    with reading(path, "a table"):
-        if path.suffix.lower() in (".parquet", ".pq"):
-            frame = pl.read_parquet(path.absolute(), glob=False)
-            frame = frame.drop("__index_level_0__", strict=False) if what == "edges" else frame
-            return Table(frame, str(path), decimal=dialect.decimal, rows=1)
-        cells, comment = read_cells(path, dialect.separator, dialect.decimal)
-    return with_header(cells, comment, names, header, judge)
+
+
+def without_row_numbers(frame: pl.DataFrame, what: str) -> pl.DataFrame:
+    """pandas saves its index, which among nodes may be the ids."""
+    return frame.drop("__index_level_0__", strict=False) if what == "edges" else frame
 
 
 def _frame(given: Any, what: str, names: dict[str, int]) -> pl.DataFrame:

@@ -84,11 +84,13 @@ def _written(table: Table, cells: pl.Series, habit: str | None) -> pl.Series:
 
 def _marks_in_use(table: Table) -> frozenset[str]:
     marks = set()
-    for cells in table.frame.select(pl.col(pl.String)):
-        short = cells.filter(cells.str.contains(r"^[^A-Za-z]{0,20}[.,]\d[^A-Za-z]{0,20}$"))
-        if len(short):
-            whole = [m for m, v in readings(short.unique()).items() if not v.has_nulls()]
-            marks.update(whole if len(whole) == 1 else [])
+    for column in (column for column, dtype in table.dtypes.items() if dtype == pl.String):
+        fitting = set(_MARKS)
+        for cells in table.parts(column):
+            short = cells.filter(cells.str.contains(r"^[^A-Za-z]{0,20}[.,]\d[^A-Za-z]{0,20}$"))
+            if len(short):
+                fitting -= {m for m, v in readings(short.unique()).items() if v.has_nulls()}
+        marks.update(fitting if len(fitting) == 1 else [])
     return frozenset(marks)
 
 

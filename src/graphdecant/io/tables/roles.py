@@ -42,6 +42,11 @@ class Roles:
     target: str | None = None
     weight: str | None = None
 
+    @classmethod
+    def named(cls, *columns: object) -> Roles:
+        """From names, positions or paths, in the order of the fields."""
+        return cls(*(None if column is None else str(column) for column in columns))
+
 
 def id_role(nodes: Table, given: Roles, saved: Roles) -> str:
     if name := given.id or saved.id:
@@ -67,7 +72,7 @@ def split_role(nodes: Table, given: Roles, saved: Roles, claimed: Collection[str
     if saved.split is not None:
         return nodes.find(saved.split)
     for column in filter(None, map(nodes.find, SPLIT_NAMES)):
-        if column in claimed or nodes.columns[column].dtype.is_nested():
+        if column in claimed or nodes.dtypes[column].is_nested():
             continue
         known = text(nodes.columns[column]).str.to_lowercase().is_in(list(SPLIT_WORDS))
         if column.casefold() == "split" or (known.all() and known.any()):

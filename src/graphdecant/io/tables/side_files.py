@@ -27,14 +27,14 @@ def with_feature_file(nodes: Table, ids: pl.Series, path: Path, order: str | Non
         with reading(path, "JSON features"):
             content = json.loads(path.read_bytes())
             if isinstance(content, dict):
-                return replace(nodes, frame=nodes.frame.with_columns(_lists(content, ids, path)))
+                return nodes.with_column(_lists(content, ids, path))
     else:
         content = read_matrix(path)
     try:
         matrix: Any = checks.features(content)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    return replace(nodes, matrix=matrix[_rows(ids, matrix.shape[0], path, order)])
+    return replace(nodes, matrix=matrix[file_rows(ids, matrix.shape[0], path, order)])
 
 
 def split_file(ids: pl.Series, path: Path, order: str | None) -> dict[str, Any]:
@@ -43,7 +43,7 @@ def split_file(ids: pl.Series, path: Path, order: str | None) -> dict[str, Any]:
     if arrays.keys().isdisjoint(MASKS):
         raise InputError(f"{path} has none of {', '.join(MASKS)}; it has {examples(arrays, 12)}")
     masks = {name: arrays[name] for name in MASKS if name in arrays}
-    return {name: mask[_rows(ids, len(mask), path, order)] for name, mask in masks.items()}
+    return {name: mask[file_rows(ids, len(mask), path, order)] for name, mask in masks.items()}
 
 
 def _lists(content: dict[str, Any], ids: pl.Series, path: Path) -> pl.Series:
@@ -61,7 +61,7 @@ def _lists(content: dict[str, Any], ids: pl.Series, path: Path) -> pl.Series:
     return lists.gather(places)
 
 
-def _rows(ids: pl.Series, count: int, path: Path, order: str | None) -> np.ndarray | slice:
+def file_rows(ids: pl.Series, count: int, path: Path, order: str | None) -> np.ndarray | slice:
     """The file's row for each node."""
     if order not in (None, "rows", "ids"):
         raise InputError(f"feature_order is {order!r}; expected 'rows' or 'ids'")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -39,6 +39,7 @@ class Table:
         decimal: the decimal mark, if the user gave it.
         rows: each row's number in messages, or the first row's if they are consecutive.
         matrix: features from a separate file, one row for each row of `frame`.
+        is_whole: False for one batch of a longer table.
     """
 
     frame: pl.DataFrame
@@ -47,6 +48,7 @@ class Table:
     decimal: str | None = None
     rows: np.ndarray | int = 0
     matrix: Any = None
+    is_whole: bool = True
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -66,8 +68,19 @@ class Table:
         return self._cache[key]
 
     @cached_property
-    def columns(self) -> dict[str, pl.Series]:
+    def columns(self) -> Mapping[str, pl.Series]:
         return self.frame.to_dict()
+
+    @cached_property
+    def dtypes(self) -> pl.Schema:
+        return self.frame.schema
+
+    def parts(self, column: str) -> Iterable[pl.Series]:
+        """A column in consecutive pieces, for one whose cells may be too large to hold at once."""
+        return [self.columns[column]]
+
+    def with_column(self, cells: pl.Series) -> Table:
+        return replace(self, frame=self.frame.with_columns(cells))
 
     def floats(self, column: str) -> pl.Series | None:
         """A column of strings as float64, parsed once; None if a cell is not a plain number."""
@@ -107,7 +120,11 @@ class Table:
     def row_numbers(self) -> np.ndarray:
         return self.rows + np.arange(len(self)) if isinstance(self.rows, int) else self.rows
 
-    def take(self, positions: np.ndarray) -> Table:
+    def place(self, row: int) -> tuple[str, int]:
+        """The file that a row came from, and its number there."""
+        return self.name, self.row_numbers()[row]
+
+    def take(self, positions: np.ndarray | slice) -> Table:
         matrix = None if self.matrix is None else self.matrix[positions]
         return replace(
             self, frame=self.frame[positions], rows=self.row_numbers()[positions], matrix=matrix
@@ -118,7 +135,8 @@ class Table:
         first = bad.arg_true()[0]
         value = cells.slice(first, 1).to_list()[0]
         found = "an empty cell" if value is None else examples([value])
+        name, row = self.place(first)
         return InputError(
-            f"{self.name}: column {cells.name!r} has {found} in row {self.row_numbers()[first]} "
-            f"({bad.sum():,} in all); {problem}"
+            f"{name}: column {cells.name!r} has {found} in row {row} "
+            f"({bad.sum():,} in {'all' if self.is_whole else 'that part of it'}); {problem}"
         )

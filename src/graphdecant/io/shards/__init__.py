@@ -1,0 +1,1 @@
+"""Tables in several files, read a batch at a time."""

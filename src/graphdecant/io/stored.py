@@ -1,0 +1,186 @@
+"""The stored graph: a folder of .npy files and a JSON manifest (docs/file-format.md)."""
+
+import hashlib
+import json
+import os
+import zlib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from graphdecant.checks import Features
+from graphdecant.errors import InputError
+from graphdecant.graph import MASKS, Graph
+from graphdecant.io.folder import MANIFEST, building
+from graphdecant.io.notices import logger
+from graphdecant.io.npy import GrowingArray, pieces, raw
+from graphdecant.passes.files import mapped
+
+FORMAT_VERSION = 1
+ALWAYS_VERIFIED_BYTES = 1 << 26
+"""A larger file's checksum is verified only if its time of writing is not the recorded one."""
+
+Entries = dict[str, dict[str, Any]]
+"""What the manifest says of each array."""
+
+_CSR_PARTS = ("data", "indices", "indptr")
+
+
+class _Damage(Exception):
+    pass
+
+
+def store(graph: Graph, path: str | os.PathLike[str]) -> None:
+    """Write any graph as a folder, in blocks."""
+    with building(path) as draft:
+        draft.clear()
+        arrays = {
+            name: getattr(graph, name) for name in ("adjacency", "x", "y", "node_ids", *MASKS)
+        }
+        write_manifest(draft.new, write_arrays(draft.new, arrays), graph)
+
+
+def write_arrays(folder: Path, arrays: dict[str, Features]) -> Entries:
+    entries = {}
+    for name, array in arrays.items():
+        if isinstance(array, np.ndarray):
+            file = GrowingArray(folder / f"{name}.npy", array.dtype, array.shape[1:])
+            file.append(array)
+            entries[name] = file.finish()
+        else:
+            parts = {f"{name}_{part}": getattr(array, part) for part in _CSR_PARTS}
+            entries |= write_arrays(folder, parts)
+    return entries
+
+
+def write_manifest(folder: Path, arrays: Entries, graph: Graph) -> None:
+    encoding = graph.encoding
+    manifest = {
+        "version": FORMAT_VERSION,
+        "nodes": graph.num_nodes,
+        "features": graph.num_features,
+        "self_loops": bool(graph.self_loops),
+        "class_names": None if graph.class_names is None else graph.class_names.tolist(),
+        "encoding": encoding and encoding.state() | {"has_gaps": encoding.has_gaps},
+        "arrays": arrays,
+    }
+    with (folder / MANIFEST).open("w") as file:
+        json.dump(manifest | {"sha256": _digest(manifest)}, file, indent=1)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _digest(manifest: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()
+
+
+def open_stored(folder: Path) -> Graph:
+    """The graph, with every array mapped, once its files have been checked."""
+    if not (folder / MANIFEST).is_file():
+        raise InputError(
+            f"{folder} is not a stored graph: it has no {MANIFEST}; graphdecant convert makes one"
+        )
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        if manifest["version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{folder} has format version {manifest['version']}, newer than this "
+                f"graphdecant reads ({FORMAT_VERSION}): upgrade graphdecant"
+            )
+        if manifest.pop("sha256") != _digest(manifest):
+            raise _Damage(f"{MANIFEST} does not match its checksum")
+        return _graph(folder, manifest)
+    except InputError:
+        raise
+    except (_Damage, ValueError, KeyError, TypeError) as error:
+        cause = error if isinstance(error, _Damage) else f"{MANIFEST} cannot be understood"
+        raise InputError(f"{folder} is damaged: {cause}; copy or convert it again") from error
+
+
+def _graph(folder: Path, manifest: dict[str, Any]) -> Graph:
+    count, width, entries = manifest["nodes"], manifest["features"], manifest["arrays"]
+
+    def dense(name: str, dtype: Any, *row_shape: int) -> np.ndarray:
+        array = _checked(folder, name, entries[name])
+        _require(array.shape == (count, *row_shape) and array.dtype == (dtype or array.dtype), name)
+        return array
+
+    state: dict[str, Any] = {mask: dense(mask, bool) for mask in MASKS}
+    names = manifest["class_names"]
+    state |= {
+        "adjacency": open_matrix(folder, "adjacency", entries, (count, count)),
+        "x": dense("x", np.float32, width)
+        if "x" in entries
+        else open_matrix(folder, "x", entries, (count, width)),
+        "y": dense("y", np.int64),
+        "node_ids": dense("node_ids", None),
+        "class_names": None if names is None else np.array(names),
+        "self_loops": manifest["self_loops"],
+    }
+    _require(state["y"].min() >= -1 and (names is None or state["y"].max() < len(names)), "y")
+    graph = Graph.from_state(state)
+    if (saved := manifest["encoding"]) is None:
+        return graph
+    from graphdecant.encoding.encoding import Encoding
+
+    return graph.derive(encoding=replace(Encoding.from_state(saved), has_gaps=saved["has_gaps"]))
+
+
+def open_matrix(folder: Path, name: str, entries: Entries, shape: tuple[int, int]) -> sp.csr_array:
+    """Compiled products trust a matrix's indices, so these are always scanned."""
+    data, indices, indptr = (
+        _checked(folder, f"{name}_{part}", entries[f"{name}_{part}"]) for part in _CSR_PARTS
+    )
+    _require(data.dtype == np.float32 and data.shape == indices.shape, f"{name}_data")
+    _require(
+        indptr.shape == (shape[0] + 1,)
+        and indptr.dtype.kind == "i"
+        and (indptr[0], indptr[-1]) == (0, len(indices))
+        and (indptr[1:] >= indptr[:-1]).all(),
+        f"{name}_indptr",
+    )
+    unsigned = indices.view(f"u{indices.itemsize}")  # one scan then finds negative ones too
+    _require(indices.dtype.kind == "i" and unsigned.max(initial=0) < shape[1], f"{name}_indices")
+    return sp.csr_array((data, indices, indptr), shape=shape)
+
+
+def are_intact(folder: Path, entries: Entries) -> bool:
+    try:
+        for name, entry in entries.items():
+            _checked(folder, name, entry)
+    except _Damage:
+        return False
+    return True
+
+
+def _require(holds: Any, name: str) -> None:
+    if not holds:
+        raise _Damage(f"{name}.npy does not fit the other arrays")
+
+
+def _checked(folder: Path, name: str, entry: dict[str, Any]) -> np.ndarray:
+    path = folder / f"{name}.npy"
+    if not path.is_file():
+        raise _Damage(f"{path.name} is missing")
+    try:
+        array = mapped(path)
+        found = [array.dtype.str, list(array.shape), array.flags.c_contiguous]
+    except OSError:
+        raise
+    except Exception as error:  # NumPy's header parser has several types of its own
+        raise _Damage(f"{path.name} was cut short, or is no .npy file") from error
+    if found != [entry["dtype"], entry["shape"], True]:
+        raise _Damage(f"{path.name} is not the array that {MANIFEST} lists")
+    if array.nbytes > ALWAYS_VERIFIED_BYTES:
+        if path.stat().st_mtime_ns == entry["written"]:
+            return array
+        logger.info(f"{path} has a new time of writing, so it is verified; cp -a keeps the times")
+    crc = 0
+    for piece in pieces(array):
+        crc = zlib.crc32(raw(piece), crc)
+    if crc != entry["crc32"]:
+        raise _Damage(f"{path.name} does not match its checksum")
+    return array

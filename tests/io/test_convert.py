@@ -1,0 +1,273 @@
+"""Shards, streamed in small batches, give what `read` gives on the whole tables."""
+
+import json
+import logging
+
+import numpy as np
+import polars as pl
+import pytest
+from typer.testing import CliRunner
+
+import graphdecant as gd
+from graphdecant.cli import app
+
+COUNT = 240
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch, tmp_path):
+    monkeypatch.setattr("graphdecant.io.shards.build.BATCH_BYTES", 4000)
+    monkeypatch.setattr("graphdecant.io.shards.batches.MIN_TEXT_BYTES", 2000)
+    monkeypatch.setattr("graphdecant.io.shards.build.BLOCK", 50)
+    monkeypatch.chdir(tmp_path)
+
+
+def tables(text_ids=False):
+    """What is rare comes last."""
+    rng = np.random.default_rng(0)
+    ids = pl.Series(rng.permutation(10 * COUNT)[:COUNT])
+    ids = "é" + ids.cast(pl.String) if text_ids else ids
+    words = ["alpha", "beta", "gamma", "delta", "kappa", "omega", "sigma"]
+    nodes = pl.DataFrame(
+        {
+            "id": ids,
+            "age": [*rng.integers(18, 80, COUNT - 1).tolist(), None],
+            "spend": rng.lognormal(0, 3, COUNT).round(2),
+            "plan": [*rng.choice(["free", "pro"], COUNT - 1).tolist(), "rare"],
+            "bio": [" ".join(rng.choice(words, 5)) + ',\n"so"' for _ in range(COUNT)],
+            "joined": [f"2024-03-{day:02}" for day in rng.integers(1, 29, COUNT)],
+            "label": [*rng.choice(["a", "b"], COUNT - 2).tolist(), None, "c"],
+            "split": rng.choice(["train", "val", "test"], COUNT),
+        }
+    )
+    ends = {name: ids.gather(rng.integers(0, COUNT, 900)) for name in ("source", "target")}
+    return nodes, pl.DataFrame(ends | {"weight": rng.integers(0, 4, 900) / 2})
+
+
+def write(frame, path, **options):
+    path.parent.mkdir(exist_ok=True, parents=True)
+    (frame.write_parquet if path.suffix == ".parquet" else frame.write_csv)(path, **options)
+    return path
+
+
+def shards(frame, folder, suffix=".parquet"):
+    """As Spark leaves them, but with one of no rows and one whose columns are reversed."""
+    third = len(frame) // 3
+    parts = [frame[:0], frame[:third], frame[third : 2 * third, ::-1], frame[2 * third :]]
+    for number, part in zip((1, 2, 10, 11), parts, strict=True):
+        write(part, folder / f"part-{number}{suffix}")
+        (folder / f".part-{number}{suffix}.crc").write_text("crc")
+    (folder / "_SUCCESS").touch()
+    return folder
+
+
+@pytest.fixture
+def compare(tmp_path, caplog, assert_same):
+    def compare(nodes, edges, suffix=".parquet", **options):
+        caplog.set_level(logging.INFO, "graphdecant")
+        given = {"nodes": nodes, "edges": edges}
+        given = {name: frame for name, frame in given.items() if frame is not None}
+        whole = {name: write(given[name], tmp_path / f"{name}{suffix}") for name in given}
+        caplog.clear()
+        expected = gd.read(**whole, **options)
+        messages = [message.replace(suffix, "") for message in caplog.messages]
+        caplog.clear()
+        split = {name: shards(given[name], tmp_path / name, suffix) for name in given}
+        found = gd.convert(**split, **options, output="out.graph")
+        assert_same(found, expected)
+        assert caplog.messages == messages
+        return found
+
+    return compare
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".csv"])
+@pytest.mark.parametrize("text_ids", [False, True])
+def test_shards_give_the_graph_and_messages_of_the_whole_tables(compare, suffix, text_ids):
+    graph = compare(*tables(text_ids), suffix)
+    assert graph.class_names.tolist() == ["a", "b", "c"]
+    assert "rare" in graph.encoding.encoders[2].levels
+
+
+def test_lists_and_arrays(compare):
+    nodes, edges = tables()
+    x = np.random.default_rng(1).normal(size=(COUNT, 8)).astype(np.float32)
+    nodes = nodes.select(
+        "id",
+        fixed=pl.Series(x),
+        listed=pl.Series([*x[:-1].tolist(), None]),
+        tags=pl.Series([[1, 2]] * 100 + [[3]] * (COUNT - 100)),
+        kind=pl.col("plan").cast(pl.Categorical),
+    )
+    graph = compare(nodes, edges)
+    assert [encoder.width for encoder in graph.encoding.encoders] == [8, 9, 3, 3]
+
+
+@pytest.mark.parametrize("filled", [slice(0, 30), slice(30, None)])
+def test_the_first_rows_do_not_decide_between_dense_and_sparse(compare, filled):
+    nodes, edges = tables()
+    x = np.zeros((COUNT, 70), np.float32)
+    x[filled] = 0.5
+    graph = compare(nodes.select("id", x=pl.Series(x)), edges)
+    assert isinstance(graph.x, np.ndarray) == (filled.start > 0)
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".csv"])
+def test_edges_alone(compare, suffix):
+    assert compare(None, tables()[1], suffix).num_features == 132
+
+
+def test_a_late_cell_settles_the_decimal_mark(compare):
+    nodes, edges = tables()
+    prices = pl.Series(["1.234"] * (COUNT - 1) + ["2.000,5"])
+    assert compare(nodes.select("id", "bio", v=prices), edges, ".csv").x[0, -1] == 1234
+
+
+@pytest.mark.parametrize("order", ["rows", "ids"])
+def test_feature_files(compare, tmp_path, order):
+    nodes, edges = tables()
+    x = np.random.default_rng(1).normal(size=(COUNT if order == "rows" else 10 * COUNT, 5))
+    np.save("x.npy", x)
+    compare(nodes, edges, feature_file="x.npy", feature_order=order)
+    (tmp_path / "x.json").write_text(json.dumps({id: [id % 3, 0.5] for id in nodes["id"]}))
+    compare(nodes, edges, feature_file="x.json", features=["age"])
+    x[row := COUNT - 1 if order == "rows" else nodes["id"][-1], 3] = np.nan
+    np.save("x.npy", x)
+    with pytest.raises(gd.InputError, match=f"NaN at row {row}, column 3"):
+        gd.convert(
+            nodes=nodes, edges=edges, feature_file="x.npy", feature_order=order, output="x.graph"
+        )
+
+
+def test_unknown_edges_are_counted_over_all_shards(tmp_path, caplog):
+    nodes, edges = tables()
+    edges = edges.with_columns(edges["target"].scatter([400, 899], -7))
+    given = {"nodes": nodes, "edges": shards(edges, tmp_path / "edges"), "output": "out.graph"}
+    with pytest.raises(gd.InputError, match=r"part-10.parquet: 2 of 900 edges.*-7.*row 101"):
+        gd.convert(**given)
+    graph = gd.convert(**given, drop_unknown_edges=True)
+    assert graph.num_edges == gd.read(nodes=nodes, edges=edges, drop_unknown_edges=True).num_edges
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".csv"])
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda last: last.drop("age"), "part-11.* has other columns.*lacks 'age'"),
+        (lambda last: last.with_columns(more=1), "part-11.* has other columns.*adds 'more'"),
+        (lambda last: last.with_columns(spend=pl.lit(np.inf)), r"part-11.*inf'? in row [12] "),
+        (lambda last: last.with_columns(age=pl.lit("8 kg")), r"part-11.*'8 kg' in row [12] "),
+        (lambda last: last.with_columns(id=tables()[0]["id"][0]), "duplicate node ids"),
+    ],
+)
+def test_a_fault_in_the_last_shard_is_named(tmp_path, suffix, change, message):
+    nodes, edges = tables()
+    shards(nodes, tmp_path / "nodes", suffix)
+    write(change(nodes[160:]), tmp_path / "nodes" / f"part-11{suffix}")
+    with pytest.raises(gd.InputError, match=message):
+        gd.convert(nodes="nodes", edges=edges, output="out.graph")
+    assert [path.name for path in tmp_path.iterdir()] == ["nodes"]
+
+
+def test_a_file_cut_into_lines_has_its_header_in_the_first_shard(tmp_path, assert_same):
+    nodes, edges = tables(text_ids=True)
+    for name, frame in (("nodes", nodes), ("edges", edges)):
+        write(frame[:100], tmp_path / f"{name}-a.csv")
+        (tmp_path / f"{name}-b.csv").touch()
+        write(frame[100:], tmp_path / f"{name}-c.csv", include_header=False)
+    expected = gd.read(
+        nodes=write(nodes, tmp_path / "n.csv"), edges=write(edges, tmp_path / "e.csv")
+    )
+    found = gd.convert(nodes="nodes-*.csv", edges=["edges-a.csv", "edges-c.csv"], output="o.graph")
+    assert_same(found, expected)
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".csv"])
+def test_folder_names_are_columns(tmp_path, suffix):
+    nodes, edges = tables()
+    for (split,), part in nodes.group_by("split"):
+        write(part.drop("split"), tmp_path / "nodes" / f"split={split}" / f"part-0{suffix}")
+    graph = gd.convert(nodes="nodes", edges=edges, output="out.graph")
+    assert set(graph.node_ids[graph.val_mask]) == set(nodes.filter(split="val")["id"])
+
+
+@pytest.mark.parametrize(
+    ("extra", "message"),
+    [
+        ("_delta_log/0.json", "Delta table"),
+        ("_temporary/0", "has not finished"),
+        ("part-1.csv", "looks like a shard"),
+        ("part-1.parquet", "cannot read .*part-1.parquet"),
+    ],
+)
+def test_folders_that_would_give_other_rows_are_refused(tmp_path, extra, message):
+    write(tables()[1], tmp_path / "edges" / "part-0.parquet")
+    (tmp_path / "edges" / extra).parent.mkdir(exist_ok=True)
+    (tmp_path / "edges" / extra).write_text("1,2\n")
+    with pytest.raises(gd.InputError, match=message):
+        gd.convert(edges="edges", output="out.graph")
+
+
+def test_too_small_a_budget_is_refused():
+    nodes, edges = tables()
+    with pytest.raises(gd.InputError, match="240 nodes need"):
+        gd.convert(nodes=nodes, edges=edges, output="out.graph", memory="1kB")
+    with pytest.raises(gd.InputError, match="structural ones take"):
+        gd.convert(edges=edges, output="out.graph", memory="100kB")
+
+
+def test_another_encoding_is_refused_until_converted_like_it(compare, tmp_path):
+    nodes, edges = tables()
+    first = gd.read(nodes=nodes[:-1], edges=edges, drop_unknown_edges=True)
+    model = gd.train(first, model="mlp", epochs=1)
+    stored = gd.convert(nodes=nodes, edges=edges, output="out.graph")
+    for use in (lambda: model.predict(stored), lambda: gd.read("out.graph", like=model)):
+        with pytest.raises(gd.InputError, match=r"'age'.*--like"):
+            use()
+    stored = compare(nodes, edges, like=model)
+    assert np.array_equal(model.predict(stored), model.predict(gd.read(nodes=nodes, edges=edges)))
+
+
+def test_plain_numbers_need_no_like():
+    nodes, edges = tables()
+    old, new = (nodes.select("id", "label", x0=pl.col("spend") + shift) for shift in (0, 1))
+    stored = gd.convert(nodes=new, edges=edges, output="out.graph")
+    assert gd.read(nodes=old, edges=edges).encoding.fitted().conform(stored).x is stored.x
+
+
+def test_an_interrupted_run_keeps_its_edges_unless_they_change(tmp_path, monkeypatch, assert_same):
+    nodes, edges = tables()
+    given = {"nodes": shards(nodes, tmp_path / "n"), "edges": shards(edges, tmp_path / "e")}
+
+    def run_with(name, error):
+        def fail(*_):
+            raise error
+
+        with monkeypatch.context() as patch:
+            patch.setattr(f"graphdecant.io.shards.build.{name}", fail)
+            return gd.convert(**given, output="out.graph")
+
+    def interrupt():
+        with pytest.raises(KeyboardInterrupt):
+            run_with("write_features", KeyboardInterrupt)
+
+    interrupt()
+    with pytest.raises(gd.InputError, match="unfinished"):
+        gd.read("out.graph")
+    assert_same(run_with("undirected", AssertionError), gd.read(nodes=nodes, edges=edges))
+    interrupt()
+    shards(edges[:90], tmp_path / "e")
+    assert_same(gd.convert(**given, output="out.graph"), gd.read(nodes=nodes, edges=edges[:90]))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["e", "n", "out.graph"]
+
+
+def test_the_command(tmp_path, assert_same):
+    nodes, edges = tables()
+    shards(nodes, tmp_path / "data" / "nodes"), shards(edges, tmp_path / "data" / "edges")
+    expected = gd.read(nodes=nodes, edges=edges)
+    gd.export(expected, "all.npz")
+    halves = "--edges data/edges/part-?.parquet --edges data/edges/part-1?.parquet"
+    for given in ("data", f"--nodes data/nodes {halves} --memory 1GiB", "all.npz", "out.graph"):
+        done = CliRunner().invoke(app, f"convert {given} -o out.graph")
+        assert done.exit_code == 0, done.output
+        assert_same(gd.read("out.graph").derive(encoding=None), expected.derive(encoding=None))
