@@ -8,8 +8,8 @@ import torch
 from torch_geometric.nn import GATConv
 
 from graphdecant.graph import Graph
-from graphdecant.kernels.adjacency import entry_rows
-from graphdecant.kernels.blocks import row_blocks
+from graphdecant.kernels.adjacency import entry_rows, rows_of
+from graphdecant.kernels.blocks import entry_blocks
 from graphdecant.kernels.sparse import Sparse
 from graphdecant.kernels.tensors import tensor
 from graphdecant.models.base import Architecture, Forward
@@ -22,8 +22,11 @@ from graphdecant.models.layers import (
     glorot,
     looped,
 )
+from graphdecant.models.learned_product import LearnedProduct
 from graphdecant.models.lesson import Lesson
 from graphdecant.settings import require_counts
+
+BLOCK_FACTOR = 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +45,7 @@ class GAT(Architecture):
         require_counts(self, "heads")
 
     def defaults(self, lesson: Lesson) -> dict[str, Any]:
-        return super().defaults(lesson) | {"hidden": 64}  # each edge carries a whole hidden row
+        return super().defaults(lesson) | {"hidden": 64}  # as in the paper
 
     def initial(self, lesson: Lesson, rng: np.random.Generator) -> dict[str, np.ndarray]:
         width = -(-self.hidden // self.heads)
@@ -73,6 +76,15 @@ class GAT(Architecture):
         return Forward(run, inputs.work + 8 * hops.work)
 
 
+class _Layer(GATConv):
+    """PyG's attention, with the messages summed by one sparse product a head."""
+
+    product: LearnedProduct
+
+    def propagate(self, edge_index: Any, size: Any, x: Any, alpha: torch.Tensor) -> torch.Tensor:
+        return torch.stack(list(map(self.product, alpha.T.contiguous(), x[0].unbind(1))), 1)
+
+
 class _Attention:
     """`GATConv` on rows already multiplied by its weight, so that sparse features stay sparse."""
 
@@ -82,25 +94,23 @@ class _Attention:
         self.parameters = {key: weights[f"{name}_{key}"] for key in ("att_src", "att_dst", "bias")}
         _, heads, width = self.parameters["att_src"].shape
         with torch.device("meta"):  # starts no weights, so draws no global random numbers
-            self.layer = GATConv(1, width, heads, add_self_loops=False)
+            self.layer = _Layer(1, width, heads, add_self_loops=False)
         self.layer.lin = torch.nn.Identity()
         self.rate = rate
         self.blocks = []
-        matrix = links.matrix
-        # Large blocks, as the layer scores all sources for each; they bound the messages' memory.
-        for block in row_blocks(len(targets), heads * width * matrix.nnz // (32 * len(targets))):
-            part = matrix[block]
-            edges = np.stack([part.indices, entry_rows(part)], dtype=np.int64)
-            self.blocks.append((targets[block], tensor(edges, links.device)))
+        # Large blocks, as the layer scores all sources for each; they bound the attention's memory.
+        for block in entry_blocks(links.matrix.indptr // BLOCK_FACTOR, heads, device=links.device):
+            part = rows_of(links.matrix, block)
+            edges = tensor(np.stack([part.indices, entry_rows(part)], dtype=np.int64), links.device)
+            self.blocks.append((targets[block], edges, LearnedProduct(part, links.device)))
 
     def __call__(self, rows: torch.Tensor, noise: Noise) -> torch.Tensor:
+        parts = []
         with self.layer.register_edge_update_forward_hook(
             lambda layer, inputs, attention: dropout(attention, self.rate, noise)
         ):
-            parts = [
-                torch.func.functional_call(
-                    self.layer, self.parameters, ((rows, rows[targets]), edges)
-                )
-                for targets, edges in self.blocks
-            ]
+            for targets, edges, product in self.blocks:
+                self.layer.product = product
+                inputs = (rows, rows.index_select(0, targets)), edges
+                parts.append(torch.func.functional_call(self.layer, self.parameters, inputs))
         return torch.cat(parts)

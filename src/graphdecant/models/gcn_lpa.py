@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,18 +13,11 @@ from graphdecant.checks import Features
 from graphdecant.graph import Graph
 from graphdecant.kernels.adjacency import entry_rows, with_values
 from graphdecant.kernels.blocks import row_blocks
-from graphdecant.kernels.pairs import pair_dots
-from graphdecant.kernels.sparse import Sparse
 from graphdecant.kernels.tensors import tensor
 from graphdecant.models.base import Forward
 from graphdecant.models.gcn import GCN
-from graphdecant.models.layers import (
-    Inputs,
-    Noise,
-    Reweighted,
-    Weights,
-    dropout,
-)
+from graphdecant.models.layers import Inputs, Noise, Weights, dropout
+from graphdecant.models.learned_product import LearnedProduct
 from graphdecant.models.lesson import Lesson
 from graphdecant.settings import require_counts, require_numbers
 
@@ -53,7 +46,8 @@ class GCNLPA(GCN):
         require_numbers(self, "label_weight")
 
     def initial(self, lesson: Lesson, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        keys = np.unique(edge_keys(self.links(lesson.graph), lesson.graph.x))
+        keys = np.sort(edge_keys(self.links(lesson.graph), lesson.graph.x))
+        keys = keys[np.r_[True, keys[1:] != keys[:-1]]]  # np.unique hashes, 20 times slower
         return super().initial(lesson, rng) | {
             "edge_keys": keys,
             "edge_logits": np.zeros(len(keys)),
@@ -115,35 +109,19 @@ class GCNLPA(GCN):
         """A function for the product with the matrix that the current logits give."""
         links = self.links(graph)
         stored, keys = weights["edge_keys"].cpu().numpy(), edge_keys(links, graph.x)
-        found = np.searchsorted(stored, keys).clip(max=len(stored) - 1)
+        order = np.argsort(keys)  # a search for sorted keys stays in cache
+        found = np.empty_like(order)
+        found[order] = np.searchsorted(stored, keys[order]).clip(max=len(stored) - 1)
         places, seen = tensor(found, device), tensor(stored[found] == keys, device)
-        pattern = Reweighted(Sparse(links, device))
-        given, rows = pattern.pattern.values.log(), tensor(entry_rows(links), device).long()
+        product = LearnedProduct(links, device)
+        given, rows = product.pattern.values.log(), tensor(entry_rows(links), device).long()
 
         def learned() -> Step:
             logits = weights["edge_logits"].index_select(0, places) * seen + given
             values = softmax(logits, rows, num_nodes=graph.num_nodes)
-            return lambda other: _LearnedProduct.apply(values, other, pattern)
+            return partial(product, values)
 
         return learned
-
-
-class _LearnedProduct(torch.autograd.Function):
-    """A sparse product that is differentiable in the matrix's values too."""
-
-    @staticmethod
-    def forward(
-        context: Any, values: torch.Tensor, other: torch.Tensor, pattern: Reweighted
-    ) -> torch.Tensor:
-        context.matrix = pattern.of(values.detach())
-        context.save_for_backward(other)
-        return context.matrix @ other
-
-    @staticmethod
-    def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, None]:
-        stored = context.matrix.matrix
-        slopes = pair_dots(gradient, context.saved_tensors[0], entry_rows(stored), stored.indices)
-        return slopes, context.matrix.T @ gradient, None
 
 
 def edge_keys(links: sp.csr_array, x: Features) -> np.ndarray:

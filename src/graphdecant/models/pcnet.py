@@ -78,7 +78,12 @@ class PCNet(Architecture):
 
         def run(noise: Noise) -> torch.Tensor:
             hidden = inputs.times(weights["first"], noise) + weights["first_bias"]
-            z = dropout(hidden, self.dropout, noise) @ weights["second"] + weights["second_bias"]
-            return hops.polynomial(weights["filter"] @ basis, z)
+            hidden, shares = dropout(hidden, self.dropout, noise), weights["filter"] @ basis
+            second, bias = weights["second"], weights["second_bias"]
+            if len(bias) <= len(second):
+                return hops.polynomial(shares, hidden @ second + bias)
+            # The filter is linear, so with many classes it goes over the narrower side.
+            with_ones = torch.nn.functional.pad(hidden, (0, 1), value=1.0)
+            return hops.polynomial(shares, with_ones) @ torch.vstack([second, bias])
 
         return Forward(run, inputs.work + hops.work)
