@@ -9,10 +9,12 @@ from torch.nn.functional import batch_norm, cosine_similarity, cross_entropy
 import graphdecant as gd
 from graphdecant.condensers import Condenser, adjacency_network
 from graphdecant.condensers.gcdm import GCDM
-from graphdecant.condensers.gcem import GCEM
+from graphdecant.condensers.gcem import GCEM, spectrum
+from graphdecant.condensers.gcem.subspace import largest_eigenpairs
 from graphdecant.condensers.gcond import GCond
 from graphdecant.condensers.gcond.relays import RELAYS
-from graphdecant.kernels.tensors import dense
+from graphdecant.kernels.adjacency import normalised
+from graphdecant.kernels.tensors import CPU, dense
 from graphdecant.pipeline.alternation import validation_score
 from graphdecant.task import Task
 
@@ -163,3 +165,57 @@ def test_a_learned_adjacency_has_a_size_limit():
         gd.condense(graph, 1001, method="gcond", denoiser=None)
     result = gd.condense(graph, 1001, method=GCond(epochs=1, structure=False), denoiser=None)
     assert (result.graph.num_nodes, result.graph.num_edges) == (1001, 0)
+
+
+@pytest.mark.parametrize("method", [GCond(), GCond(relay="gcn"), GCDM(adversary_steps=2)])
+def test_no_structure_is_the_identity_without_its_matrix(task, method):
+    x = torch.randn(8, task.graph.num_features, generator=torch.Generator().manual_seed(0))
+    x.requires_grad_()
+    losses = [
+        method.loss(x, step, COUNTS, task, np.random.default_rng(0))
+        for step in (None, torch.eye(8))
+    ]
+    torch.testing.assert_close(*losses)
+    slopes = (torch.autograd.grad(loss, x) for loss in losses)
+    torch.testing.assert_close(*slopes, atol=1e-4, rtol=1e-3)
+
+
+def test_gcond_takes_classes_in_turns_when_their_gradients_would_not_fit(task, monkeypatch):
+    two_classes = 2 * GCond().matches * 4 * task.graph.num_features
+    monkeypatch.setattr("graphdecant.condensers.gcond.method.GRADIENT_VALUES", two_classes)
+    x, seen = torch.ones(8, task.graph.num_features, requires_grad=True), set()
+    for seed in range(8):
+        loss = GCond().loss(x, None, COUNTS, task, np.random.default_rng(seed))
+        moved = set(LABELS[torch.autograd.grad(loss, x)[0].any(1).numpy()])
+        assert len(moved) == 2
+        seen |= moved
+    assert seen == set(LABELS)
+
+
+@pytest.mark.parametrize("low_share", [0.75, 1.0])
+def test_subspace_iteration_finds_what_lanczos_finds(task, monkeypatch, low_share):
+    lanczos = spectrum.Spectrum.of(task, 8, low_share)
+    monkeypatch.setattr(spectrum, "LANCZOS_VALUES", 0)
+    found = spectrum.Spectrum.of(task, 8, low_share)
+    torch.testing.assert_close(found.values, lanczos.values, atol=1e-4, rtol=0)
+    assert torch.linalg.vecdot(found.directions, lanczos.directions).abs().min() > 0.98
+
+
+@pytest.mark.parametrize(
+    "edges",
+    [None, [[0] * 99, range(1, 100)], np.triu_indices(100), [range(99), range(1, 100)]],
+    ids=["none", "star", "complete", "path"],
+)
+@pytest.mark.parametrize(("sign", "count"), [(1, 5), (-1, 5), (1, 95)])
+def test_subspace_iteration_stands_repeated_eigenvalues(edges, sign, count):
+    step = sign * normalised(gd.Graph(edges, np.ones((100, 1))).adjacency)
+    values, vectors = largest_eigenpairs(step, count, CPU)
+    np.testing.assert_allclose(values, np.linalg.eigvalsh(step.toarray())[::-1][:count], atol=1e-4)
+    np.testing.assert_allclose(step @ vectors, vectors * values, atol=1e-3)
+    np.testing.assert_allclose(vectors.T @ vectors, np.eye(count), atol=1e-4)
+
+
+def test_gcem_refuses_more_eigenvectors_than_fit(small_graph, monkeypatch):
+    monkeypatch.setattr("graphdecant.condensers.gcem.method.BASIS_VALUES", 400 * 10)
+    with pytest.raises(gd.InputError, match=r"size is 11, but gcem .* at most 10 on 400 nodes"):
+        gd.condense(small_graph, 11, method="gcem", denoiser=None)

@@ -49,3 +49,8 @@ def normalised_dense(adjacency: torch.Tensor) -> torch.Tensor:
     looped = adjacency + torch.eye(len(adjacency), device=adjacency.device)
     scale = looped.sum(1).rsqrt()
     return looped * scale * scale[:, None]
+
+
+def two_hops(step: torch.Tensor | None, x: torch.Tensor) -> torch.Tensor:
+    """Â'²X', where None stands for a graph with no edges."""
+    return x if step is None else step @ step @ x

@@ -42,7 +42,8 @@ def class_members(task: Task) -> list[np.ndarray]:
 
     def compute() -> list[np.ndarray]:
         nodes = np.random.default_rng(task.seed).permutation(np.flatnonzero(task.graph.train_mask))
-        return [nodes[task.graph.y[nodes] == label] for label in range(task.num_classes)]
+        labels = task.graph.y[nodes]
+        return np.split(nodes[labels.argsort(kind="stable")], np.bincount(labels).cumsum()[:-1])
 
     return task.cached("class members", compute)
 

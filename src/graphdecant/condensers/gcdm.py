@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from graphdecant.condensers.adjacency_network import two_hops
 from graphdecant.condensers.classwise import BATCH, batch, class_members, smoothed_classes
 from graphdecant.condensers.matching import Matching
 from graphdecant.kernels.tensors import tensor
@@ -48,7 +49,7 @@ class GCDM(Matching):
     def loss(
         self,
         x: torch.Tensor,
-        step: torch.Tensor,
+        step: torch.Tensor | None,
         counts: list[int],
         task: Task,
         rng: np.random.Generator,
@@ -60,7 +61,7 @@ class GCDM(Matching):
         sizes = x.new_tensor([len(nodes) for nodes in class_members(task)])
         shares = sizes[:, None] / sizes.sum()
         averaging = torch.block_diag(*(x.new_full((count,), 1 / count) for count in counts))
-        smoothed = step @ step @ x
+        smoothed = two_hops(step, x)
 
         def gap(weight: torch.Tensor, condensed: torch.Tensor) -> torch.Tensor:
             wanted = torch.stack([(rows @ weight).relu().mean(0) for rows in real])

@@ -57,12 +57,15 @@ class Matching(Condenser):
     def loss(
         self,
         x: torch.Tensor,
-        step: torch.Tensor,
+        step: torch.Tensor | None,
         counts: list[int],
         task: Task,
         rng: np.random.Generator,
     ) -> torch.Tensor:
-        """How far (X', Â') is from the task's graph. `counts` has the nodes of each class."""
+        """How far (X', Â') is from the task's graph.
+
+        `step` is Â', or None if there are no edges. `counts` has the nodes of each class.
+        """
 
     def steps(self, task: Task) -> int:
         return self.epochs
@@ -92,16 +95,15 @@ class Matching(Condenser):
         (x,), weights = (tracked if part is moving else part.values for part in (features, network))
         rng = np.random.default_rng([task.seed, state["epoch"]])
         counts = np.bincount(state["labels"]).tolist()
-        loss = self.loss(x, normalised_dense(_adjacency(x, weights)), counts, task, rng)
+        step = normalised_dense(learned_adjacency(x, weights)) if weights else None
+        loss = self.loss(x, step, counts, task, rng)
         moving.step(torch.autograd.grad(loss, tracked), rate)
         changed = {"features": features.state, "network": network.state}
         return state | changed | {"epoch": state["epoch"] + 1}
 
     def snapshot(self, state: State, task: Task) -> Graph:
         (x,), weights = (Adam(state[name], task.device).values for name in ("features", "network"))
-        adjacency = _adjacency(x, weights).cpu().numpy()
+        if not weights:
+            return condensed_graph(x, state["labels"])
+        adjacency = learned_adjacency(x, weights).cpu().numpy()
         return condensed_graph(x, state["labels"], adjacency * (adjacency >= self.threshold))
-
-
-def _adjacency(x: torch.Tensor, weights: list[torch.Tensor]) -> torch.Tensor:
-    return learned_adjacency(x, weights) if weights else x.new_zeros(len(x), len(x))

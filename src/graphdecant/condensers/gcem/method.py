@@ -9,6 +9,7 @@ import torch
 from graphdecant.condensers.base import Condenser, condensed_graph
 from graphdecant.condensers.classwise import starting_features
 from graphdecant.condensers.gcem.spectrum import Spectrum
+from graphdecant.errors import InputError
 from graphdecant.graph import Graph
 from graphdecant.io.decant import State
 from graphdecant.kernels.adam import Adam
@@ -21,6 +22,9 @@ from graphdecant.task import Task
 
 PARTS = ("features", "basis")
 UPDATES = ("basis", "basis", "features", "features")
+LARGEST_SIZE = 2000
+BASIS_VALUES = 1 << 27
+"""Each condensed node needs an eigenvector of the real graph, which is held about four times."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,12 @@ class GCEM(Condenser):
 
     def start(self, task: Task, labels: np.ndarray) -> State:
         """U' starts as the smoothest eigenvectors of a block model over the classes."""
+        most = min(LARGEST_SIZE, BASIS_VALUES // task.graph.num_nodes)
+        if len(labels) > most:
+            raise InputError(
+                f"size is {len(labels)}, but gcem needs an eigenvector for each node and finds at "
+                f"most {most} on {task.graph.num_nodes:,} nodes; lower it or use another method"
+            )
         chances = np.where(labels[:, None] == labels, 1, 1 / 3) / task.num_classes
         upper = np.triu(np.random.default_rng(task.seed).random(chances.shape) < chances, 1)
         step = normalised(sp.csr_array(upper | upper.T, dtype=np.float32))

@@ -10,12 +10,16 @@ import scipy.sparse as sp
 import torch
 from scipy.sparse.csgraph import connected_components
 
+from graphdecant.condensers.gcem.subspace import largest_eigenpairs
 from graphdecant.kernels.adjacency import induced, normalised
 from graphdecant.kernels.embedding import unit_rows
 from graphdecant.kernels.sparse import operand, propagator
 from graphdecant.kernels.spectrum import eigenpairs
 from graphdecant.kernels.tensors import tensor
 from graphdecant.task import Task
+
+LANCZOS_VALUES = 1 << 20
+"""Lanczos is the faster while all its vectors stay in cache."""
 
 
 @dataclass(frozen=True)
@@ -33,8 +37,14 @@ class Spectrum:
         nodes = _main_nodes(graph.adjacency, 2 * count)
         step = normalised(induced(graph.adjacency, nodes))
         count = min(count, len(nodes))
-        smooth_values, smooth = eigenpairs(step, ceil(low_share * count), "LA")
-        rough_values, rough = eigenpairs(step, count - len(smooth_values), "SA")
+        low = ceil(low_share * count)
+        if len(nodes) * count <= LANCZOS_VALUES:
+            smooth_values, smooth = eigenpairs(step, low, "LA")
+            rough_values, rough = eigenpairs(step, count - low, "SA")
+        else:
+            smooth_values, smooth = largest_eigenpairs(step, low, device)
+            negated, rough = largest_eigenpairs(-step, count - low, device)
+            rough_values = -negated
         basis = tensor(np.hstack([smooth, rough[:, ::-1]]), device)
         members = graph.training_labels[:, None] == np.arange(task.num_classes)
         reached = propagator(graph.adjacency, device) @ tensor(members, device).float()

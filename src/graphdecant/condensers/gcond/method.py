@@ -14,6 +14,8 @@ from graphdecant.settings import require_counts
 from graphdecant.task import Task
 
 RELAY_RATE = 0.01
+GRADIENT_VALUES = 1 << 26
+"""The most entries of class gradients in an epoch. They grow with the square of the classes."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class GCond(Matching):
 
     An epoch trains a fresh relay on the condensed graph, and descends on
     Σ_t Σ_y (n'_y / max n') Σ_columns (1 − cos(∇L_y(θ_t), ∇L'_y(θ_t))) along its path θ_1 … θ_T.
+    Where the gradients of all classes would not fit, y runs over a random part of them.
 
     Attributes:
         relay: "sgc" or "gcn".
@@ -44,7 +47,7 @@ class GCond(Matching):
     def loss(
         self,
         x: torch.Tensor,
-        step: torch.Tensor,
+        step: torch.Tensor | None,
         counts: list[int],
         task: Task,
         rng: np.random.Generator,
@@ -53,12 +56,14 @@ class GCond(Matching):
         whole, views = relay.condensed_views(x, step, counts)
         path = self.path(whole, counts, task, rng)
         targets = torch.eye(len(counts), device=x.device)[:, :, None]
-        total = x.new_zeros(())
-        for real, view, target, count in zip(
-            relay.real_views(task, rng), views, targets, counts, strict=True
-        ):
-            wanted, given = (relay.gradients(side, target, path) for side in (real, view))
-            total = total + count / max(counts) * sum(map(_distance, wanted, given))
+        classes = np.arange(len(counts))
+        if (most := max(GRADIENT_VALUES // sum(map(torch.numel, path)), 1)) < len(classes):
+            classes = rng.choice(classes, most, replace=False)
+        total, largest = x.new_zeros(()), max(counts)
+        for label, real in zip(classes, relay.real_views(task, classes, rng), strict=True):
+            sides = (real, views[label])
+            wanted, given = (relay.gradients(side, targets[label], path) for side in sides)
+            total = total + counts[label] / largest * sum(map(_distance, wanted, given))
         return total
 
     def path(

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
+from graphdecant.condensers.adjacency_network import two_hops
 from graphdecant.condensers.classwise import batch, class_members, smoothed_classes
 from graphdecant.kernels.adjacency import normalised
 from graphdecant.kernels.sparse import Sparse, operand
@@ -22,11 +23,11 @@ class Relay(Protocol):
     def shapes(self, features: int, classes: int) -> list[tuple[int, int]]:
         """Outputs × inputs of each layer."""
 
-    def real_views(self, task: Task, rng: np.random.Generator) -> list[Any]:
-        """A view of a batch of each class."""
+    def real_views(self, task: Task, classes: np.ndarray, rng: np.random.Generator) -> list[Any]:
+        """A view of a batch of each of the `classes`."""
 
     def condensed_views(
-        self, x: torch.Tensor, step: torch.Tensor, counts: list[int]
+        self, x: torch.Tensor, step: torch.Tensor | None, counts: list[int]
     ) -> tuple[Any, list[Any]]:
         """A constant view of all condensed nodes, and a differentiable one of each class."""
 
@@ -46,13 +47,14 @@ class SGC:
     def shapes(self, features: int, classes: int) -> list[tuple[int, int]]:
         return [(classes, features)]
 
-    def real_views(self, task: Task, rng: np.random.Generator) -> list[Any]:
-        return [rows[batch(len(rows), rng)] for rows in smoothed_classes(task)]
+    def real_views(self, task: Task, classes: np.ndarray, rng: np.random.Generator) -> list[Any]:
+        pools = smoothed_classes(task)
+        return [pools[label][batch(len(pools[label]), rng)] for label in classes]
 
     def condensed_views(
-        self, x: torch.Tensor, step: torch.Tensor, counts: list[int]
+        self, x: torch.Tensor, step: torch.Tensor | None, counts: list[int]
     ) -> tuple[Any, list[Any]]:
-        smoothed = step @ step @ x
+        smoothed = two_hops(step, x)
         return smoothed.detach(), list(smoothed.split(counts))
 
     def gradients(
@@ -67,11 +69,12 @@ class GCN:
     def shapes(self, features: int, classes: int) -> list[tuple[int, int]]:
         return [(HIDDEN, features), (classes, HIDDEN)]
 
-    def real_views(self, task: Task, rng: np.random.Generator) -> list[Any]:
+    def real_views(self, task: Task, classes: np.ndarray, rng: np.random.Generator) -> list[Any]:
         step = task.cached("normalised adjacency", lambda: normalised(task.graph.adjacency))
         once = task.cached("smoothed once", lambda: step @ task.graph.x)
         views = []
-        for nodes in class_members(task):
+        for label in classes:
+            nodes = class_members(task)[label]
             rows = step[nodes[batch(len(nodes), rng)]]
             near = np.unique(rows.indices)
             outer = Sparse(sp.csr_array(rows[:, near]), task.device)
@@ -79,8 +82,11 @@ class GCN:
         return views
 
     def condensed_views(
-        self, x: torch.Tensor, step: torch.Tensor, counts: list[int]
+        self, x: torch.Tensor, step: torch.Tensor | None, counts: list[int]
     ) -> tuple[Any, list[Any]]:
+        if step is None:
+            own = [(_identity(len(rows), x.device), rows) for rows in x.split(counts)]
+            return (_identity(len(x), x.device), x.detach()), own
         once = step @ x
         return (step.detach(), once.detach()), [(rows, once) for rows in step.split(counts)]
 
@@ -91,6 +97,10 @@ class GCN:
         hidden = _times(first, once.T).relu()
         back = _times(_errors(_times(second @ hidden, outer.T), targets), outer)
         return [_times(second.mT @ back * (hidden > 0), once), back @ hidden.mT]
+
+
+def _identity(size: int, device: torch.device) -> Sparse:
+    return Sparse(sp.eye_array(size, dtype=np.float32, format="csr"), device, symmetric=True)
 
 
 def _times(stack: torch.Tensor, matrix: Any) -> torch.Tensor:
