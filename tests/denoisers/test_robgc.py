@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import torch
 from scipy.sparse.csgraph import shortest_path
 
 import graphdecant as gd
@@ -73,7 +74,9 @@ def test_denoising_is_equations_10_and_11(hops):
 
 
 @pytest.mark.parametrize("state_values", [1, search.STATE_VALUES])
-def test_the_search_is_equations_12_and_13(monkeypatch, state_values):
+@pytest.mark.parametrize("threads", [1, 3])
+def test_the_search_is_equations_12_and_13(monkeypatch, state_values, threads):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     monkeypatch.setattr(search, "STATE_VALUES", state_values)
     graph, condensed = example(30)
     rng = np.random.default_rng(0)
@@ -131,3 +134,11 @@ def test_given_weights_stay_and_new_edges_weigh_like_them(noisy):
     result = gd.condense(heavy, 20, method="random", denoiser=RobGC(deletion=False))
     clean = result.transform(heavy)
     assert clean.num_edges > heavy.num_edges and set(clean.edge_weight) == {40}
+
+
+def test_classes_that_share_columns_in_the_search_still_get_cleaner_edges(monkeypatch):
+    monkeypatch.setattr("graphdecant.denoisers.robgc.method.SEARCH_CLASSES", 4)
+    graph = gd.perturb(community_graph(600, 3000, 16, 12, separation=4.0), "random", 1.0)
+    clean = gd.condense(graph, method="random", denoiser="robgc").transform(graph)
+    before, after = (np.equal(*graph.y[g.edge_index]).mean() for g in (graph, clean))
+    assert after > before + 0.2

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,7 +16,7 @@ from graphdecant.io.decant import State
 from graphdecant.kernels.adjacency import edge_list, mirrored
 from graphdecant.kernels.embedding import unit_rows
 from graphdecant.kernels.pairs import pair_dots, sparse_pair_dots
-from graphdecant.kernels.tensors import compact, tensor, to_csr
+from graphdecant.kernels.tensors import CPU, compact, tensor, to_csr
 from graphdecant.settings import require_numbers
 from graphdecant.task import Task
 
@@ -60,7 +61,7 @@ class Jaccard(Tuned):
         self, graph: Graph, largest: float, device: torch.device
     ) -> Callable[[float], sp.csr_array]:
         rows, columns, weights = edge_list(graph.adjacency)
-        measure = jaccard if self.measure == "jaccard" else cosine
+        measure = jaccard if self.measure == "jaccard" else partial(cosine, device=device)
         similarity = measure(graph.x, rows, columns)
         return lambda least: mirrored(
             rows, columns, weights * (similarity >= np.float32(least)), graph.num_nodes
@@ -74,10 +75,12 @@ def jaccard(x: Features, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return shared / np.maximum(sizes[rows] + sizes[columns] - shared, 1)
 
 
-def cosine(x: Features, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def cosine(
+    x: Features, rows: np.ndarray, columns: np.ndarray, device: torch.device = CPU
+) -> np.ndarray:
     x = compact(x)
     if isinstance(x, np.ndarray):
-        unit = unit_rows(tensor(x))
-        return pair_dots(unit, unit, rows, columns).numpy()
+        unit = unit_rows(tensor(x, device))
+        return pair_dots(unit, unit, rows, columns).cpu().numpy()
     lengths = np.sqrt((x * x).sum(1)).clip(1e-12)
     return sparse_pair_dots(x, rows, columns) / lengths[rows] / lengths[columns]

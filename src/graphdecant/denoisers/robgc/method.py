@@ -23,6 +23,8 @@ LARGE_GRAPH = 50_000
 SHORTLIST = 32
 """Candidates for each node when `hops` is None, before their exact reliability ranks them."""
 BEYOND_COSINE = 2.0
+SEARCH_CLASSES = 48
+"""The search costs a propagation a class. Further classes share columns with the first ones."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class RobGC(Denoiser):
         reach: the most edges that a node's walk reads, and so the most candidates it has.
         orders: K. 0 is the paper's "w/o propagation".
         period: τ, the condenser's steps between two rounds.
-        grid: values of each threshold: 20, or 10 on a graph of over 50,000 nodes.
+        grid: values of each threshold: 20, or 10 with over 50,000 nodes or 48 classes.
         correlation: False is "w/o E", in which the features alone decide.
         addition: False is "w/o addition".
         deletion: False is "w/o deletion".
@@ -116,14 +118,15 @@ class RobGC(Denoiser):
     def _searched(self, maps: State | None, task: Task) -> State:
         graph = task.graph
         edits = self._remembered_edits(maps, graph, task)
-        size = self.grid or (20 if graph.num_nodes <= LARGE_GRAPH else 10)
+        is_large = graph.num_nodes > LARGE_GRAPH or task.num_classes > SEARCH_CLASSES
+        size = self.grid or (10 if is_large else 20)
         beyond = np.array([BEYOND_COSINE], np.float32)
         keep_above = grid(edits.edges.scores, size) if self.deletion else -beyond
         add_above = grid(edits.additions.scores, size) if self.addition else beyond
         taught = np.random.default_rng(task.seed).permutation(np.flatnonzero(graph.train_mask))
         support = np.zeros(graph.num_nodes, bool)
         support[taught[::2]] = True
-        y = graph.training_labels
+        y = np.where(graph.train_mask, graph.y % SEARCH_CLASSES, -1)
         correct = correct_labels(edits, keep_above, add_above, y, support)
         row, column = np.unravel_index(correct.argmax(), correct.shape)
         thresholds = [float(keep_above[row]), float(add_above[column])]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 from numba import njit
 
@@ -24,15 +26,30 @@ def reference(condensed: Graph, orders: int) -> dict[str, np.ndarray]:
     e·(Σ_k Â'ᵏ)e ("shared"), (K + 1)e·e ("plain") and Σ_k Â'ᵏe·Â'ᵏe ("spread"), for k = 0 … K.
     """
     cosines = unit_rows(tensor(dense(condensed.x))).double().T
+    if condensed.num_nodes > condensed.num_features:
+        return _narrow_maps(cosines.T.numpy(), normalised(condensed.adjacency), orders)
     values, vectors = torch.linalg.eigh(tensor(normalised(condensed.adjacency).toarray()).double())
     powers = values[:, None] ** torch.arange(orders + 1)
     gains = {"shared": powers, "plain": torch.ones_like(powers), "spread": powers**2}
     maps = {}
     for name, gain in gains.items():
         factor = cosines @ vectors * gain.sum(1).clamp_min(0).sqrt()
-        if factor.shape[1] > len(factor):  # the same dot products in fewer columns
-            factor = torch.linalg.qr(factor.T, mode="r").R.T
         maps[name] = factor.float().contiguous().numpy()
+    return maps
+
+
+def _narrow_maps(rows: np.ndarray, step: sp.csr_array, orders: int) -> dict[str, np.ndarray]:
+    """The same dot products in a column for each feature, from sparse products alone."""
+    powers = list(accumulate(range(orders), lambda power, _: step @ power, initial=rows))
+    grams = {
+        "shared": rows.T @ sum(powers),
+        "plain": rows.T @ rows * len(powers),
+        "spread": sum(power.T @ power for power in powers),
+    }
+    maps = {}
+    for name, gram in grams.items():
+        values, vectors = np.linalg.eigh(gram)
+        maps[name] = np.ascontiguousarray(vectors * np.sqrt(values.clip(0)), np.float32)
     return maps
 
 

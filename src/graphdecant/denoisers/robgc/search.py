@@ -1,9 +1,13 @@
 """The label-propagation search for RobGC's two thresholds (Eq. 12 and 13)."""
 
+from itertools import product
+
 import numpy as np
+import torch
 from numba import njit
 
 from graphdecant.denoisers.robgc.edits import Edits, Scored
+from graphdecant.passes.threads import in_threads
 
 ALPHA = 0.9
 ROUNDS = 10
@@ -11,6 +15,8 @@ LANES = 16
 """Rows are padded to a multiple of this, so that their loops are vector code to the end."""
 STATE_VALUES = 1 << 24
 """The most label scores held at once. A large graph takes its values of ε₂ in several batches."""
+MAX_JOBS = 8
+"""Threads at most, as each holds four such states."""
 
 Entries = tuple[np.ndarray, ...]
 
@@ -30,20 +36,24 @@ def correct_labels(
     own columns, over one list of edges in which an added edge skips the graphs that lack it.
     """
     classes, seeds = int(y.max()) + 1, np.where(support, y, -1)
-    entries = _entries(edits.edges, edits.additions)
+    rows, columns, weights, keeping, adding = _entries(edits.edges, edits.additions)
     correct = np.empty((len(keep_above), len(add_above)), np.int64)
     batch = max(1, STATE_VALUES // (edits.num_nodes * classes))
-    for first in range(0, len(add_above), batch):
+    jobs = min(torch.get_num_threads(), MAX_JOBS)
+
+    def fill(place: tuple[int, int]) -> None:
+        first, job = place
         thresholds = add_above[first : first + batch]
         bars = np.repeat(thresholds, classes)
         bars = np.pad(bars, (0, -len(bars) % LANES), "edge")
         work = np.empty((4, edits.num_nodes, len(bars)), np.float32)
-        for row, threshold in enumerate(keep_above):
-            rows, columns, weights, keeping, adding = entries
-            used = np.flatnonzero((keeping > threshold) & (adding > thresholds.min()))
+        for row in range(job, len(keep_above), jobs):
+            used = np.flatnonzero((keeping > keep_above[row]) & (adding > thresholds.min()))
             chosen = (rows[used], columns[used], weights[used], adding[used])
             scores = _propagate(chosen, bars, seeds, classes, work)
             correct[row, first : first + batch] = _count(scores, y, classes, len(thresholds))
+
+    in_threads(fill, list(product(range(0, len(add_above), batch), range(jobs))))
     return correct
 
 
@@ -61,7 +71,7 @@ def _entries(edges: Scored, additions: Scored) -> Entries:
     return tuple(part[order] for part in parts)
 
 
-@njit(cache=True, fastmath={"contract"}, error_model="numpy")
+@njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
 def _propagate(
     entries: Entries, bars: np.ndarray, seeds: np.ndarray, classes: int, work: np.ndarray
 ) -> np.ndarray:
