@@ -71,7 +71,9 @@ def test_the_seed_decides(small_graph, kind):
     assert draw(1) == draw(1) != draw(2)
 
 
-def test_prbcd_joins_classes_within_its_budget(small_graph, monkeypatch):
+@pytest.mark.parametrize("listed_values", [0, prbcd.LISTED_VALUES])
+def test_prbcd_joins_classes_within_its_budget(small_graph, monkeypatch, listed_values):
+    monkeypatch.setattr(prbcd, "LISTED_VALUES", listed_values)
     monkeypatch.setattr(prbcd, "SMALLEST_BLOCK", 0)
     before = torch.get_rng_state()
     noisy = perturb(small_graph, "prbcd", 0.1)
@@ -98,3 +100,24 @@ def test_prbcd_joins_classes_within_its_budget(small_graph, monkeypatch):
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(InputError, match=message):
         perturb(Graph([[0], [1]], np.eye(3)), **arguments)
+
+
+@pytest.mark.parametrize("classes", [3, 40])
+def test_a_victim_with_fixed_edges_equals_a_gcn_on_the_flipped_graph(small_graph, classes):
+    count, adjacency = small_graph.num_nodes, small_graph.adjacency
+    flipped = np.hstack([small_graph.edge_index[:, :20], [range(20), range(200, 220)]])
+    ends = torch.tensor(np.hstack([flipped, flipped[::-1]]))
+    shares = torch.linspace(0.1, 1, 40, requires_grad=True)
+    victim = prbcd.Victim(4, classes, adjacency)
+    projected = torch.randn(count, prbcd.HIDDEN, generator=torch.Generator().manual_seed(0))
+
+    given = torch.tensor(adjacency.toarray())
+    flips = torch.zeros(count, count).index_put(tuple(ends), shares.repeat(2))
+    links = given + flips * (1 - 2 * given) + torch.eye(count)
+    step = links * links.sum(1).rsqrt() * links.sum(1).rsqrt()[:, None]
+    expected = victim.second(step @ (step @ projected + victim.first.bias).relu())
+
+    found = victim(projected, ends, shares.repeat(2))
+    torch.testing.assert_close(found, expected)
+    slopes = (torch.autograd.grad(z.sin().sum(), shares) for z in (found, expected))
+    torch.testing.assert_close(*slopes, atol=1e-4, rtol=1e-3)

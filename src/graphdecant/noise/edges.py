@@ -36,5 +36,6 @@ def with_new_edges(
 
 def delete_edges(graph: Graph, level: float, rng: np.random.Generator) -> Graph:
     rows, columns, weights = edge_list(graph.adjacency)
-    weights[rng.choice(len(rows), round(level * len(rows)), replace=False)] = 0
-    return graph.derive(adjacency=mirrored(rows, columns, weights, graph.num_nodes))
+    kept = np.ones(len(rows), bool)
+    kept[rng.choice(len(rows), round(level * len(rows)), replace=False)] = False
+    return graph.derive(adjacency=mirrored(rows, columns, weights * kept, graph.num_nodes))
