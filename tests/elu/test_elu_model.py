@@ -74,3 +74,10 @@ def test_few_labels_on_citeseer_go_further_than_in_a_gcn(shared_data):
     graph = gd.read(shared_data / "graphs/citeseer.npz")
     plain, elu = (gd.train(graph, name).info["validation"]["score"] for name in ("gcn", "elu-gcn"))
     assert elu > plain + 0.02
+
+
+def test_too_many_nodes_for_the_classes_are_refused(model, small_graph, monkeypatch):
+    monkeypatch.setattr("graphdecant.elu.model.LARGEST_VALUES", 4 * 399)
+    for call in (lambda: gd.train(small_graph, "elu-gcn"), lambda: elu_graph(model, small_graph)):
+        with pytest.raises(gd.InputError, match=r"400 nodes, but .* 4 classes takes at most 399"):
+            call()

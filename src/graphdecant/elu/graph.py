@@ -15,6 +15,7 @@ import scipy.sparse as sp
 
 from graphdecant.errors import InputError
 from graphdecant.io.decant import State, write_state
+from graphdecant.kernels.blocks import row_blocks
 
 STEP = 0.7
 """The share of S Q in each update of Q."""
@@ -87,16 +88,29 @@ def learn_rows(
     h = probabilities.astype(np.float64)
     count, classes = h.shape
     inverse = np.linalg.inv(h.T @ h + ridge * np.eye(classes))
+    rows = np.zeros((2 * classes + 1, count), np.float32)
+    predicted, taught = rows[:classes], rows[classes:-1]
+    _fill(taught, inverse, h, keep)
+    if not rounds:
+        predicted[:] = taught
+        return rows
     reach = inverse @ (_indicator(groups, 2 * classes + 1).T @ h).T
     q = np.vstack([np.eye(classes), np.eye(classes), np.zeros(classes)])
     for _ in range(rounds):
         moved = STEP * q[:classes] @ (reach @ q) + (1 - STEP) * q[:classes]
         q[:classes] = moved / np.linalg.norm(moved, axis=1, keepdims=True)
-    rows = (q @ inverse @ h.T).astype(np.float32)
-    if dropped := count - max(round(keep * count), 1):
-        sizes = np.abs(rows)
-        rows[sizes < np.partition(sizes, dropped, axis=1)[:, [dropped]]] = 0
+    _fill(predicted, q[:classes] @ inverse, h, keep)
     return rows
+
+
+def _fill(rows: np.ndarray, factor: np.ndarray, h: np.ndarray, keep: float) -> None:
+    """Write the largest entries of each row of factor · Hᵀ."""
+    for block in row_blocks(len(h), len(factor)):
+        rows[:, block] = factor @ h[block].T
+    dropped = len(h) - max(round(keep * len(h)), 1)
+    for row in rows:
+        sizes = np.abs(row)
+        row[sizes < np.partition(sizes, dropped)[dropped]] = 0
 
 
 def _indicator(groups: np.ndarray, width: int) -> sp.csr_array:

@@ -25,6 +25,7 @@ from graphdecant.models.lesson import Lesson
 from graphdecant.models.mlp import MLP
 from graphdecant.models.model import Model
 from graphdecant.settings import require_counts, require_numbers
+from graphdecant.task import require_graph
 from graphdecant.torch_state import plain_torch
 
 TEACHER = "teacher."
@@ -33,6 +34,8 @@ DECAY_SHARE = 1 / 3
 """Of a GCN's weight decay. The entropy term regularises too, and with more it merges classes."""
 RAMP_EPOCHS = 80
 """λ grows from 0 over this many epochs. At full weight from the start, one class can take all."""
+LARGEST_VALUES = 1 << 27
+"""Nodes × classes. Training holds about twenty arrays of that size."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +74,7 @@ class EluGCN(GCN):
                 "elu-gcn carries labels to unlabelled nodes, and every node of a condensed graph "
                 "is labelled: train it on the real graph"
             )
+        _require_room(lesson.graph, lesson.num_classes)
         plain = super().defaults(lesson)
         return plain | {"weight_decay": float(f"{plain['weight_decay'] * DECAY_SHARE:.2g}")}
 
@@ -111,16 +115,21 @@ class EluGCN(GCN):
 
     def learn_graph(self, weights: Weights, graph: Graph, device: torch.device) -> EluGraph:
         """The ELU graph of a prepared graph whose labels are class positions."""
-        h, guessed = self.probabilities(weights, graph, device), self.guess(weights, graph, device)
-        classes = h.shape[1]
-        taught = graph.training_labels
+        groups = self.groups(weights, graph, device)
+        h = self.probabilities(weights, graph, device).cpu().numpy()
+        return EluGraph(
+            groups, learn_rows(h, groups, self.ridge, self.rounds, self.keep), graph.node_ids
+        )
+
+    def groups(self, weights: Weights, graph: Graph, device: torch.device) -> np.ndarray:
+        """`EluGraph.groups`."""
+        guessed, taught = self.guess(weights, graph, device), graph.training_labels
+        classes = len(weights[TEACHER + "second_bias"])
         mass = spread_labels(propagator(graph.adjacency, device), taught, classes)
         strongest = mass.amax(1)
         agrees = (mass.gather(1, guessed[:, None])[:, 0] == strongest) & (strongest > 0)
         groups = torch.where(agrees, guessed, 2 * classes).cpu().numpy()
-        groups = np.where(taught >= 0, classes + taught, groups).astype(np.int32)
-        rows = learn_rows(h.cpu().numpy(), groups, self.ridge, self.rounds, self.keep)
-        return EluGraph(groups, rows, graph.node_ids)
+        return np.where(taught >= 0, classes + taught, groups).astype(np.int32)
 
     def elu_branch(
         self, weights: Weights, graph: Graph, groups: torch.Tensor
@@ -151,11 +160,11 @@ class EluGCN(GCN):
 
     def objective(self, weights: Weights, lesson: Lesson) -> Forward:
         graph, device = lesson.graph, lesson.device
-        learned = self.learn_graph(weights, graph, device)
+        groups = tensor(self.groups(weights, graph, device), device)
         nodes = np.arange(graph.num_nodes) if self.contrast else lesson.taught
         plain = super().bind(weights, graph, nodes, device)
-        branch = self.elu_branch(weights, graph, tensor(learned.groups, device))
-        elu, taught = tensor(learned.elu, device), tensor(lesson.taught, device)
+        branch = self.elu_branch(weights, graph, groups)
+        elu, taught = groups < 2 * lesson.num_classes, tensor(lesson.taught, device)
         epochs = itertools.count(1)
 
         def run(noise: Noise) -> torch.Tensor:
@@ -183,6 +192,14 @@ class EluGCN(GCN):
         return pairs + mean_entropy(logits)
 
 
+def _require_room(graph: Graph, classes: int) -> None:
+    if graph.num_nodes * classes > LARGEST_VALUES:
+        raise InputError(
+            f"graph has {graph.num_nodes:,} nodes, but an ELU graph of {classes:,} classes takes "
+            f"at most {LARGEST_VALUES // classes:,}; use a subgraph or another model"
+        )
+
+
 def _teacher_logits(
     network: Architecture, weights: Weights, graph: Graph, device: torch.device
 ) -> torch.Tensor:
@@ -202,6 +219,8 @@ def elu_graph(model: Model, graph: Graph) -> EluGraph:
     if not isinstance(architecture, EluGCN):
         given = repr(architecture.name) if architecture else f"a {type(model).__name__}"
         raise InputError(f"model is {given}; only an 'elu-gcn' model has an ELU graph")
+    require_graph(graph)
+    _require_room(graph, len(model.classes))
     prepared = model.preparation.apply(graph)
     codes = graph.codes(model.classes)
     if not (codes[graph.train_mask] >= 0).any():
