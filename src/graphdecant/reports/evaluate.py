@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import scipy.sparse as sp
 import torch
 
 from graphdecant.condensers.base import Condenser
@@ -19,6 +20,7 @@ from graphdecant.graph import Graph
 from graphdecant.holdout import Holdout
 from graphdecant.metrics import accuracy, macro_f1
 from graphdecant.models.base import Architecture
+from graphdecant.models.mlp import MLP
 from graphdecant.models.train import train
 from graphdecant.pipeline.budget import condensed_size
 from graphdecant.pipeline.condense import condense
@@ -52,7 +54,8 @@ def evaluate(
     Args:
         size: one size, several, or "sweep" for 1, 3, 10 and 30 nodes a class.
         seeds: how many runs to average; they use the seeds 0, 1, 2 and so on.
-        model: the network to train. The features alone always train an MLP.
+        model: the network to train. The features alone always train an MLP, under the same
+            limit of epochs if `model` sets one.
 
     The other arguments are those of `condense`.
     """
@@ -67,7 +70,8 @@ def evaluate(
     fit = partial(train, inductive=inductive, metric=metric, device=device)
     recipes = {CONDENSED: (method, denoiser), SAMPLE: ("random", None)}
     whole = graph.subgraph(graph.train_mask) if inductive else graph
-    sources = {FEATURES: whole.replace(edge_index=None), WHOLE: whole}
+    no_edges = sp.csr_array(whole.adjacency.shape, dtype=np.float32)
+    sources = {FEATURES: whole.derive(adjacency=no_edges), WHOLE: whole}
     plan = [(name, nodes) for name in recipes for nodes in sizes]
     plan += [(name, whole.num_nodes) for name in sources]
 
@@ -82,7 +86,7 @@ def evaluate(
             fitted = fit(result, architecture, validation=graph, seed=seed)
         else:
             seen = sources[name]
-            network = architecture if name == WHOLE else "mlp"
+            network = architecture if name == WHOLE else MLP(epochs=architecture.epochs)
             fitted = fit(graph, network, scaling=scaling, seed=seed)
         costs = {
             "condense_seconds": condensed - started,
