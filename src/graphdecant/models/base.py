@@ -14,8 +14,9 @@ import torch
 
 from graphdecant.graph import Graph
 from graphdecant.models.decay import default_decay
-from graphdecant.models.layers import Noise, Weights, is_mostly_zero
+from graphdecant.models.layers import Noise, Weights
 from graphdecant.models.lesson import Lesson
+from graphdecant.models.matrices import DENSE_SHARE, count_filled
 from graphdecant.registry import Registered
 from graphdecant.settings import require_counts, require_numbers
 
@@ -35,7 +36,10 @@ MIN_WORDS_A_NODE = 8
 
 
 class Forward(NamedTuple):
-    """`run(noise)` gives fixed nodes' logits under the current weights, reading `work` entries."""
+    """`run(noise)` gives fixed nodes' logits under the current weights, reading `work` entries.
+
+    Without gradients, the logits may be the read-only result of a pass.
+    """
 
     run: Callable[[Noise], torch.Tensor]
     work: int
@@ -87,9 +91,9 @@ class Architecture(Registered, ABC):
         if lesson.condensed:  # class centres have no noise to regularise away
             plain = {"dropout": 0.0, "input_dropout": 0.0, "weight_decay": 5e-4}
             return plain | {"hidden": 256, "epochs": 200, "patience": 200}
-        x = lesson.graph.x
+        filled_a_node = count_filled(lesson.graph.x) / lesson.graph.num_nodes
         # Only a bag of words has enough redundancy to lose half of its entries.
-        words = is_mostly_zero(x) and (x != 0).sum() >= MIN_WORDS_A_NODE * x.shape[0]
+        words = MIN_WORDS_A_NODE <= filled_a_node <= DENSE_SHARE * lesson.graph.num_features
         return {
             "hidden": int(np.clip(4 * lesson.num_classes, 64, 256)),
             "dropout": 0.5,

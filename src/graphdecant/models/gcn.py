@@ -8,16 +8,9 @@ import torch
 
 from graphdecant.graph import Graph
 from graphdecant.models.base import Architecture, Forward
-from graphdecant.models.layers import (
-    Hops,
-    Inputs,
-    Noise,
-    Weights,
-    degree_scaled,
-    glorot,
-    looped,
-)
+from graphdecant.models.layers import Hops, Inputs, Noise, Weights, glorot, multiply, plus
 from graphdecant.models.lesson import Lesson
+from graphdecant.models.matrices import degree_scaled, looped, looped_where_lonely
 from graphdecant.settings import require_flags
 
 
@@ -52,13 +45,11 @@ class GCN(Architecture):
         inputs = Inputs(graph.x, hops.sources, device, self.input_dropout, (inner,))
 
         def run(noise: Noise) -> torch.Tensor:
-            return outer @ inputs.through(weights, self.dropout, noise) + weights["second_bias"]
+            narrow = inputs.through(weights, self.dropout, noise)
+            return multiply(outer, narrow, plus(weights["second_bias"]))
 
         return Forward(run, inputs.work)
 
     def links(self, graph: Graph) -> sp.csr_array:
         """A + I. A node with no neighbours keeps its self-loop in any case, or it sees nothing."""
-        if self.self_loops:
-            return looped(graph.adjacency)
-        lonely = (np.diff(graph.adjacency.indptr) == 0).astype(np.float32)
-        return sp.csr_array(graph.adjacency + sp.diags_array(lonely))
+        return (looped if self.self_loops else looped_where_lonely)(graph.adjacency)

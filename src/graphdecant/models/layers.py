@@ -1,26 +1,32 @@
-"""The pieces that networks share. Each works on a receptive field, not on the whole graph."""
+"""The pieces that networks share. Each works on a receptive field, not on the whole graph.
+
+Where no gradient is wanted, their products run as passes, whose results may be read-only.
+"""
 
 from __future__ import annotations
 
 import copy
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 
 from graphdecant.checks import Features
-from graphdecant.kernels.adjacency import entry_rows, with_values
-from graphdecant.kernels.blocks import map_rows
-from graphdecant.kernels.sparse import Matrix, Sparse, operand
-from graphdecant.kernels.tensors import dense, tensor, to_csr
+from graphdecant.kernels.adjacency import take_rows, with_values
+from graphdecant.kernels.blocks import row_blocks
+from graphdecant.kernels.sparse import Matrix, Sparse, operand, product_blocks, rows_times
+from graphdecant.kernels.tensors import tensor
+from graphdecant.models.matrices import degree_scaled, for_products, looped, restrict  # noqa: F401
+from graphdecant.passes.run import stack
 
 Weights = dict[str, torch.Tensor]
 Noise = np.random.Generator | None
 """The source of dropout masks while training; None while predicting."""
-
-DENSE_SHARE = 0.25
-"""Above this share of non-zero features, a dense product is the faster one."""
+Finish = Callable[[slice, torch.Tensor], Any]
+"""What becomes of a block of a product's rows. It may overwrite them."""
 
 
 def glorot(rng: np.random.Generator, rows: int, columns: int) -> np.ndarray:
@@ -55,34 +61,28 @@ def dropout(values: torch.Tensor, rate: float, noise: Noise) -> torch.Tensor:
     return values * tensor(mask, values.device).view(values.shape)
 
 
-def looped(adjacency: sp.csr_array) -> sp.csr_array:
-    return adjacency + sp.eye_array(adjacency.shape[0], dtype=np.float32, format="csr")
+def as_it_is(block: slice, rows: torch.Tensor) -> torch.Tensor:
+    return rows
 
 
-def degree_scaled(links: sp.csr_array, power: float) -> sp.csr_array:
-    """D^-power · links · D^-power, for a matrix with no empty row."""
-    scale = (links.sum(1, dtype=np.float64) ** -power).astype(np.float32)
-    return with_values(links, links.data * scale[entry_rows(links)] * scale[links.indices])
+def plus(bias: torch.Tensor) -> Finish:
+    return lambda block, rows: rows.add_(bias)
 
 
-def restrict(matrix: sp.csr_array, rows: np.ndarray) -> tuple[sp.csr_array, np.ndarray]:
-    """The sorted `rows` of a square matrix, on only the columns they need; and those columns.
+def is_learning(values: torch.Tensor) -> bool:
+    return values.requires_grad and torch.is_grad_enabled()
 
-    The columns include `rows` themselves.
+
+def multiply(matrix: Matrix, other: torch.Tensor, finish: Finish = as_it_is, width: int = 0) -> Any:
+    """`finish` of `matrix @ other`: in one piece for a gradient, and else as a pass.
+
+    `width` is that of `finish`'s widest matrix, where this is wider than the product.
     """
-    if len(rows) == matrix.shape[0]:
-        return matrix, rows
-    part = matrix[rows]
-    needed = np.zeros(matrix.shape[1], bool)
-    needed[rows] = needed[part.indices] = True
-    columns = np.flatnonzero(needed)
-    places = (np.cumsum(needed) - 1).astype(part.indices.dtype)[part.indices]
-    return sp.csr_array((part.data, places, part.indptr), (len(rows), len(columns))), columns
-
-
-def is_mostly_zero(x: Features) -> bool:
-    filled = np.count_nonzero(x if isinstance(x, np.ndarray) else x.data)
-    return bool(filled <= DENSE_SHARE * x.shape[0] * x.shape[1])
+    if is_learning(other):
+        return finish(slice(0, matrix.shape[0]), matrix @ other)
+    other = other.detach().contiguous()
+    blocks = product_blocks(matrix, max(other.shape[1], width))
+    return stack(lambda block: finish(block, rows_times(matrix, block, other)), blocks)
 
 
 class Hops:
@@ -97,10 +97,10 @@ class Hops:
         self, matrix: sp.csr_array, nodes: np.ndarray, count: int, device: torch.device
     ) -> None:
         self.steps: list[Sparse] = []
-        self.levels = [nodes]
+        self.levels = [nodes.astype(matrix.indices.dtype)]
         for _ in range(count):
             if len(self.levels) < 2 or len(self.levels[0]) > len(self.levels[1]):
-                part, nodes = restrict(matrix, nodes)
+                part, nodes = restrict(matrix, self.levels[0])
                 step = Sparse(part, device)
             self.steps.insert(0, step)
             self.levels.insert(0, nodes)
@@ -110,20 +110,36 @@ class Hops:
 
     def places(self, level: int, among: int = 0) -> torch.Tensor:
         """Where the rows left after `level` steps stand among those left after `among` steps."""
-        return tensor(np.searchsorted(self.levels[among], self.levels[level]), self.device)
+        rows, others = self.levels[level], self.levels[among]
+        found = stack(lambda block: others.searchsorted(rows[block]), row_blocks(len(rows), 1))
+        return tensor(found, self.device)
 
     def polynomial(self, coefficients: torch.Tensor, start: torch.Tensor) -> torch.Tensor:
         """Σₖ coefficients[k] · matrixᵏ · start, by Horner's rule. `start` has the sources' rows."""
+
+        def added(
+            kept: torch.Tensor | None, share: torch.Tensor, block: slice, rows: torch.Tensor
+        ) -> torch.Tensor:
+            if kept is not None:
+                return rows.addcmul_(start.index_select(0, kept[block]), share)
+            return rows.addcmul_(start if len(rows) == len(start) else start[block], share)
+
         *lower, highest = coefficients.unbind()
-        total = highest * start
-        for step, rows, share in zip(self.steps, self._kept, reversed(lower), strict=True):
-            own = start if len(rows) == len(start) else start.index_select(0, rows)
-            total = torch.addcmul(step @ total, own, share)
+        if is_learning(start):
+            total = highest * start
+        else:
+            total = stack(lambda block: highest * start[block], product_blocks(start, 1))
+        for step, kept, share in zip(self.steps, self._kept, reversed(lower), strict=True):
+            total = multiply(step, total, partial(added, kept, share))
         return total
 
     @cached_property
-    def _kept(self) -> list[torch.Tensor]:
-        return [self.places(level + 1) for level in range(len(self.steps))]
+    def _kept(self) -> list[torch.Tensor | None]:
+        """For each step, the sources that it keeps; None for all."""
+        return [
+            None if len(rows) == len(self.sources) else self.places(level)
+            for level, rows in enumerate(self.levels[1:], 1)
+        ]
 
 
 class Reweighted:
@@ -162,47 +178,51 @@ class Inputs:
         rate: float = 0.0,
         steps: tuple[Sparse, ...] = (),
     ) -> None:
-        x = x if len(rows) == x.shape[0] else x[rows]
-        if is_mostly_zero(x):
-            x = to_csr(x).copy()
-            x.eliminate_zeros()
-            self.work = x.nnz
-        else:
-            x = dense(x)
-            self.work = x.size // 4
+        x = for_products(x if len(rows) == x.shape[0] else take_rows(x, rows))
         self.x: Matrix = operand(x, device)
         self.rate, self.steps = rate, steps
+        hop_work = sum(step.matrix.nnz for step in steps)
         if isinstance(self.x, Sparse):
             self._pattern = Reweighted(self.x)
-        elif not rate:
-            self.x, self.steps = _along(steps, self.x), ()
-            self.work = self.x.numel() // 4
-        self.work += sum(step.matrix.nnz for step in self.steps)
+            self.work = self.x.matrix.nnz + hop_work
+        elif rate:
+            self.work = x.size // 4 + hop_work
+        else:
+            self.work = (steps[-1] if steps else x).shape[0] * x.shape[1] // 4
 
-    def times(self, weight: torch.Tensor, noise: Noise) -> torch.Tensor:
+    def dropped(self, noise: Noise) -> Matrix:
         x = self.x
         if isinstance(x, torch.Tensor):
-            x = dropout(x, self.rate, noise)
-        elif noise is not None and self.rate:
-            x = self._pattern.of(dropout(x.values, self.rate, noise))
-        return _along(self.steps, x @ weight)
+            return dropout(x, self.rate, noise)
+        if noise is None or not self.rate:
+            return x
+        return self._pattern.of(dropout(x.values, self.rate, noise))
 
-    def through(self, weights: Weights, rate: float, noise: Noise) -> torch.Tensor:
-        """dropout(ReLU(steps · X · first + first_bias)) · second."""
-        first, bias, second = weights["first"], weights["first_bias"], weights["second"]
-        x = self.x
-        if noise is None and isinstance(x, torch.Tensor) and not self.steps:
-            return map_rows(  # the hidden layer of a large graph is never held whole
-                lambda block: torch.addmm(bias, x[block], first).relu_() @ second,
-                len(x),
-                second.shape[1],
-                x.device,
-                working_width=len(bias),
-            )
-        return dropout((self.times(first, noise) + bias).relu_(), rate, noise) @ second
+    def times(self, weight: torch.Tensor, noise: Noise, finish: Finish = as_it_is) -> Any:
+        """`finish` of the product, which a pass never holds whole."""
+        if self.steps and isinstance(self.x, torch.Tensor) and not self.rate:
+            if weight.requires_grad:
+                self.x, self.steps = _along(self.steps, self.x), ()
+            elif weight.shape[1] >= len(weight):  # fixed weights come once: hop on the narrow side
+                width = weight.shape[1]
+                return _along(self.steps, self.x, lambda b, rows: finish(b, rows @ weight), width)
+        return _along((self.dropped(noise), *self.steps), weight, finish)
+
+    def through(
+        self, weights: Weights, rate: float, noise: Noise, finish: Finish = as_it_is
+    ) -> torch.Tensor:
+        """`finish` of dropout(ReLU(steps · X · first + first_bias)) · second."""
+        bias, second = weights["first_bias"], weights["second"]
+
+        def layers(block: slice, rows: torch.Tensor) -> torch.Tensor:
+            return finish(block, dropout(rows.add_(bias).relu_(), rate, noise) @ second)
+
+        return self.times(weights["first"], noise, layers)
 
 
-def _along(steps: tuple[Sparse, ...], values: torch.Tensor) -> torch.Tensor:
-    for step in steps:
-        values = step @ values
-    return values
+def _along(
+    factors: tuple[Matrix, ...], values: torch.Tensor, finish: Finish = as_it_is, width: int = 0
+) -> Any:
+    for factor in factors[:-1]:
+        values = multiply(factor, values)
+    return multiply(factors[-1], values, finish, width)

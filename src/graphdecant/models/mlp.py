@@ -7,12 +7,7 @@ import torch
 
 from graphdecant.graph import Graph
 from graphdecant.models.base import Architecture, Forward
-from graphdecant.models.layers import (
-    Inputs,
-    Noise,
-    Weights,
-    perceptron,
-)
+from graphdecant.models.layers import Inputs, Noise, Weights, perceptron, plus
 from graphdecant.models.lesson import Lesson
 
 
@@ -31,6 +26,6 @@ class MLP(Architecture):
         inputs = Inputs(graph.x, nodes, device, self.input_dropout)
 
         def run(noise: Noise) -> torch.Tensor:
-            return inputs.through(weights, self.dropout, noise) + weights["second_bias"]
+            return inputs.through(weights, self.dropout, noise, plus(weights["second_bias"]))
 
         return Forward(run, inputs.work)

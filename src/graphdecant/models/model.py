@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,9 +13,15 @@ import torch
 from graphdecant.errors import InputError
 from graphdecant.graph import Graph
 from graphdecant.io.decant import State, write_state
+from graphdecant.kernels.ordering import take
+from graphdecant.kernels.sparse import product_blocks
 from graphdecant.kernels.tensors import resolve_device, tensor
 from graphdecant.models.base import Architecture
+from graphdecant.passes.run import stack
+from graphdecant.passes.workspace import Memory, Scratch, working
 from graphdecant.pipeline.preparation import Preparation
+from graphdecant.task import require_graph
+from graphdecant.torch_state import plain_torch
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,34 +42,74 @@ class Model:
     info: dict[str, Any] = field(repr=False)
 
     def predict(
-        self, graph: Graph, recalibrate: bool = False, *, device: str | torch.device = "cpu"
+        self,
+        graph: Graph,
+        recalibrate: bool = False,
+        *,
+        device: str | torch.device = "cpu",
+        memory: Memory = None,
+        scratch: Scratch = None,
+        client: Any = None,
     ) -> np.ndarray:
         """Each node's label. Only the graph's features and edges are read.
 
         Args:
             recalibrate: estimate the share of random edges again on this graph, without labels.
+            memory, scratch, client: as for `condense`.
         """
-        return self.classes[self.predict_proba(graph, recalibrate, device=device).argmax(1)]
+        require_graph(graph)
+        with working(graph, memory, scratch, client, device):
+            likeliest = self._decide(graph, recalibrate, device, lambda rows: rows.argmax(1))
+            return take(self.classes, likeliest)
 
     def predict_proba(
-        self, graph: Graph, recalibrate: bool = False, *, device: str | torch.device = "cpu"
+        self,
+        graph: Graph,
+        recalibrate: bool = False,
+        *,
+        device: str | torch.device = "cpu",
+        memory: Memory = None,
+        scratch: Scratch = None,
+        client: Any = None,
     ) -> np.ndarray:
-        """Nodes × `classes`, calibrated on the validation nodes."""
+        """Nodes × `classes`, calibrated on the validation nodes.
+
+        Beyond the budget, the array is read-only and mapped from a file, which goes when it does.
+        """
+        require_graph(graph)
+        with working(graph, memory, scratch, client, device):
+            return self._decide(graph, recalibrate, device, lambda rows: rows)
+
+    @plain_torch()
+    def _decide(
+        self,
+        graph: Graph,
+        recalibrate: bool,
+        device: str | torch.device,
+        finish: Callable[[np.ndarray], np.ndarray],
+    ) -> np.ndarray:
+        """`finish` of each block of the probabilities."""
         prepared = self.preparation.apply(
             graph, weighted=self.architecture.weighted, recalibrate=recalibrate, device=device
         )
-        target = resolve_device(device)
-        nodes = np.arange(prepared.num_nodes)
+        target, temperature = resolve_device(device), self.info["temperature"]
+        nodes = np.arange(prepared.num_nodes, dtype=prepared.adjacency.indices.dtype)
         with torch.no_grad():
-            forward = self.architecture.bind(self.tensors(target), prepared, nodes, target)
-            logits = forward.run(None) / self.info["temperature"]
-        broken = np.flatnonzero(~logits.isfinite().all(1).cpu().numpy())
-        if len(broken):
+            logits = self.architecture.bind(self.tensors(target), prepared, nodes, target).run(None)
+        del prepared
+
+        def decided(block: slice) -> tuple[np.ndarray, np.ndarray]:
+            rows = logits[block] / temperature
+            is_finite = rows.abs().amax(1).isfinite()
+            return finish(rows.softmax(1).cpu().numpy()), is_finite.cpu().numpy()
+
+        found, is_finite = stack(decided, product_blocks(logits, 1))
+        if not is_finite.all():
             raise InputError(
-                f"the output for node {graph.node_ids[broken[0]]} is not finite: "
+                f"the output for node {graph.node_ids[is_finite.argmin()]} is not finite: "
                 "x has values near it that are far beyond those trained on"
             )
-        return logits.softmax(1).cpu().numpy()
+        return found
 
     def tensors(self, device: torch.device) -> dict[str, torch.Tensor]:
         return {name: tensor(weight, device) for name, weight in self.weights.items()}

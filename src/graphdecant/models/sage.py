@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.sparse as sp
 import torch
 
 from graphdecant.graph import Graph
-from graphdecant.kernels.adjacency import with_values
+from graphdecant.kernels.sparse import rows_times
 from graphdecant.models.base import Architecture, Forward
 from graphdecant.models.layers import (
     Hops,
@@ -16,9 +15,12 @@ from graphdecant.models.layers import (
     Weights,
     dropout,
     fan_in,
+    is_learning,
+    multiply,
     perceptron,
 )
 from graphdecant.models.lesson import Lesson
+from graphdecant.models.matrices import averaging, looped
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,21 +43,33 @@ class GraphSAGE(Architecture):
     def bind(
         self, weights: Weights, graph: Graph, nodes: np.ndarray, device: torch.device
     ) -> Forward:
-        links = graph.adjacency
-        if graph.self_loops:
-            links = links + sp.eye_array(graph.num_nodes, dtype=np.float32, format="csr")
-        degrees = np.diff(links.indptr)
-        mean = with_values(links, 1 / np.repeat(degrees, degrees).astype(np.float32))
-        hops = Hops(mean, nodes, 2, device)
+        links = looped(graph.adjacency) if graph.self_loops else graph.adjacency
+        hops = Hops(averaging(links), nodes, 2, device)
         inner, outer = hops.steps
         around = Inputs(graph.x, hops.sources, device, self.input_dropout, (inner,))
         own = Inputs(graph.x, hops.levels[1], device, self.input_dropout)
-        rows = hops.places(2, among=1)
+        kept = hops.places(2, among=1)
+        first_own, second_own, rate = weights["first_own"], weights["second_own"], self.dropout
 
         def run(noise: Noise) -> torch.Tensor:
-            hidden = around.times(weights["first"], noise) + own.times(weights["first_own"], noise)
-            hidden = dropout(hidden.add_(weights["first_bias"]).relu_(), self.dropout, noise)
-            logits = outer @ (hidden @ weights["second"]) + weights["second_bias"]
-            return logits + hidden.index_select(0, rows) @ weights["second_own"]
+            def first_layer(block: slice, rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+                """What each node sends to its neighbours, and what the kept ones add themselves."""
+                x = own.dropped(noise)
+                rows += x @ first_own if is_learning(rows) else rows_times(x, block, first_own)
+                hidden = dropout(rows.add_(weights["first_bias"]).relu_(), rate, noise)
+                sent = hidden @ weights["second"]
+                if len(kept) == x.shape[0]:
+                    return sent, hidden @ second_own
+                low, high = torch.searchsorted(kept, kept.new_tensor([block.start, block.stop]))
+                mine = kept[low:high] - block.start
+                added = hidden.index_select(0, mine) @ second_own
+                return sent, torch.zeros_like(sent).index_copy_(0, mine, added)
+
+            sent, added = around.times(weights["first"], noise, first_layer)
+
+            def second_layer(block: slice, rows: torch.Tensor) -> torch.Tensor:
+                return rows.add_(weights["second_bias"]).add_(added.index_select(0, kept[block]))
+
+            return multiply(outer, sent, second_layer)
 
         return Forward(run, around.work + own.work)

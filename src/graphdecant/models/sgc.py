@@ -8,12 +8,7 @@ import torch
 from graphdecant.graph import Graph
 from graphdecant.kernels.adjacency import normalised
 from graphdecant.models.base import Architecture, Forward
-from graphdecant.models.layers import (
-    Hops,
-    Inputs,
-    Weights,
-    fan_in,
-)
+from graphdecant.models.layers import Hops, Inputs, Weights, fan_in, plus
 from graphdecant.models.lesson import Lesson
 from graphdecant.settings import require_counts
 
@@ -42,5 +37,5 @@ class SGC(Architecture):
         hops = Hops(normalised(graph.adjacency), nodes, self.hops, device)
         inputs = Inputs(graph.x, hops.sources, device, self.input_dropout, tuple(hops.steps))
         return Forward(
-            lambda noise: inputs.times(weights["weight"], noise) + weights["bias"], inputs.work
+            lambda noise: inputs.times(weights["weight"], noise, plus(weights["bias"])), inputs.work
         )

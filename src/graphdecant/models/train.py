@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,11 +16,15 @@ from graphdecant.models.calibration import fit_temperature
 from graphdecant.models.fit import Fitted, fit
 from graphdecant.models.lesson import Lesson
 from graphdecant.models.model import Model
+from graphdecant.passes.unkept import unkept
+from graphdecant.passes.workspace import Memory, Scratch, working
 from graphdecant.pipeline.preparation import Preparation
 from graphdecant.pipeline.result import Result
 from graphdecant.task import Task, check_run, require_graph
+from graphdecant.torch_state import plain_torch
 
 
+@plain_torch()
 def train(
     source: Result | Graph,
     model: str | Architecture = "gcn",
@@ -32,6 +37,9 @@ def train(
     scaling: str | None = None,
     seed: int = 0,
     device: str | torch.device = "cpu",
+    memory: Memory = None,
+    scratch: Scratch = None,
+    client: Any = None,
 ) -> Model:
     """Fit a network, choose its epoch and calibrate its probabilities on validation nodes.
 
@@ -44,12 +52,29 @@ def train(
             nodes' subgraph. By default, as the result was condensed; else False.
         metric: "accuracy", "balanced-accuracy" or "macro-f1". By default, the result's.
         scaling: for a whole graph, "auto" (the default), "row-sum" or "none".
+        memory, scratch, client: as for `condense`. They govern preparing a graph and validating on
+            it. The gradient steps hold the graph that trains in this process's memory.
     """
     sizes = {"epochs": epochs, "hidden": hidden}
     changes = {name: value for name, value in sizes.items() if value is not None}
     architecture = dataclasses.replace(Architecture.resolve(model), **changes)
     if validation is not None:
         require_graph(validation, "validation")
+    largest = source if isinstance(source, Graph) else validation
+    with working(largest, memory, scratch, client, device):
+        return _train(source, architecture, validation, inductive, metric, scaling, seed, device)
+
+
+def _train(
+    source: Result | Graph,
+    architecture: Architecture,
+    validation: Graph | None,
+    inductive: bool | None,
+    metric: str | None,
+    scaling: str | None,
+    seed: int,
+    device: str | torch.device,
+) -> Model:
     if isinstance(source, Result):
         if scaling is not None:
             raise InputError(f"scaling is {scaling!r}, but a condensed result is already scaled")
@@ -83,7 +108,8 @@ def train(
         prepared = preparation.apply(seen, weighted=architecture.weighted, device=device)
         judged = prepared.derive(y=seen.codes(classes), class_names=None)
         lesson = dataclasses.replace(lesson, validation=judged)
-    fitted = fit(architecture, lesson)
+    with unkept():
+        fitted = fit(architecture, lesson)
     described = architecture.describe()
     info = {
         "model": described["name"],

@@ -1,0 +1,102 @@
+"""The constant matrices that networks multiply by, each made by passes."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from graphdecant.checks import Features
+from graphdecant.kernels.adjacency import (
+    entry_rows,
+    looped_rows,
+    matrix_blocks,
+    revalued,
+    rows_of,
+    take_rows,
+)
+from graphdecant.kernels.blocks import row_blocks
+from graphdecant.kernels.ordering import take
+from graphdecant.kernels.tensors import to_csr
+from graphdecant.passes.run import stack, stack_rows, total
+
+DENSE_SHARE = 0.25
+"""Above this share of non-zero features, a dense product is the faster one."""
+
+
+def looped(adjacency: sp.csr_array) -> sp.csr_array:
+    return stack_rows(lambda block: looped_rows(adjacency, block), matrix_blocks(adjacency))
+
+
+def looped_where_lonely(adjacency: sp.csr_array) -> sp.csr_array:
+    """With a self-loop on each node that has no neighbour."""
+
+    def rows(block: slice) -> sp.csr_array:
+        part = rows_of(adjacency, block)
+        lonely = (np.diff(part.indptr) == 0).astype(np.float32)
+        return part + sp.diags_array(lonely, offsets=block.start, shape=part.shape)
+
+    return stack_rows(rows, matrix_blocks(adjacency))
+
+
+def degree_scaled(links: sp.csr_array, power: float) -> sp.csr_array:
+    """D^-power · links · D^-power, for a matrix with no empty row."""
+
+    def scales(block: slice) -> np.ndarray:
+        return (rows_of(links, block).sum(1, dtype=np.float64) ** -power).astype(np.float32)
+
+    scale = stack(scales, matrix_blocks(links))
+
+    def scaled(block: slice) -> np.ndarray:
+        part = rows_of(links, block)
+        return part.data * scale[block].take(entry_rows(part)) * scale.take(part.indices)
+
+    return revalued(links, scaled)
+
+
+def averaging(links: sp.csr_array) -> sp.csr_array:
+    """The matrix that takes the plain mean over each row's entries."""
+    indptr = links.indptr
+
+    def shares(block: slice) -> np.ndarray:
+        degrees = np.diff(indptr[block.start : block.stop + 1])
+        return 1 / np.repeat(degrees, degrees).astype(np.float32)
+
+    return revalued(links, shares)
+
+
+def restrict(matrix: sp.csr_array, rows: np.ndarray) -> tuple[sp.csr_array, np.ndarray]:
+    """The sorted `rows` of a square matrix, on only the columns they need; and those columns.
+
+    The columns include `rows` themselves.
+    """
+    if len(rows) == matrix.shape[0]:
+        return matrix, rows
+    part = take_rows(matrix, rows)
+    assert isinstance(part, sp.csr_array)
+    needed, index_type = np.zeros(matrix.shape[1], bool), part.indices.dtype
+    needed[rows] = True
+    for block in row_blocks(part.nnz, 1):
+        needed[part.indices[block]] = True
+    columns = np.flatnonzero(needed).astype(index_type)
+    places = take(np.cumsum(needed, dtype=index_type) - 1, part.indices)
+    return sp.csr_array((part.data, places, part.indptr), (len(rows), len(columns))), columns
+
+
+def count_filled(x: Features) -> int:
+    values = x if isinstance(x, np.ndarray) else x.data[:, None]
+    return int(total(lambda block: np.count_nonzero(values[block] != 0), row_blocks(*values.shape)))
+
+
+def for_products(x: Features) -> Features:
+    """CSR with no stored zero if the features are mostly zero, else dense, however stored."""
+    filled = count_filled(x)
+    is_mostly_zero = filled <= DENSE_SHARE * x.shape[0] * x.shape[1]
+    if isinstance(x, np.ndarray):
+        return stack_rows(lambda b: to_csr(x[b]), row_blocks(*x.shape)) if is_mostly_zero else x
+    if not is_mostly_zero:
+        return stack(lambda block: rows_of(x, block).toarray(), row_blocks(*x.shape))
+
+    def without_zeros(block: slice) -> sp.csr_array:
+        part = rows_of(x, block).copy()
+        part.eliminate_zeros()
+        return part
+
+    return x if filled == x.nnz else stack_rows(without_zeros, matrix_blocks(x))
