@@ -27,8 +27,8 @@ class Numbering:
         self.starts = np.zeros_like(adjacency.indptr)
         np.cumsum(stack(later_neighbours, matrix_blocks(adjacency)), out=self.starts[1:])
 
-    def blocks(self, device: object = None) -> Iterator[slice]:
-        return row_blocks(self.count, EDGE_WIDTH, device)
+    def blocks(self, device: object = None, width: int = 0) -> Iterator[slice]:
+        return row_blocks(self.count, max(EDGE_WIDTH, width), device)
 
     def ends(self, edges: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The smaller and the larger node of some edges, and the place of their first entry."""

@@ -34,12 +34,22 @@ class NodePairs:
         """left[first] · right[second] for each pair."""
         return self.head_dots(left.index_select(0, self.heads), right)
 
-    def head_dots(self, heads: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
-        """`dots`, given only the rows of `left` that `self.heads` names."""
+    def head_dots(
+        self, heads: torch.Tensor, right: torch.Tensor, *, gathered: bool = False
+    ) -> torch.Tensor:
+        """`dots`, given only the rows of `left` that `self.heads` names.
+
+        With `gathered`, `right` has a row for each pair, not for each node.
+        """
         zeros = right.new_zeros(len(self))
         if not len(self):
             return zeros
-        pattern = csr_from_parts(self._indptr, self.second, zeros, (len(heads), len(right)))
+        columns = (
+            torch.arange(len(self), dtype=self.second.dtype, device=right.device)
+            if gathered
+            else self.second
+        )
+        pattern = csr_from_parts(self._indptr, columns, zeros, (len(heads), len(right)))
         return torch.sparse.sampled_addmm(pattern, heads, right.T, beta=0).values()
 
 

@@ -24,6 +24,7 @@ Compute = Callable[[slice], Any]
 MAX_PARTIAL_SUMS = 64
 PARTIAL_SUM_VALUES = 1 << 22
 BLOCKS_A_REPORT = 256
+MAX_WAITING_BLOCKS = 128
 
 
 def stack(compute: Compute, blocks: Iterable[slice], starts: np.ndarray | None = None) -> Any:
@@ -63,7 +64,7 @@ def stack_rows(compute: Compute, blocks: Iterable[slice]) -> sp.csr_array:
     blocks = list(blocks) or [slice(0, 0)]
     if len(blocks) == 1:
         return stack(compute, blocks)
-    if not np.isfinite(current().allowance):
+    if len(blocks) <= MAX_WAITING_BLOCKS and np.isinf(current().allowance):
         waiting = dict(zip((b.start for b in blocks), in_threads(compute, blocks), strict=True))
         lengths = np.concatenate([np.diff(part.indptr) for part in waiting.values()])
         width = waiting[0].shape[1]

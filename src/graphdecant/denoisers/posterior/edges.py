@@ -92,7 +92,8 @@ def judge_edges(
         first, final = mixtures
     else:
         chosen = sample_below(numbering.count, FITTED_EDGES, seed)
-        present = NodePairs(*numbering.ends(chosen)[:2], device)
+        rows, columns, places = numbering.ends(chosen)
+        present = NodePairs(rows, columns, device)
         absent = random_pairs(adjacency, max(len(chosen), MIN_RANDOM_PAIRS), seed)
         direct = nodes.signals(present, joined=True)
         first = Mixture.fit(direct, nodes.signals(NodePairs(*absent, device), joined=False))
@@ -103,16 +104,18 @@ def judge_edges(
         return likeness.T, first.log_odds(nodes.signals(pairs, True, likeness)).sigmoid()
 
     entry_edges = numbering.of_entries()
-    likeness, own = stack(first_look, numbering.blocks(device))
+    likeness, own = stack(first_look, numbering.blocks(device, nodes.logits.shape[1] // 2))
     trusted = revalued(adjacency, at_entries(adjacency, entry_edges, own.cpu().numpy()))
+    del own
     around = Neighbourhoods(nodes, trusted)
     if not mixtures:
-        signals = around.signals(present, own[tensor(chosen, device)], direct)
+        signals = around.signals(present, tensor(trusted.data[places], device), direct)
         final = Mixture.fit(signals, around.absent_signals(*absent))
 
     def second_look(block: slice) -> tuple[torch.Tensor, torch.Tensor]:
-        pairs = NodePairs(*numbering.ends(block)[:2], device)
-        signals = around.signals(pairs, own[block], nodes.signals(pairs, True, likeness[block].T))
+        rows, columns, places = numbering.ends(block)
+        pairs, own = NodePairs(rows, columns, device), tensor(trusted.data.take(places), device)
+        signals = around.signals(pairs, own, nodes.signals(pairs, True, likeness[block].T))
         return final.log_odds(signals), signals[-1].clone()
 
     judged = stack(second_look, numbering.blocks(device))

@@ -40,7 +40,6 @@ class Nodes:
 
     Attributes:
         embedding: unit rows of centred principal components.
-        expected: for each class, how well a neighbour of it would suit the node.
         lengths, embedded_lengths: of the features, and of their part in those components.
     """
 
@@ -59,13 +58,12 @@ class Nodes:
             embedding -= centre
             embedding /= embedding.norm(dim=1, keepdim=True).clamp_min(1e-12)
             if logits is not None:
-                return embedding, logits[block].softmax(1) @ mixing, *lengths
-            own = rows_times(x, block, weight).add_(bias)
-            return embedding, own.softmax(1) @ mixing, *lengths, own
+                return embedding, *lengths
+            return embedding, *lengths, rows_times(x, block, weight).add_(bias)
 
         tables = stack(described, product_blocks(x, len(centre) + len(bias)))
-        self.embedding, self.expected, self.lengths, self.embedded_lengths = tables[:4]
-        self.logits = tables[4] if logits is None else logits
+        self.embedding, self.lengths, self.embedded_lengths = tables[:3]
+        self.logits = tables[3] if logits is None else logits
         self.mixing = mixing
         self.degree = tensor(np.diff(graph.adjacency.indptr).astype(np.float32), device)
         self.mean_degree = graph.adjacency.nnz / graph.num_nodes
@@ -79,12 +77,13 @@ class Nodes:
         else:
             overlap = pairs.dots(self.x, self.x)
         cosine = overlap / torch.mul(*pairs.ends(self.lengths))
-        chances = self.logits.index_select(0, pairs.heads).softmax(1)
+        expected = self.logits.index_select(0, pairs.heads).softmax(1) @ self.mixing
+        chances = self.logits.index_select(0, pairs.second).softmax(1)
         return torch.stack(
             [
                 pairs.dots(self.embedding, self.embedding),
                 cosine.sign() * cosine.abs().sqrt(),
-                pairs.head_dots(chances, self.expected).log(),
+                pairs.head_dots(expected, chances, gathered=True).log(),
             ]
         )
 
@@ -122,14 +121,13 @@ class Neighbourhoods:
 
         # Two rounds. A node's message holds its neighbours' features, but leaving out an edge
         # removes the whole message that crossed it.
-        blocks, expected = step.blocks(logits.shape[1]), nodes.expected
-        first = stack(lambda block: expected[block].log(), blocks)
+        def message(beliefs: torch.Tensor) -> torch.Tensor:
+            return (beliefs.softmax(1) @ mixing).log_()
 
-        def reply(block: slice) -> torch.Tensor:
-            return (step.rows_times(block, first).add_(logits[block]).softmax(1) @ mixing).log_()
-
-        messages = self.messages = stack(reply, blocks)
-        first = None
+        blocks = step.blocks(logits.shape[1])
+        messages = stack(lambda b: message(logits[b]), product_blocks(logits, 1))
+        messages = stack(lambda b: message(step.rows_times(b, messages).add_(logits[b])), blocks)
+        self.messages = messages
         self.beliefs = stack(lambda b: step.rows_times(b, messages).add_(logits[b]), blocks)
         self.context, self._products = stack(context, step.blocks(embedding.shape[1]))
 
