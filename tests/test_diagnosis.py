@@ -37,6 +37,6 @@ def test_a_node_far_out_of_range_is_the_top_outlier(clean):
 
 
 def test_suggested_edges_are_new_and_within_classes(clean):
-    first, second = diagnose(clean).missing_edges
+    first, second = diagnose(clean).missing_edges.T
     assert not clean.adjacency[first, second].any()
     assert np.mean(clean.y[first] == clean.y[second]) > 0.9

@@ -5,19 +5,23 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 
 from graphdecant.denoisers.posterior.denoiser import reweigh
-from graphdecant.denoisers.posterior.edges import random_pairs
+from graphdecant.denoisers.posterior.edges import Edges, random_pairs
 from graphdecant.denoisers.posterior.labels import class_chances, judge_labels, mend_labels
 from graphdecant.denoisers.posterior.trust import Trust, fit_task_trust, fit_trust
 from graphdecant.graph import Graph
-from graphdecant.kernels.adjacency import edge_list, mirrored
+from graphdecant.kernels.adjacency import entry_rows, with_values
+from graphdecant.kernels.blocks import entry_blocks, row_blocks
 from graphdecant.kernels.embedding import unit_rows
 from graphdecant.kernels.logistic import Linear
 from graphdecant.kernels.smoothing import NO_HOPS, TWO_HOPS
-from graphdecant.kernels.sparse import Sparse
+from graphdecant.kernels.sparse import Sparse, product_blocks
 from graphdecant.kernels.tensors import compact, resolve_device, tensor
+from graphdecant.missing_edges import missing_edges
+from graphdecant.passes.run import stack
 from graphdecant.probes.judge import Judge
 from graphdecant.probes.linear import fit_probe
 from graphdecant.scaling import Scaling
@@ -30,16 +34,16 @@ MAX_OVERLAP = 0.8
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """Findings in the graph's own order of nodes and of `edge_index`.
+    """Findings in the graph's own order of nodes and of `edge_index`. They may be read-only.
 
     Attributes:
         trust: each edge's chance of being real.
         noise_share: the share of the edges that look like random pairs, or None with the reason
             in `noise_note`.
-        missing_edges: 2 × M unlinked pairs that look more like edges than the median edge does.
+        missing_edges: M × 2 unlinked pairs that look more like edges than the median edge does.
         missing_scores: the share of the given edges that each of them outranks.
         feature_outlyingness: a robust z-score; ordinary nodes stay below about 3.5.
-        probabilities: nodes × classes, none fitted to the node's own label.
+        predicted: each node's position in `classes`, by a fit that did not see its own label.
         label_suspicion: the chance that a training or validation label is wrong, else NaN.
         features_score, raw_score, denoised_score: validation accuracy of a linear model on the
             features alone, on the given edges and on the denoised graph.
@@ -53,7 +57,7 @@ class Diagnosis:
     feature_outlyingness: np.ndarray
     classes: np.ndarray
     label_suspicion: np.ndarray
-    probabilities: np.ndarray | None = None
+    predicted: np.ndarray | None = None
     features_score: float | None = None
     raw_score: float | None = None
     denoised_score: float | None = None
@@ -68,9 +72,13 @@ def diagnose(graph: Graph, seed: int = 0, device: str | torch.device = "cpu") ->
         return _without_labels(_blind_edges(graph.subgraph(order), seed, device), order, seed)
     task = Task.build(graph, seed=seed, device=device)
     trust = fit_task_trust(task)
-    reweighted = reweigh(task, trust.model, trust.edges)[1]
+    found, model, edges = _without_labels(trust, order, seed), trust.model, trust.edges
+    del trust  # each step's tables make room for the next one's
+    reweighted = reweigh(task, model, edges)[1]
+    del edges
     clean, _ = mend_labels(reweighted)
     chances = class_chances(clean, fit_probe(clean))
+    likeliest = stack(lambda b: chances[b].cpu().numpy().argmax(1), product_blocks(chances, 1))
     suspicion = np.full(graph.num_nodes, np.nan, np.float32)
     taught = task.graph.train_mask
     for part in (taught, task.graph.val_mask & ~taught):  # either kind may be the cleaner one
@@ -82,10 +90,10 @@ def diagnose(graph: Graph, seed: int = 0, device: str | torch.device = "cpu") ->
         return Judge.of(variant).accuracy(fit_probe(variant, hops).validation_logits)
 
     return replace(
-        _without_labels(trust, order, seed),
+        found,
         classes=task.classes,
         label_suspicion=suspicion,
-        probabilities=chances.cpu().numpy()[np.argsort(order)],
+        predicted=_as_given(likeliest, order),
         features_score=accuracy(task, NO_HOPS),
         raw_score=accuracy(task),
         denoised_score=accuracy(reweighted),
@@ -103,21 +111,50 @@ def _blind_edges(graph: Graph, seed: int, device: str | torch.device) -> Trust:
 
 
 def _without_labels(trust: Trust, order: np.ndarray, seed: int) -> Diagnosis:
-    edges, count = trust.edges, len(order)
-    first, second = (order[end] for end in edge_list(edges.adjacency)[:2])
-    as_given = np.lexsort((np.maximum(first, second), np.minimum(first, second)))
     note = _why_share_is_unknown(trust, seed)
-    missing, scores = _missing_edges(trust)
+    missing, scores = missing_edges(trust, order.astype(trust.edges.adjacency.indices.dtype))
     return Diagnosis(
-        trust=edges.log_odds.double().sigmoid().cpu().numpy()[as_given],
-        noise_share=None if note else edges.final.share,
+        trust=_edge_trust(trust.edges, order),
+        noise_share=None if note else trust.edges.final.share,
         noise_note=note,
-        missing_edges=np.sort(order[missing], axis=0),
+        missing_edges=missing,
         missing_scores=scores,
-        feature_outlyingness=_outlyingness(trust)[np.argsort(order)],
+        feature_outlyingness=_as_given(_outlyingness(trust), order),
         classes=np.empty(0, np.int64),
-        label_suspicion=np.full(count, np.nan, np.float32),
+        label_suspicion=np.full(len(order), np.nan, np.float32),
     )
+
+
+def _as_given(values: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """One value a node, from the order of the ids back into the graph's own."""
+    given = np.empty_like(values)
+    given[order] = values
+    return given
+
+
+def _edge_trust(edges: Edges, order: np.ndarray) -> np.ndarray:
+    odds = edges.log_odds.cpu().numpy()
+
+    def chances(chosen: slice | np.ndarray) -> np.ndarray:
+        return tensor(odds[chosen]).double().sigmoid_().numpy()
+
+    if (order[1:] > order[:-1]).all():
+        return stack(chances, row_blocks(len(odds), 2))
+    numbers = with_values(edges.adjacency, edges.entry_edges)
+    order = order.astype(numbers.indices.dtype)
+    places = _as_given(np.arange(len(order), dtype=order.dtype), order)
+
+    def upper(block: slice) -> sp.csr_array:
+        """The numbers of the edges that the given graph lists under these rows."""
+        part = numbers[places[block]]
+        columns = order.take(part.indices)
+        kept = np.flatnonzero(columns > entry_rows(part) + block.start)
+        parts = part.data[kept], columns[kept], kept.searchsorted(part.indptr).astype(order.dtype)
+        return sp.csr_array(parts, shape=part.shape)
+
+    blocks = list(entry_blocks(np.r_[0, np.cumsum(np.diff(numbers.indptr)[places])], 4, 4))
+    starts = np.r_[0, np.cumsum(stack(lambda block: np.diff(upper(block).indptr), blocks))]
+    return stack(lambda block: chances(upper(block).sorted_indices().data), blocks, starts)
 
 
 def _why_share_is_unknown(trust: Trust, seed: int) -> str:
@@ -134,31 +171,17 @@ def _why_share_is_unknown(trust: Trust, seed: int) -> str:
     return ""
 
 
-def _missing_edges(trust: Trust) -> tuple[np.ndarray, np.ndarray]:
-    """Among feature neighbours and the ends of trusted two-step paths, best first."""
-    edges = trust.edges
-    if not len(edges.log_odds):
-        return np.empty((2, 0), np.int64), np.empty(0)
-    adjacency, count = edges.adjacency, edges.adjacency.shape[0]
-    trusted = mirrored(*edge_list(adjacency)[:2], edges.log_odds.cpu().numpy() > 0, count)
-    few = np.diff(trusted.indptr) <= 8  # paths through busier nodes say little, and are many
-    candidates = trusted[few].T.tocsr() @ trusted[few]
-    candidates = candidates + edges.feature_neighbours
-    rows, columns, _ = edge_list(candidates.astype(bool) > adjacency.astype(bool))
-    odds = edges.final.log_odds(trust.neighbourhoods.absent_signals(rows, columns)).cpu().numpy()
-    rank = np.searchsorted(np.sort(edges.log_odds.cpu().numpy()), odds) / len(edges.log_odds)
-    best = np.argsort(-odds, kind="stable")[: len(edges.log_odds) // 2]
-    best = best[(rank[best] > 0.5) & (odds[best] > 0)]
-    return np.stack([rows[best], columns[best]]), rank[best]
-
-
 def _outlyingness(trust: Trust) -> np.ndarray:
     """How unusual a node's length is, or its fit to the main directions and to its neighbours."""
     nodes = trust.neighbourhoods.nodes
-    around = unit_rows(Sparse(trust.edges.adjacency, nodes.device) @ nodes.embedding)
+    step, embedding = Sparse(trust.edges.adjacency, nodes.device), nodes.embedding
+
+    def likeness(block: slice) -> torch.Tensor:
+        return unit_rows(step.rows_times(block, embedding)).mul_(embedding[block]).sum(1)
+
     linked = nodes.degree > 0
     strangeness = torch.zeros_like(nodes.degree)
-    strangeness[linked] = _robust_z(-(around * nodes.embedding).sum(1)[linked])
+    strangeness[linked] = _robust_z(-stack(likeness, step.blocks(embedding.shape[1]))[linked])
     unexplained = _robust_z(-(nodes.embedded_lengths / nodes.lengths).clamp(1e-3, 1).log())
     size = _robust_z((nodes.lengths + nodes.lengths.median() / 10).log()).abs()
     return torch.maximum(size, (strangeness + unexplained) / 2**0.5).cpu().numpy()

@@ -29,21 +29,26 @@ class LabelInfluence:
     """One entry a node. The paper's ELU set is the group "agrees"; its NELU set is the rest.
 
     Attributes:
-        group: "agrees", "disagrees", or "unreached" if no training label arrives.
+        group_number: the position of the node's `group` in `GROUPS`.
         label: the training label with the most influence. It means nothing where unreached.
         share: that label's share of all the influence; 0 where unreached.
         summary: JSON rows for the nodes that do not train: "group", "nodes", and "accuracy" on
             the "scored" nodes among them (None if there are none).
     """
 
-    group: np.ndarray
+    group_number: np.ndarray
     label: np.ndarray
     share: np.ndarray
     summary: list[dict[str, Any]]
 
     @property
+    def group(self) -> np.ndarray:
+        """One of "agrees", "disagrees", and "unreached" where no training label arrives."""
+        return np.array(GROUPS)[self.group_number]
+
+    @property
     def agrees(self) -> np.ndarray:
-        return self.group == "agrees"
+        return self.group_number == GROUPS.index("agrees")
 
 
 @plain_torch()
@@ -102,7 +107,7 @@ def label_influence(
                 "accuracy": float(hits.mean()) if len(hits) else None,
             }
         )
-    return LabelInfluence(take(np.array(GROUPS), group), take(classes, leader), share, summary)
+    return LabelInfluence(group, take(classes, leader), share, summary)
 
 
 def spread_labels(

@@ -5,6 +5,7 @@ import scipy.sparse as sp
 
 from graphdecant.checks import Features
 from graphdecant.kernels.adjacency import (
+    entries_of,
     entry_rows,
     looped_rows,
     matrix_blocks,
@@ -14,6 +15,7 @@ from graphdecant.kernels.adjacency import (
 )
 from graphdecant.kernels.blocks import row_blocks
 from graphdecant.kernels.ordering import take
+from graphdecant.kernels.pruning import pruned
 from graphdecant.kernels.tensors import to_csr
 from graphdecant.passes.run import stack, stack_rows, total
 
@@ -93,10 +95,4 @@ def for_products(x: Features) -> Features:
         return stack_rows(lambda b: to_csr(x[b]), row_blocks(*x.shape)) if is_mostly_zero else x
     if not is_mostly_zero:
         return stack(lambda block: rows_of(x, block).toarray(), row_blocks(*x.shape))
-
-    def without_zeros(block: slice) -> sp.csr_array:
-        part = rows_of(x, block).copy()
-        part.eliminate_zeros()
-        return part
-
-    return x if filled == x.nnz else stack_rows(without_zeros, matrix_blocks(x))
+    return x if filled == x.nnz else pruned(x, lambda block: x.data[entries_of(x, block)])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,24 +13,31 @@ import polars as pl
 import torch
 
 from graphdecant.diagnosis import Diagnosis, diagnose
-from graphdecant.elu.influence import label_influence
+from graphdecant.elu.influence import GROUPS, label_influence
 from graphdecant.errors import InputError
 from graphdecant.graph import Graph
 from graphdecant.holdout import Holdout
 from graphdecant.io.write_table import sibling, write_tables
+from graphdecant.kernels.adjacency import entries_of
+from graphdecant.kernels.numbering import Numbering, at_entries
+from graphdecant.kernels.ordering import count_where, take
+from graphdecant.kernels.pruning import pruned
+from graphdecant.passes.workspace import Memory, Scratch, working
+from graphdecant.reports.columns import Names, first_rows, sorted_batches
 from graphdecant.reports.mixing import class_mixing
 from graphdecant.reports.verdict import verdict
 from graphdecant.task import require_graph
+from graphdecant.torch_state import plain_torch
 
 LIKELY = 0.5
 OUTLYING = 3.5
-# Each table's name, and the order that puts what a person should look at first.
+# Each table's name, the column that puts its worst rows first, and whether that descends.
 _WORST_FIRST = {
-    "edges": pl.col("trust"),
-    "missing_edges": -pl.col("score"),
-    "labels": -pl.col("suspicion"),
-    "nodes": -pl.col("outlyingness"),
-    "mixing": -pl.col("before"),
+    "edges": ("trust", False),
+    "missing_edges": ("score", True),
+    "labels": ("suspicion", True),
+    "nodes": ("outlyingness", True),
+    "mixing": ("before", True),
 }
 _LABEL_COLUMNS = {
     "id": pl.String,
@@ -44,6 +52,8 @@ _LABEL_COLUMNS = {
 class Audit:
     """Polars frames of what `audit` found. Printing it shows the verdict.
 
+    Columns beyond the budget are mapped from files, which go when the frames do.
+
     Attributes:
         edges: source, target and trust from 0 to 1, in the order of `graph.edge_index`.
         missing_edges: source, target and score of unlinked pairs that look like real edges.
@@ -52,6 +62,7 @@ class Audit:
         mixing: the edge weight between classes first and second, before and after trust weighs it.
         summary: the figures behind the verdict, as JSON.
         graph: the graph that was audited.
+        memory, scratch: as given to `audit`. They also govern `denoised` and `to_tables`.
     """
 
     edges: pl.DataFrame
@@ -61,6 +72,8 @@ class Audit:
     mixing: pl.DataFrame
     summary: dict[str, Any]
     graph: Graph
+    memory: Memory = None
+    scratch: Scratch = None
 
     @property
     def noise_share(self) -> float | None:
@@ -75,18 +88,40 @@ class Audit:
         """The graph with each edge's weight times its trust, or with only the trusted edges."""
         if self.noise_share is None:
             raise InputError("the data cannot tell real edges from random pairs: none was changed")
-        trust = self.edges["trust"].to_numpy()
-        weights = self.graph.edge_weight * trust if weighted else trust >= LIKELY
-        return self.graph.replace(edge_weight=weights)
+        adjacency = self.graph.adjacency
+        with working(self.graph, self.memory, self.scratch):
+            numbers = Numbering(adjacency).of_entries()
+            trust = at_entries(adjacency, numbers, self.edges["trust"].to_numpy())
 
-    def worst_first(self, table: str) -> pl.DataFrame:
-        """The table of this name, sorted with its most suspect row first."""
-        return getattr(self, table).sort(_WORST_FIRST[table], maintain_order=True)
+            def weights(block: slice) -> np.ndarray:
+                given = adjacency.data[entries_of(adjacency, block)]
+                found = given * trust(block) if weighted else trust(block) >= LIKELY
+                return found.astype(np.float32)
+
+            return self.graph.derive(adjacency=pruned(adjacency, weights))
+
+    def worst_first(
+        self, table: str, rows: int | None = None, *, only: pl.Expr | bool = True
+    ) -> pl.DataFrame:
+        """The table of this name in memory, with its most suspect row first.
+
+        Args:
+            rows: stop after so many, which spares sorting a large table.
+            only: a filter on the rows.
+        """
+        if table not in _WORST_FIRST:
+            raise InputError(f"table is {table!r}; choose from {', '.join(_WORST_FIRST)}")
+        frame, (column, descending) = getattr(self, table), _WORST_FIRST[table]
+        if rows is None:
+            return frame.filter(only).sort(column, descending=descending, maintain_order=True)
+        return first_rows(frame, column, descending, rows, only)
 
     def to_tables(self, path: str | os.PathLike[str]) -> list[Path]:
         """Write each table, worst first, as CSV, TSV or Parquet: a.csv gives a.edges.csv, ..."""
         paths = table_paths(path)
-        write_tables({paths[name]: self.worst_first(name).to_dict() for name in paths})
+        tables = {paths[n]: sorted_batches(getattr(self, n), *_WORST_FIRST[n]) for n in paths}
+        with working(self.graph, self.memory, self.scratch):
+            write_tables(tables)
         return list(paths.values())
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
@@ -104,23 +139,43 @@ def table_paths(path: str | os.PathLike[str]) -> dict[str, Path]:
     return {name: sibling(path, name) for name in _WORST_FIRST}
 
 
-def audit(graph: Graph, seed: int = 0, *, device: str | torch.device = "cpu") -> Audit:
-    """Judge every edge, label and node. Labels are optional; test labels are not read."""
+@plain_torch()
+def audit(
+    graph: Graph,
+    seed: int = 0,
+    *,
+    device: str | torch.device = "cpu",
+    memory: Memory = None,
+    scratch: Scratch = None,
+    client: Any = None,
+) -> Audit:
+    """Judge every edge, label and node. Labels are optional; test labels are not read.
+
+    `memory`, `scratch` and `client` are as for `condense`.
+    """
     require_graph(graph)
-    given = graph
-    graph = graph.derive(y=np.where(graph.train_mask | graph.val_mask, graph.y, -1))
-    found = diagnose(graph, seed=seed, device=device)
-    nodes = pl.DataFrame({"id": graph.node_ids, "outlyingness": found.feature_outlyingness})
+    with working(graph, memory, scratch, client, device):
+        seen = graph.derive(y=np.where(graph.train_mask | graph.val_mask, graph.y, -1))
+        tables, summary = _findings(seen, diagnose(seen, seed=seed, device=device), seed)
+    return Audit(**tables, summary=summary, graph=graph, memory=memory, scratch=scratch)
+
+
+def _findings(
+    graph: Graph, found: Diagnosis, seed: int
+) -> tuple[dict[str, pl.DataFrame], dict[str, Any]]:
+    ids = Names(graph.node_ids)
+    nodes = {"id": ids.at(np.arange(graph.num_nodes)), "outlyingness": found.feature_outlyingness}
     labels = pl.DataFrame(schema=_LABEL_COLUMNS)
     usefulness = influence = None
-    if found.probabilities is not None:
-        predicted = found.classes[found.probabilities.argmax(1)]
-        labels = _labels(graph, found, predicted)
+    if found.predicted is not None:
+        labels = _labels(graph, found, ids)
         if not (graph.val_mask & (graph.codes(found.classes) >= 0)).any():
             graph = Holdout.fit(graph).apply(graph)
-        reach = label_influence(graph, predicted, scored=graph.val_mask)
-        nodes = nodes.with_columns(prediction=predicted, influence=reach.group)
+        reach = label_influence(graph, take(found.classes, found.predicted), scored=graph.val_mask)
+        nodes["prediction"] = Names(found.classes).at(found.predicted)
+        nodes["influence"] = Names(np.array(GROUPS)).at(reach.group_number)
         influence, usefulness = reach.summary, _usefulness(graph, found)
+        del reach
     mixing, homophily = class_mixing(graph, found.trust)
     summary = {
         "nodes": graph.num_nodes,
@@ -130,7 +185,7 @@ def audit(graph: Graph, seed: int = 0, *, device: str | torch.device = "cpu") ->
         "seed": int(seed),
         "noise_share": None if found.noise_share is None else float(found.noise_share),
         "noise_note": found.noise_note,
-        "doubted_edges": int((found.trust < LIKELY).sum()),
+        "doubted_edges": count_where(lambda trust: trust < LIKELY, found.trust),
         "missing_edges": len(found.missing_scores),
         "checked_labels": len(labels),
         "suspect_labels": int(labels["suspect"].sum()),
@@ -139,28 +194,30 @@ def audit(graph: Graph, seed: int = 0, *, device: str | torch.device = "cpu") ->
         "homophily": homophily,
         "influence": influence,
     }
-    return Audit(
-        _pairs(graph, graph.edge_index).with_columns(trust=found.trust),
-        _pairs(graph, found.missing_edges).with_columns(score=found.missing_scores),
-        labels,
-        nodes,
-        mixing,
-        summary,
-        given,
-    )
+    numbering, missing = Numbering(graph.adjacency), found.missing_edges
+    return {
+        "edges": _pairs(ids, lambda block: numbering.ends(block)[:2], "trust", found.trust),
+        "missing_edges": _pairs(ids, lambda block: missing[block].T, "score", found.missing_scores),
+        "labels": labels,
+        "nodes": pl.DataFrame(nodes),
+        "mixing": mixing,
+    }, summary
 
 
-def _pairs(graph: Graph, ends: np.ndarray) -> pl.DataFrame:
-    ids = pl.Series(graph.node_ids)
-    return pl.DataFrame({"source": ids.gather(ends[0]), "target": ids.gather(ends[1])})
+def _pairs(
+    ids: Names, ends: Callable[[slice], Iterable[np.ndarray]], name: str, values: np.ndarray
+) -> pl.DataFrame:
+    source, target = ids.columns(ends, len(values))
+    return pl.DataFrame({"source": source, "target": target, name: values})
 
 
-def _labels(graph: Graph, found: Diagnosis, predicted: np.ndarray) -> pl.DataFrame:
-    checked = ~np.isnan(found.label_suspicion)
-    given, suggested = found.classes[graph.codes(found.classes)[checked]], predicted[checked]
+def _labels(graph: Graph, found: Diagnosis, ids: Names) -> pl.DataFrame:
+    assert found.predicted is not None
+    checked, classes = np.flatnonzero(~np.isnan(found.label_suspicion)), Names(found.classes)
+    given, suggested = graph.codes(found.classes)[checked], found.predicted[checked]
     suspicion = found.label_suspicion[checked]
     suspect = (suspicion > LIKELY) & (suggested != given)
-    columns = (graph.node_ids[checked], given, suggested, suspicion, suspect)
+    columns = (ids.at(checked), classes.at(given), classes.at(suggested), suspicion, suspect)
     return pl.DataFrame(dict(zip(_LABEL_COLUMNS, columns, strict=True)))
 
 

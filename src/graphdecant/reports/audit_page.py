@@ -26,7 +26,7 @@ def write_audit_page(found: Audit, path: str | os.PathLike[str]) -> None:
 
 def _top(found: Audit, name: str, *columns: str, only: pl.Expr | bool = True) -> Table:
     """The worst rows of a table. The last column is their score."""
-    rows = found.worst_first(name).filter(only).select(columns).head(TOP_ROWS).iter_rows()
+    rows = found.worst_first(name, TOP_ROWS, only=only).select(columns).iter_rows()
     cells = [[*(shortened(cell, 40) for cell in row[:-1]), f"{row[-1]:.3f}"] for row in rows]
     return Table(columns, cells, len(columns) - 1)
 
@@ -161,7 +161,7 @@ def _method(found: Audit) -> Section:
 
 
 def _histogram(values: pl.Series, unit: str, colours: tuple[str, str], figure: Figure) -> None:
-    counts, bounds = np.histogram(values, np.linspace(0, 1, 21))
+    counts, bounds = np.histogram(values.to_numpy(), 20, (0, 1))
     axes = figure.subplots()
     fill: Any = np.where(bounds[:-1] < LIKELY, *colours)
     axes.bar(bounds[:-1], counts, 0.047, align="edge", color=fill)

@@ -1,0 +1,69 @@
+"""Unlinked pairs that look more like real edges than the median edge does."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from graphdecant.denoisers.posterior.edges import Edges
+from graphdecant.denoisers.posterior.trust import Trust
+from graphdecant.kernels.adjacency import entry_rows, rows_of, with_values
+from graphdecant.kernels.blocks import entry_blocks, row_blocks
+from graphdecant.kernels.merging import packed
+from graphdecant.kernels.numbering import EDGE_WIDTH, at_entries
+from graphdecant.kernels.ordering import sort
+from graphdecant.kernels.pruning import pruned
+from graphdecant.passes.run import stack, stack_rows
+
+FEW_NEIGHBOURS = 8
+"""Paths through busier nodes say little, and are many."""
+
+
+def missing_edges(trust: Trust, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """M × 2 pairs, best first, and the share of the edges that each outranks.
+
+    Node k of the judged graph is called `order[k]`.
+    """
+    edges, around, final = trust.edges, trust.neighbourhoods, trust.edges.final
+    count = len(edges.log_odds)
+    if not count:
+        return np.empty((0, 2), np.int64), np.empty(0)
+    candidates = _candidates(edges)
+    indptr, columns = candidates.indptr, candidates.indices
+
+    def judged(block: slice) -> tuple[np.ndarray, np.ndarray]:
+        places = np.arange(block.start, block.stop, dtype=indptr.dtype)
+        rows = (indptr.searchsorted(places, "right") - 1).astype(columns.dtype)
+        return rows, final.log_odds(around.absent_signals(rows, columns[block])).cpu().numpy()
+
+    rows, odds = stack(judged, row_blocks(candidates.nnz, EDGE_WIDTH, edges.log_odds.device))
+    known = sort(edges.log_odds.cpu().numpy())[0]
+    best_odds, best = sort(odds, descending=True, above=max(known[count // 2], 0))
+
+    def described(block: slice) -> tuple[np.ndarray, np.ndarray]:
+        first, second = (order.take(end.take(best[block])) for end in (rows, columns))
+        pairs = np.stack([np.minimum(first, second), np.maximum(first, second)], 1)
+        return pairs, known.searchsorted(best_odds[block]) / count
+
+    return stack(described, row_blocks(min(len(best), count // 2), 8))
+
+
+def _candidates(edges: Edges) -> sp.csr_array:
+    """Unlinked feature neighbours and ends of trusted two-step paths, each in its smaller row."""
+    adjacency, near = edges.adjacency, edges.feature_neighbours
+    odds = at_entries(adjacency, edges.entry_edges, edges.log_odds.cpu().numpy())
+    trusted = pruned(adjacency, lambda block: odds(block) > 0)
+    is_quiet = np.diff(trusted.indptr) <= FEW_NEIGHBOURS
+
+    def rows(block: slice) -> sp.csr_array:
+        part, beside, linked = (rows_of(matrix, block) for matrix in (trusted, near, adjacency))
+        through = np.flatnonzero(is_quiet.take(part.indices))
+        # SciPy's own product would set up vectors as long as the graph for each block.
+        onward = trusted[part.indices.take(through)]
+        starts = np.repeat(entry_rows(part).take(through), np.diff(onward.indptr))
+        first, second = np.r_[starts, entry_rows(beside)], np.r_[onward.indices, beside.indices]
+        keys = np.sort(packed(first, second)[second > first + block.start])
+        keys = keys[np.diff(keys, prepend=-1) > 0]
+        indptr = keys.searchsorted(np.arange(part.shape[0] + 1) << 32).astype(np.int32)
+        parts = np.ones(len(keys), bool), keys.astype(np.int32), indptr
+        return sp.csr_array(parts, shape=part.shape) > with_values(linked, linked.data > 0)
+
+    return stack_rows(rows, entry_blocks(trusted.indptr, 2 * FEW_NEIGHBOURS, 64))
