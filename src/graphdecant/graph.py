@@ -191,9 +191,8 @@ class Graph:
         nodes = checks.selection(nodes, self.num_nodes)
         if np.array_equal(nodes, np.arange(self.num_nodes)):
             return self
-        rows = {name: getattr(self, name)[nodes] for name in _NODE_FIELDS if name != "x"}
-        adjacency = induced(self.adjacency, nodes)
-        return self.derive(adjacency=adjacency, x=take_rows(self.x, nodes), **rows)
+        rows = {name: take_rows(getattr(self, name), nodes) for name in _NODE_FIELDS}
+        return self.derive(adjacency=induced(self.adjacency, nodes), **rows)
 
     def state(self) -> State:
         """The graph as arrays and JSON, for a `.decant` file."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -81,7 +82,7 @@ class Scaling:
         )
         return scaled
 
-    def _rows(self, x: Features) -> Features:
+    def _rows(self, x: Features) -> Any:
         with np.errstate(over="ignore", invalid="ignore"):
             if sp.issparse(x):
                 return self._sparse(x)

@@ -1,7 +1,8 @@
 """The default condenser: class-wise cluster centres, moved to carry a classifier of all nodes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from graphdecant.kernels.kmeans import kmeans
 from graphdecant.kernels.logistic import Design
 from graphdecant.kernels.means import group_means
 from graphdecant.kernels.tensors import tensor
+from graphdecant.passes.threads import in_threads
 from graphdecant.probes.borders import border_anchors
 from graphdecant.probes.carrying import Carrier
 from graphdecant.probes.extension import extend_labels
@@ -29,8 +31,14 @@ LOW_RECALL = 0.2
 SHORTFALL = 0.05
 BORDER_VARIETY = 0.4
 
-Candidate = tuple[torch.Tensor, torch.Tensor]
-"""Condensed features, and the validation logits of a model that learns from them."""
+
+class Candidate(NamedTuple):
+    """Condensed features, with the validation logits of a model that learns from them if those
+    are known, and else the `effort` that a student needs."""
+
+    x: torch.Tensor
+    logits: torch.Tensor | None = None
+    effort: int = 2
 
 
 @dataclass(frozen=True)
@@ -60,12 +68,18 @@ class Partition(Condenser):
         judge, labels = Judge.of(task), tensor(state["labels"], task.device)
         held_out = smoothed(task, task.validation).rows(judge.nodes)
 
-        def tried(x: torch.Tensor, effort: int = 2) -> Candidate:
-            return x, student_logits(x, labels, task.num_classes, held_out, task.seed, effort)
+        def tried(candidate: Candidate) -> tuple[torch.Tensor, torch.Tensor]:
+            x, logits, effort = candidate
+            if logits is None:
+                logits = student_logits(x, labels, task.num_classes, held_out, task.seed, effort)
+            return x, logits
 
-        x, logits = tried(cluster_centres(task, counts), effort=1)
+        candidates = [Candidate(cluster_centres(task, counts), effort=1)]
         if self.refine and task.num_classes > 1:
-            moved = max(_moved(task, counts, held_out, tried), key=lambda c: judge.score(c[1]))
+            candidates += _moved(task, counts, held_out)
+        (x, logits), *others = in_threads(tried, candidates, task.device)
+        if others:
+            moved = max(others, key=lambda other: judge.score(other[1]))
             if judge.score(moved[1]) + judge.resolution > judge.score(logits):
                 x, logits = moved
             _note_shortfall(task, logits)
@@ -73,9 +87,7 @@ class Partition(Condenser):
         return state | {"x": x}
 
 
-def _moved(
-    task: Task, counts: np.ndarray, held_out: Design, tried: Callable[[torch.Tensor], Candidate]
-) -> Iterator[Candidate]:
+def _moved(task: Task, counts: np.ndarray, held_out: Design) -> Iterator[Candidate]:
     """Points that carry the classifier of all training nodes."""
     teacher = final_probe(task)
     nodes = sample(np.flatnonzero(task.graph.train_mask), VARIETY_ROWS, task.seed)
@@ -83,16 +95,17 @@ def _moved(
     carrier = Carrier(teacher.model, data, task.seed)
     points = carrier.points(counts, carrier.best_placement(counts, held_out, Judge.of(task)))
     if carrier.is_round:
-        yield points, teacher.validation_logits
+        yield Candidate(points, teacher.validation_logits)
         return
-    yield tried(points)
+    yield Candidate(points)
     if anchors := border_anchors(teacher.model, data, counts):
-        yield tried(carrier.around(anchors, BORDER_VARIETY))
+        yield Candidate(carrier.around(anchors, BORDER_VARIETY))
 
 
 def cluster_centres(task: Task, budget: np.ndarray) -> torch.Tensor:
     """budget[k] centres of Â²X for the training nodes of each class k, class after class."""
     members = task.graph.training_labels
+    members = members.astype(np.min_scalar_type(-task.num_classes))  # which a radix sort takes
     by_class = np.argsort(members, kind="stable")[(members < 0).sum() :]
     groups = np.split(by_class, np.cumsum(np.bincount(members[by_class]))[:-1])
     groups = [
@@ -104,14 +117,15 @@ def cluster_centres(task: Task, budget: np.ndarray) -> torch.Tensor:
     if not isinstance(points, torch.Tensor) or points.shape[1] > 4 * CLUSTER_WIDTH:
         directions = principal_directions(task.graph.x, CLUSTER_WIDTH, task.seed)
         points = design @ directions.to(task.device)
-    rng = np.random.default_rng(task.seed)
-    clusters, chosen, first = [], [], 0
-    for rows, count in zip(points.split([len(group) for group in groups]), budget, strict=True):
-        distinct = min(count, len(rows))
-        clusters.append(first + kmeans(rows, distinct, rng))
-        chosen.append(first + np.arange(count) % distinct)
-        first += distinct
-    return group_means(design, torch.cat(clusters), first)[np.concatenate(chosen)]
+    sizes = [len(group) for group in groups]
+    distinct = np.minimum(budget, sizes)
+    firsts = np.cumsum(distinct) - distinct
+    clusters = torch.cat(kmeans(list(points.split(sizes)), distinct.tolist(), task.seed))
+    clusters += tensor(np.repeat(firsts, sizes), task.device)
+    chosen = [
+        first + np.arange(n) % k for first, n, k in zip(firsts, budget, distinct, strict=True)
+    ]
+    return group_means(design, clusters, int(distinct.sum()))[np.concatenate(chosen)]
 
 
 def _note_shortfall(task: Task, logits: torch.Tensor) -> None:

@@ -108,7 +108,7 @@ def row_sums(values: np.ndarray, indptr: np.ndarray) -> np.ndarray:
 def take_rows(matrix: np.ndarray | sp.csr_array, rows: np.ndarray) -> np.ndarray | sp.csr_array:
     """`matrix[rows]`, as a pass."""
     if isinstance(matrix, np.ndarray):
-        blocks = row_blocks(len(rows), matrix.shape[1])
+        blocks = row_blocks(len(rows), matrix[:1].nbytes // 4)
         return stack(lambda block: matrix.take(rows[block], axis=0), blocks)
     lengths = np.diff(matrix.indptr)[rows]
     blocks = entry_blocks(np.r_[0, np.cumsum(lengths)], ENTRY_WIDTH, ENTRY_WIDTH)

@@ -1,5 +1,7 @@
 """Nearest neighbours in near-linear time."""
 
+from typing import Any
+
 import numpy as np
 import torch
 
@@ -31,6 +33,7 @@ def nearest_neighbours(
         similarities, indices = _best_within(embedding, k)
         return indices, similarities
     rng = np.random.default_rng(seed)
+    found: list[tuple[Any, ...]]
     if count <= WHOLE_TREE_ROWS:
         found = [(*_within_leaves(embedding, k, rng), None) for _ in range(trees)]
     else:
@@ -91,7 +94,8 @@ def _within_cells(
 
     cuts = [count * cell // cells for cell in range(cells + 1)]
     places = torch.empty_like(order).index_copy_(0, order, torch.arange(count, device=device))
-    return *stack(search, map(slice, cuts[:-1], cuts[1:])), places
+    indices, similarities = stack(search, map(slice, cuts[:-1], cuts[1:]))
+    return indices, similarities, places
 
 
 def _cell_order(embedding: torch.Tensor, depth: int, rng: np.random.Generator) -> np.ndarray:

@@ -80,7 +80,7 @@ def _view(
 
 
 def _tensor_as_array(value: Any) -> Any:
-    if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+    if "torch" in sys.modules and sys.modules["torch"].is_tensor(value):
         return as_tensor, (value.detach().numpy(),)
     return NotImplemented
 

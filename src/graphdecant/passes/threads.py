@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from contextvars import Context
 from functools import lru_cache
 from types import ModuleType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -19,10 +19,17 @@ MAX_THREADS = 16
 _NAME = "graphdecant"
 
 
-def in_threads(job: Callable[[Item], Value], items: Sequence[Item]) -> list[Value]:
-    """`job` of each item, in order and without gradients, on as many threads as torch uses."""
+def in_threads(
+    job: Callable[[Item], Value], items: Sequence[Item], device: Any = None
+) -> list[Value]:
+    """`job` of each item, in order and without gradients, on as many threads as torch uses.
+
+    Work on a GPU `device` stays on this thread.
+    """
     torch = sys.modules.get("torch")
     count = torch.get_num_threads() if torch else os.cpu_count() or 1
+    if getattr(device, "type", "cpu") != "cpu":
+        count = 1
 
     def run(item: Item) -> Value:
         with torch.no_grad() if torch else nullcontext():

@@ -1,6 +1,5 @@
 """The file from which an interrupted condensation resumes."""
 
-import hashlib
 import json
 import os
 from pathlib import Path
@@ -13,6 +12,7 @@ from graphdecant.denoisers.base import Denoiser
 from graphdecant.errors import InputError
 from graphdecant.graph import Graph
 from graphdecant.io.decant import State, read_state, write_state
+from graphdecant.passes.shipping import digest
 from graphdecant.task import Task
 
 KIND = "checkpoint"
@@ -65,12 +65,11 @@ class Journal:
         )
 
 
-def _digest(graph: Graph) -> str:
-    digest = hashlib.sha256(repr(graph.x.shape).encode())
-    for value in (graph.adjacency, graph.x, graph.y, graph.train_mask, graph.val_mask):
-        parts = (
-            [value] if isinstance(value, np.ndarray) else [value.data, value.indices, value.indptr]
-        )
-        for part in parts:
-            digest.update(np.ascontiguousarray(part).data)
-    return digest.hexdigest()
+def _digest(graph: Graph) -> list[str]:
+    arrays = [graph.y, graph.train_mask, graph.val_mask, np.array(graph.x.shape)]
+    for matrix in (graph.adjacency, graph.x):
+        if isinstance(matrix, np.ndarray):
+            arrays.append(matrix)
+        else:
+            arrays += [matrix.data, matrix.indices, matrix.indptr]
+    return [digest(array) for array in arrays]

@@ -118,10 +118,9 @@ def judge_edges(
         signals = around.signals(pairs, own, nodes.signals(pairs, True, likeness[block].T))
         return final.log_odds(signals), signals[-1].clone()
 
-    judged = stack(second_look, numbering.blocks(device))
-    return Edges(
-        numbering, entry_edges, first, final, *judged, nodes.embedding, nodes.lengths
-    ), around
+    odds, agreement = stack(second_look, numbering.blocks(device))
+    of_nodes = nodes.embedding, nodes.lengths
+    return Edges(numbering, entry_edges, first, final, odds, agreement, *of_nodes), around
 
 
 def random_pairs(adjacency: sp.csr_array, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:

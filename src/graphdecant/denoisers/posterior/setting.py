@@ -57,7 +57,7 @@ def set_dial(task: Task, edges: Edges, models: list[Linear]) -> Dial:
     @cache
     def score(dial: Dial) -> float:
         parts = field.smooth(dial, logits).chunk(len(models), 1)
-        return max(in_threads(judge.score, parts) if logits.is_cpu else map(judge.score, parts))
+        return max(in_threads(judge.score, parts, logits.device))
 
     def climb(best: Dial, rivals: list[Dial]) -> Dial:
         leader = max(rivals, key=score)
@@ -155,9 +155,11 @@ class _Hop:
             parts.append((near_rows, near.indices[places]))
         row, column = (np.concatenate(side) for side in zip(*parts, strict=True))
         self.columns, column = distinct(column, adjacency.shape[0])
-        row, order = tensor(row, device).sort(stable=True)
+        in_order, order = tensor(row, device).sort(stable=True)
         self.indices = tensor(column, device)[order]
-        self.offsets = torch.searchsorted(row, torch.arange(len(rows) + 1, device=device)).int()
+        self.offsets = torch.searchsorted(
+            in_order, torch.arange(len(rows) + 1, device=device)
+        ).int()
         self.indptr = self.offsets.cpu().numpy()
 
         def placed(values: torch.Tensor, start: int, elsewhere: float = 0.0) -> torch.Tensor:
