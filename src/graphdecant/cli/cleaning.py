@@ -11,6 +11,7 @@ from graphdecant.cli.data import Data, DataPath
 from graphdecant.cli.descriptions import describe_denoising
 from graphdecant.cli.methods import Device, Recalibrate, Recipe, Seed
 from graphdecant.cli.outputs import GRAPH_HELP, check_graph_output, output_option
+from graphdecant.cli.resources import Resources
 from graphdecant.errors import InputError
 
 
@@ -39,6 +40,7 @@ def denoise(
     device: Device = "cpu",
     data: Data,
     recipe: Recipe,
+    resources: Resources,
 ) -> Outcome:
     """Write a graph with its edges cleaned."""
     from graphdecant.io.read import id_column
@@ -50,23 +52,23 @@ def denoise(
     arguments = recipe.arguments()
     if arguments["denoiser"] is None:
         raise InputError("denoiser is none, so there is nothing to do")
-    graph = data.read(path, like=saved)
-    found: dict[str, Any] = {}
-    if saved or recipe != Recipe() or len(graph.classes(graph.train_mask)):
-        result = saved or gd.condense(graph, seed=seed, device=device, **arguments)
-        clean = result.transform(
-            graph, weighted=not unweighted, recalibrate=recalibrate, device=device
-        )
-        found = result.info["denoising"]
-        if not saved:
-            clean = graph.derive(adjacency=clean.adjacency)
-    else:
-        clean = gd.audit(graph, seed, device=device).denoised(weighted=not unweighted)
-    changes = _edge_changes(graph, clean)
+    with resources.working_on(lambda: data.read(path, like=saved), output, device) as graph:
+        found: dict[str, Any] = {}
+        if saved or recipe != Recipe() or len(graph.classes(graph.train_mask)):
+            result = saved or gd.condense(graph, seed=seed, device=device, **arguments)
+            clean = result.transform(
+                graph, weighted=not unweighted, recalibrate=recalibrate, device=device
+            )
+            found = result.info["denoising"]
+            if not saved:
+                clean = graph.derive(adjacency=clean.adjacency)
+        else:
+            clean = gd.audit(graph, seed, device=device).denoised(weighted=not unweighted)
+        changes = _edge_changes(graph, clean)
+        written = gd.export(clean, output, id=id_column(graph))
     text = [*changes.text, *describe_denoising(found)]
     if saved:
         text.append("The features are scaled like those of the condensed graph.")
-    written = gd.export(clean, output, id=id_column(graph))
     return Outcome(changes.facts | {"denoising": found}, text).wrote(*written)
 
 
@@ -107,7 +109,15 @@ def perturb(
 
 
 def _edge_changes(before: "gd.Graph", after: "gd.Graph") -> Outcome:
-    kept = before.adjacency.astype(bool).multiply(after.adjacency.astype(bool)).nnz // 2
+    from graphdecant.kernels.adjacency import matrix_blocks, rows_of
+    from graphdecant.passes.run import total
+
+    old, new = before.adjacency, after.adjacency
+
+    def in_both(block: slice) -> int:
+        return rows_of(old, block).astype(bool).multiply(rows_of(new, block).astype(bool)).nnz
+
+    kept = int(total(in_both, matrix_blocks(old))) // 2
     facts = {
         "edges_before": before.num_edges,
         "removed": before.num_edges - kept,

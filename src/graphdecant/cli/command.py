@@ -4,7 +4,9 @@ import dataclasses
 import functools
 import json
 import logging
+import signal
 import textwrap
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from inspect import Parameter, signature
@@ -62,11 +64,13 @@ def as_command(job: Callable[..., Outcome]) -> Callable[..., None]:
 def _run(job: Callable[[], Outcome], name: str, as_json: bool) -> None:
     stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
     try:
-        with _messages(stderr) as messages, _progress(stderr, name):
+        with _stopping_cleanly(), _messages(stderr) as messages, _progress(stderr, name):
             outcome = job()
     except (InputError, OSError, MemoryError) as error:
         stderr.print(f"error: {printable(_explained(error))}", style="red")
         raise typer.Exit(1) from error
+    except _Terminated:
+        raise typer.Exit(128 + signal.SIGTERM) from None
     if as_json:
         typer.echo(json.dumps(outcome.facts | {"messages": messages}))
         return
@@ -83,6 +87,27 @@ def _run(job: Callable[[], Outcome], name: str, as_json: bool) -> None:
             )
         else:
             typer.echo(printable(block))
+
+
+class _Terminated(KeyboardInterrupt):
+    pass
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """SIGTERM, which job schedulers send, unwinds the command as Ctrl-C does."""
+
+    def terminate(*_: object) -> None:
+        raise _Terminated
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 def _explained(error: Exception) -> str:

@@ -23,6 +23,7 @@ from graphdecant.cli.methods import (
     method_option,
 )
 from graphdecant.cli.outputs import check_outputs, output_option, require_suffix
+from graphdecant.cli.resources import Resources
 from graphdecant.errors import InputError
 
 
@@ -43,14 +44,16 @@ def condense(
     device: Device = "cpu",
     data: Data,
     recipe: Recipe,
+    resources: Resources,
 ) -> Outcome:
     """Condense a labelled graph into a tiny one, and learn how to denoise it."""
     require_suffix(output, ".decant")
     check_outputs([output, checkpoint], data.files(path))
     arguments = recipe.arguments()
     arguments.update(checkpoint=checkpoint, seed=seed, device=device)
-    result = gd.condense(data.read(path), size, ratio=ratio, **arguments)
-    result.save(output)
+    with resources.working_on(lambda: data.read(path), output, device) as graph:
+        result = gd.condense(graph, size, ratio=ratio, **arguments)
+        result.save(output)
     return describe_result(result).wrote(output)
 
 
@@ -86,6 +89,7 @@ def train(
     seed: Seed = 0,
     device: Device = "cpu",
     data: Data,
+    resources: Resources,
 ) -> Outcome:
     """Train a classifier on a condensed graph, or on a whole one."""
     from graphdecant.elu.picture import check_picture_path, save_picture
@@ -99,24 +103,27 @@ def train(
     check_outputs([output, elu_graph, picture], data.files(first, second))
     architecture = configured(settings, model=model)["model"]
     result, path = data.result_and_path(first, second)
-    graph: Any = None
-    if result is None or path or data.has_tables:
-        graph = data.read(path, like=result)
-    else:
+
+    def read() -> Any:
+        if result is None or path or data.has_tables:
+            return data.read(path, like=result)
         data.refuse_unused()
-    fitted = gd.train(
-        result or graph,
-        architecture,
-        validation=graph if result else None,
-        epochs=epochs,
-        hidden=hidden,
-        inductive=inductive,
-        metric=metric,
-        scaling=scaling,
-        seed=seed,
-        device=device,
-    )
-    fitted.save(output)
+        return None
+
+    with resources.working_on(read, output, device) as graph:
+        fitted = gd.train(
+            result or graph,
+            architecture,
+            validation=graph if result else None,
+            epochs=epochs,
+            hidden=hidden,
+            inductive=inductive,
+            metric=metric,
+            scaling=scaling,
+            seed=seed,
+            device=device,
+        )
+        fitted.save(output)
     if elu_graph or picture:
         learned = gd.elu_graph(fitted, graph)
         if elu_graph:
@@ -137,27 +144,22 @@ def predict(
     recalibrate: Recalibrate = False,
     device: Device = "cpu",
     data: Data,
+    resources: Resources,
 ) -> Outcome:
     """Predict each node's class, with a confidence. The graph may be a new one."""
-    from graphdecant.io.read import id_column
     from graphdecant.io.write_table import check_table_path, write_table
-    from graphdecant.reports.evaluate import score_test_nodes
+    from graphdecant.reports.predictions import Predictions
 
     check_table_path(output)
     check_outputs([output], data.files(model, path))
     fitted = load_as(model, gd.Model)
-    graph = data.read(path, like=fitted)
-    chances = fitted.predict_proba(graph, recalibrate, device=device)
-    columns = {"prediction": fitted.classes[chances.argmax(1)], "confidence": chances.max(1)}
-    if probabilities:
-        columns |= {f"p_{label}": chances[:, k] for k, label in enumerate(fitted.classes.tolist())}
-    ids = id_column(graph)
-    write_table({"id" if ids in columns else ids: graph.node_ids} | columns, output)
-
-    facts: dict[str, Any] = {"nodes": graph.num_nodes, "test": None}
+    with resources.working_on(lambda: data.read(path, like=fitted), output, device) as graph:
+        chances = fitted.predict_proba(graph, recalibrate, device=device)
+        found = Predictions(graph, fitted.classes, chances)
+        write_table(found.columns(probabilities), output)
+    facts = {"nodes": graph.num_nodes, "test": (test := found.test_scores())}
     text = [f"Predicted {graph.num_nodes:,} nodes."]
-    if tested := int((graph.test_mask & (graph.y >= 0)).sum()):
-        facts["test"] = {"nodes": tested} | score_test_nodes(graph, columns["prediction"])
+    if test:
         scores = "On its {nodes:,} test nodes: accuracy {accuracy:.1%}, macro-F1 {macro_f1:.1%}."
-        text.append(scores.format(**facts["test"]))
+        text.append(scores.format(**test))
     return Outcome(facts, text).wrote(output)

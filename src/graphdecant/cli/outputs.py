@@ -10,7 +10,10 @@ import typer
 from graphdecant.errors import InputError
 from graphdecant.io.atomic import replacing
 
-GRAPH_HELP = "A .npz, .graphml or .pt file; .csv, .tsv or .parquet gives a node and an edge table."
+GRAPH_HELP = (
+    "A .npz, .graphml or .pt file, or a .graph folder; .csv, .tsv or .parquet gives a node and an "
+    "edge table."
+)
 _NEVER_DATA = (".decant", ".html")
 
 
@@ -29,14 +32,23 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Sequence[Path] = ()) -
         if path.resolve() in seen:
             raise InputError(f"cannot write {path}: it is named for two outputs")
         seen.add(path.resolve())
-        try:
-            with suppress(_Rehearsal), replacing(path) as scratch:
-                scratch.touch()
-                raise _Rehearsal
-        except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror}") from error
+        _rehearse(path)
         if any(_is_part_of(path, source) for source in inputs):
             raise InputError(f"cannot write {path}: it is one of this command's inputs")
+
+
+def _rehearse(path: Path) -> None:
+    from graphdecant.io.folder import SUFFIX, check_replaceable
+
+    if path.name.lower().endswith(SUFFIX):
+        check_replaceable(path)
+        return
+    try:
+        with suppress(_Rehearsal), replacing(path) as scratch:
+            scratch.touch()
+            raise _Rehearsal
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error
 
 
 def _is_part_of(path: Path, source: Path) -> bool:

@@ -11,6 +11,7 @@ from graphdecant.cli.data import Data, DataPath
 from graphdecant.cli.descriptions import describe_evaluation
 from graphdecant.cli.methods import Device, ModelName, Ratio, Recipe, Seed
 from graphdecant.cli.outputs import check_outputs, output_option, require_suffix
+from graphdecant.cli.resources import Resources
 
 Reports = Annotated[
     list[Path] | None,
@@ -25,6 +26,7 @@ def audit(
     seed: Seed = 0,
     device: Device = "cpu",
     data: Data,
+    resources: Resources,
 ) -> Outcome:
     """Find doubtful edges, suspect labels and outlying nodes. Labels are optional."""
     from graphdecant.reports.audit import table_paths
@@ -32,11 +34,13 @@ def audit(
     pages, tables = _pages_and_tables(output)
     written = [*pages, *(file for table in tables for file in table_paths(table).values())]
     check_outputs(written, data.files(path))
-    found = gd.audit(data.read(path), seed, device=device)
-    for page in pages:
-        found.to_html(page)
-    for table in tables:
-        found.to_tables(table)
+    first = output[0] if output else None
+    with resources.working_on(lambda: data.read(path), first, device) as graph:
+        found = gd.audit(graph, seed, device=device)
+        for page in pages:
+            found.to_html(page)
+        for table in tables:
+            found.to_tables(table)
     hint = [] if written else ["For the suspects, add -o report.html or -o tables.csv."]
     facts = found.summary | {"verdict": found.verdict()}
     return Outcome(facts, found.verdict() + hint).wrote(*written)

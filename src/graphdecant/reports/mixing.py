@@ -58,4 +58,5 @@ def _between_classes(
     step = max(block_values() // 8, size)  # a block must repay its table
     blocks = [slice(s, min(s + step, len(trust))) for s in range(0, len(trust), step)]
     sums = total(summed, blocks, 2 * size)
-    return int(sums[0]), *sums[1:].reshape(2, side, side)
+    weight, trusted = sums[1:].reshape(2, side, side)
+    return int(sums[0]), weight, trusted
