@@ -123,6 +123,35 @@ def test_a_late_cell_settles_the_decimal_mark(compare):
     assert compare(nodes.select("id", "bio", v=prices), edges, ".csv").x[0, -1] == 1234
 
 
+def test_weights_have_one_decimal_mark_in_all_shards(tmp_path):
+    (tmp_path / "part-0.csv").write_text("source,target,weight\n1,2,1.234\n")
+    (tmp_path / "part-1.csv").write_text('source,target,weight\n2,3,"2.000,5"\n')
+    with pytest.raises(gd.InputError, match=r"part-1\.csv.*--decimal"):
+        gd.convert(edges="part-*", output="out.graph")
+    graph = gd.convert(edges="part-*", output="out.graph", decimal=",")
+    assert graph.edge_weight.tolist() == [1234, 2000.5]
+
+
+def test_other_types_and_odd_names(compare, assert_same):
+    nodes, edges = tables()
+    day = pl.col("joined").str.to_datetime(time_zone="Asia/Tokyo")
+    nodes = nodes.with_columns(
+        joined=day,
+        waited=day - day.min(),
+        plan=pl.col("plan").cast(pl.Enum(["rare", "pro", "free"])),
+        spend=pl.col("spend").cast(pl.Decimal(20, 2)),
+        adult=pl.col("age") > 30,
+        nothing=None,
+        record=pl.struct("age"),
+        blob=pl.col("bio").cast(pl.Binary),
+        label=pl.col("label").cast(pl.Categorical),
+    ).rename({"age": "record.age", "bio": "bio [*]"})
+    edges = edges.cast({"source": pl.Int32, "target": pl.UInt16})
+    options = {"exclude": ["record", "blob"]}
+    expected = compare(nodes, edges, **options)
+    assert_same(gd.convert(nodes=nodes, edges=edges, output="b.graph", **options), expected)
+
+
 @pytest.mark.parametrize("order", ["rows", "ids"])
 def test_feature_files(compare, tmp_path, order):
     nodes, edges = tables()

@@ -33,6 +33,8 @@ class Levels(Encoder):
         for cells in table.parts(column):
             found = _items(cells if kind == "tags" else cells.unique(), kind)["item"]
             spellings = pl.concat([spellings, found]).unique()
+            if len(spellings) > 10 * MAX_LEVELS:  # hopeless, whatever letter case merges
+                break
         spellings = spellings.sort()
         levels = _folded(spellings).unique()
         if len(levels) < len(spellings):
@@ -40,8 +42,8 @@ class Levels(Encoder):
             logger.warning(f"{column}: letter case is ignored, which merges some of {twins}")
         if len(levels) > MAX_LEVELS:
             raise InputError(
-                f"{table.name}: column {column!r} has {len(levels):,} levels, above the limit of "
-                f"{MAX_LEVELS:,}: leave it out with --exclude, or give --kind '{column}=text'"
+                f"{table.name}: column {column!r} has at least {len(levels):,} levels, above the "
+                f"limit of {MAX_LEVELS:,}: --exclude it, or give --kind '{column}=text'"
             )
         return cls(column, kind, levels.sort().to_list())
 

@@ -88,9 +88,19 @@ def read(
     name = str(data) if isinstance(data, str | os.PathLike) else type(data).__name__
     content = (nodes, edges) if data is None else _open(data, format, cache)
     if isinstance(content, Graph):
-        fixed = {"id": id, "label": label, "source": source, "target": target, "weight": weight}
-        fixed |= {"split": split, "features": features, "feature-file": feature_file}
-        for option, value in (fixed | {"exclude": exclude or None, "kind": kinds or None}).items():
+        fixed = {
+            "id": id,
+            "label": label,
+            "source": source,
+            "target": target,
+            "weight": weight,
+            "split": split,
+            "features": features,
+            "exclude": exclude or None,
+            "kind": kinds or None,
+            "feature-file": feature_file,
+        }
+        for option, value in fixed.items():
             if value is not None:
                 raise InputError(f"{name} is a stored graph: --{option} goes with convert")
         return encoding.conform(content) if encoding else content

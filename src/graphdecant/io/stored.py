@@ -40,6 +40,7 @@ def store(graph: Graph, path: str | os.PathLike[str]) -> None:
         arrays = {
             name: getattr(graph, name) for name in ("adjacency", "x", "y", "node_ids", *MASKS)
         }
+        arrays["y"] = graph.y.astype(np.int64, copy=False)
         write_manifest(draft.new, write_arrays(draft.new, arrays), graph)
 
 

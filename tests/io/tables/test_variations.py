@@ -267,6 +267,10 @@ def test_a_spreadsheet_error_in_a_few_numbers_is_named(read, cell):
         read(NODES.replace("1.25", cell), EDGES, **OPTIONS)
 
 
+def test_full_width_digits_are_digits(read):
+    assert content(read(NODES.replace("1.25", "１．２５"), EDGES, **OPTIONS)) == EXPECTED
+
+
 def test_a_spreadsheets_missing_value_is_missing(read):
     assert content(read(NODES.replace("9,,", "9,#N/A,"), EDGES, **OPTIONS)) == EXPECTED
 

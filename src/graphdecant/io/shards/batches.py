@@ -1,7 +1,9 @@
 """The rows of Parquet or text shards, in batches that all have the first shard's columns."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
@@ -50,23 +52,21 @@ class ParquetPiece:
                 self.path, metadata=self.metadata, buffer_size=1 << 20, pre_buffer=False
             ) as file,
         ):
-            rows = max(batch_bytes // self._row_bytes(stored), 1)
+            rows = max(batch_bytes // max(sum(self._cell_bytes[name] for name in stored), 8), 1)
             for batch in file.iter_batches(rows, columns=stored, use_threads=False):
                 yield self._conformed(pl.DataFrame(batch), columns)
 
-    def _row_bytes(self, stored: list[str]) -> int:
-        """About what a row takes in memory, in the row group where that is most."""
-        leaves = [
-            leaf
-            for leaf in range(self.metadata.num_columns)
-            if (path := self.metadata.schema.column(leaf).path) in stored
-            or path.rsplit(".", 2)[0] in stored
-        ]
-        most = 8
+    @cached_property
+    def _cell_bytes(self) -> Counter[str]:
+        """About what each column's cell takes in memory, in the row group where that is most."""
+        most: Counter[str] = Counter()
+        names = set(self.own_names.values())
         for group in map(self.metadata.row_group, range(self.metadata.num_row_groups)):
-            chunks = map(group.column, leaves)
-            size = sum(max(c.total_uncompressed_size, 8 * c.num_values) for c in chunks)
-            most = max(most, size // max(group.num_rows, 1))
+            for chunk in map(group.column, range(group.num_columns)):
+                path = chunk.path_in_schema
+                name = path if path in names else path.rsplit(".", 2)[0]  # NAME.list.element
+                size = max(chunk.total_uncompressed_size, 8 * chunk.num_values)
+                most[name] = max(most[name], size // max(group.num_rows, 1))
         return most
 
     def _conformed(self, frame: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
@@ -75,7 +75,9 @@ class ParquetPiece:
                 return frame[self.own_names[name]]
             return pl.repeat(self.constants[name], len(frame), dtype=pl.String, eager=True)
 
-        return pl.DataFrame([cells(name).alias(name).cast(self.schema[name]) for name in columns])
+        found = {name: cells(name) for name in columns}
+        wrong = (name for name in columns if found[name].dtype != self.schema[name])
+        return pl.DataFrame(found | {name: found[name].cast(self.schema[name]) for name in wrong})
 
 
 def parquet_pieces(shards: Sequence[Shard], what: str) -> list[ParquetPiece]:
@@ -88,10 +90,10 @@ def parquet_pieces(shards: Sequence[Shard], what: str) -> list[ParquetPiece]:
             empty = pl.DataFrame(metadata.schema.to_arrow_schema().empty_table())
         empty = without_row_numbers(empty, what)
         constants = {key: value for key, value in partition.items() if key not in empty.columns}
-        empty = empty.with_columns(pl.Series(key, dtype=pl.String) for key in constants)
+        empty = empty.hstack([pl.Series(key, dtype=pl.String) for key in constants])
         joint = joint if pieces else empty
         names = matched(joint.columns, empty.columns, str(path), str(shards[0].path))
-        joint = _widened(joint, empty.select(pl.col(names[n]).alias(n) for n in names), path)
+        joint = _widened(joint, pl.DataFrame({name: empty[names[name]] for name in names}), path)
         own = {name: found for name, found in names.items() if found not in constants}
         given = {name: constants[found] for name, found in names.items() if found in constants}
         pieces.append(ParquetPiece(path, metadata, joint.schema, own, given, str(path)))

@@ -30,12 +30,13 @@ from graphdecant.io.tables.side_files import with_feature_file
 from graphdecant.io.tables.table import Table
 from graphdecant.kernels.adjacency import undirected
 from graphdecant.passes.files import mapped
-from graphdecant.passes.workspace import BYTES_A_NODE as VECTOR_BYTES
 from graphdecant.passes.workspace import Memory, Workspace, parse_bytes, using
 
 BATCH_BYTES = 1 << 24
 """Larger batches are no faster."""
 BATCHES_IN_BUDGET = 64
+VECTOR_BYTES = 250
+"""What a node takes in memory: its id, its slots in the index of ids, its label and one cell."""
 
 
 class _Edges:
@@ -70,7 +71,8 @@ def build(node_input: Any, edge_input: Any, request: Request, draft: Draft, memo
     """Fill the draft's `new` folder. Each step is `read_tables`'s, on a column or on a batch."""
     budget = np.inf if memory is None else parse_bytes(memory)
     size = int(min(BATCH_BYTES, budget / BATCHES_IN_BUDGET))
-    nodes, ids, node_shards = None, None, []
+    nodes, ids = None, None
+    node_shards: list[Shard] = []
     if node_input is not None:
         nodes, node_shards = _node_table(node_input, request, draft.work, size)
         _require_budget(memory, len(nodes))

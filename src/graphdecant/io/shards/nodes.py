@@ -5,14 +5,31 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-import pyarrow.parquet as pq
+import pyarrow as pa
 
 from graphdecant.io.shards.batches import ParquetPiece
 from graphdecant.io.tables.table import Table, Value
+
+
+@dataclass(frozen=True)
+class _ArrowPiece:
+    """A `ParquetPiece`'s counterpart in a mapped scratch file."""
+
+    rows: pa.Table
+    name: str
+
+    def __len__(self) -> int:
+        return self.rows.num_rows
+
+    def frames(self, columns: Sequence[str], batch_bytes: int) -> Iterator[pl.DataFrame]:
+        chosen = self.rows.select(columns)
+        step = max(len(self) * batch_bytes // max(chosen.nbytes, 1), 1)
+        return (pl.DataFrame(chosen.slice(start, step)) for start in range(0, len(self), step))
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +42,7 @@ class ShardedTable(Table):
         added: columns that are in memory.
     """
 
-    pieces: Sequence[ParquetPiece] = ()
+    pieces: Sequence[ParquetPiece | _ArrowPiece] = ()
     numbers: Sequence[np.ndarray | int] = ()
     batch_bytes: int = 0
     added: Mapping[str, pl.Series] = field(default_factory=dict)
@@ -43,24 +60,30 @@ class ShardedTable(Table):
     def spilled(
         cls, name: str, batches: Iterable[Table], folder: Path, batch_bytes: int
     ) -> ShardedTable:
-        """Text is parsed once, into Parquet files in `folder`, whose columns can be read singly."""
-        pieces, numbers = [], []
-        for count, batch in enumerate(batches):
-            path, frame = folder / f"nodes-{count}.parquet", batch.frame
-            pq.write_table(
-                frame.to_arrow(),
-                path,
-                compression="none",
-                use_dictionary=False,
-                write_statistics=False,
-            )
-            own = {column: column for column in frame.columns}
-            pieces.append(
-                ParquetPiece(path, pq.read_metadata(path), frame.schema, own, {}, batch.name)
-            )
-            numbers.append(batch.rows)
-        table = cls.of_parquet(name, pieces, batch.decimal, batch_bytes)
-        return replace(table, separator=batch.separator, numbers=numbers)
+        """Text is parsed once, into a scratch file whose columns can be read singly."""
+        path, batches = folder / "nodes.arrow", iter(batches)
+        first = next(batches)
+        stretches, numbers, start = [], [], 0
+        with (
+            path.open("wb") as file,
+            pa.ipc.new_file(file, first.frame.to_arrow().schema) as writer,
+        ):
+            for batch in chain([first], batches):
+                writer.write_table(batch.frame.to_arrow())
+                stretches.append((start, len(batch), batch.name))
+                numbers.append(batch.rows)
+                start += len(batch)
+        rows = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+        pieces = [_ArrowPiece(rows.slice(start, count), own) for start, count, own in stretches]
+        return cls(
+            first.frame.clear(),
+            name,
+            first.separator,
+            first.decimal,
+            pieces=pieces,
+            numbers=numbers,
+            batch_bytes=batch_bytes,
+        )
 
     @cached_property
     def _starts(self) -> np.ndarray:
@@ -97,11 +120,11 @@ class ShardedTable(Table):
         stored = [column for column in columns if column not in self.added]
         for piece, numbers, first in zip(self.pieces, self.numbers, self._starts, strict=False):
             done = 0
-            for frame in piece.frames(stored or piece.schema.names()[:1], self.batch_bytes):
+            for frame in piece.frames(stored or list(self.dtypes)[:1], self.batch_bytes):
                 start, count = int(first) + done, len(frame)
                 if stored != columns:
                     added = (cells.slice(start, count) for cells in self.added.values())
-                    frame = frame.with_columns(added).select(pl.selectors.by_name(columns))
+                    frame = pl.DataFrame([*frame, *added])[list(columns)]
                 rows = numbers + done if isinstance(numbers, int) else numbers[done : done + count]
                 whole = count == len(self)
                 yield (

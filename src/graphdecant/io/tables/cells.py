@@ -40,6 +40,10 @@ def nulled(cells: pl.Series, where: pl.Series) -> pl.Series:
 
 def distinct(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
     """A column's different cells, and each row's place among them, so that each is parsed once."""
+    if cells.dtype.is_integer() and not cells.has_nulls() and cells.dtype != pl.Int128:
+        values = cells.unique().sort()
+        found = values.to_numpy().searchsorted(cells.to_numpy())
+        return text(values).extend_constant(None, 1), found
     if cells.dtype != pl.String:
         cells = text(cells)
     values = cells.unique().drop_nulls()

@@ -9,7 +9,7 @@ from graphdecant.errors import InputError
 from graphdecant.io.notices import examples, logger
 from graphdecant.io.tables.cells import text
 from graphdecant.io.tables.ids import Finder, id_array, id_cells
-from graphdecant.io.tables.numbers import numbers
+from graphdecant.io.tables.numbers import marks_giving, numbers
 from graphdecant.io.tables.roles import holds_ids
 from graphdecant.io.tables.table import Table
 
@@ -48,9 +48,10 @@ def edge_arrays(
     finder, count, lost = Finder(ids), 0, 0
     first: tuple[Table, int] | None = None
     named: list[object] = []
+    marks = {".", ","}
     for edges in batches:
         sources, targets = (finder.find(id_cells(edges, column)) for column in ends)
-        weights = None if weight is None else _weights(edges, weight)
+        weights = None if weight is None else _weights(edges, weight, marks)
         count += len(edges)
         if min(sources.min(initial=0), targets.min(initial=0)) < 0:
             known = (sources >= 0) & (targets >= 0)
@@ -88,8 +89,16 @@ def _other_ids(edges: Table, end: str, nodes: Table, id_column: str) -> str | No
     return None
 
 
-def _weights(edges: Table, column: str) -> np.ndarray:
-    values = numbers(edges, column)
+def _weights(edges: Table, column: str, marks: set[str]) -> np.ndarray:
+    """`marks` are the decimal marks that fit all batches so far."""
+    values = numbers(edges, column, next(iter(marks)) if len(marks) == 1 else None)
+    if not edges.is_whole:
+        marks &= marks_giving(edges, column, values)
+        if not marks:
+            raise InputError(
+                f"{edges.name}: from row {edges.place(0)[1]}, column {column!r} has another "
+                "decimal mark than the rows before it seemed to: give --decimal . or ,"
+            )
     unusable = (values < 0).fill_null(True)
     if unusable.any():
         raise edges.refuse(edges.frame[column], unusable, "a weight is a number from 0")

@@ -6,6 +6,7 @@ from graphdecant.io.tables.cells import filled
 from graphdecant.io.tables.table import Table
 
 _MARKS = {".": (r"\.", ","), ",": (",", r"\.")}
+_FULL_WIDTH = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.,+-%"}
 _SECONDS_A_DAY = 86_400
 _TIMES = ("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%.f%#z")
 _DAYS = {
@@ -17,7 +18,8 @@ _DAYS = {
 
 def readings(cells: pl.Series) -> dict[str, pl.Series]:
     """The numbers in a column under a decimal point and under a decimal comma."""
-    strings = filled(cells).str.replace_all(r"[\p{Sc}]\s*|\s*\p{Sc}$|^'", "").str.replace("−", "-")
+    strings = filled(cells).str.replace_many(_FULL_WIDTH)
+    strings = strings.str.replace_all(r"[\p{Sc}]\s*|\s*\p{Sc}$|^'", "").str.replace("−", "-")
     strings = strings.str.replace(r"^\((.*)\)$|^(.*\d)-$", "-$1$2").str.replace(r"\s*%$", "e-2")
     found = {}
     for mark, (point, group) in _MARKS.items():
@@ -82,8 +84,18 @@ def _written(table: Table, cells: pl.Series, habit: str | None) -> pl.Series:
     return found[mark]
 
 
+def marks_giving(table: Table, column: str, values: pl.Series) -> set[str]:
+    """The decimal marks under which a column reads as the `values` that `numbers` gave."""
+    cells = table.columns[column]
+    if cells.dtype != pl.String or table.decimal:
+        return set(_MARKS)
+    if _plain(table, cells) is not None:
+        return {"."} if cells.str.contains(".", literal=True).any() else set(_MARKS)
+    return {mark for mark, found in readings(cells).items() if found.eq_missing(values).all()}
+
+
 def _marks_in_use(table: Table) -> frozenset[str]:
-    marks = set()
+    marks: set[str] = set()
     for column in (column for column, dtype in table.dtypes.items() if dtype == pl.String):
         fitting = set(_MARKS)
         for cells in table.parts(column):

@@ -126,9 +126,11 @@ class Table:
 
     def take(self, positions: np.ndarray | slice) -> Table:
         matrix = None if self.matrix is None else self.matrix[positions]
-        return replace(
-            self, frame=self.frame[positions], rows=self.row_numbers()[positions], matrix=matrix
-        )
+        if isinstance(positions, slice) and isinstance(self.rows, int):
+            rows = self.rows + positions.start
+        else:
+            rows = self.row_numbers()[positions]
+        return replace(self, frame=self.frame[positions], rows=rows, matrix=matrix)
 
     def refuse(self, cells: pl.Series, bad: pl.Series, problem: str) -> InputError:
         """The error for the first of a column's cells that `bad` marks."""
