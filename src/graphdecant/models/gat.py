@@ -13,17 +13,10 @@ from graphdecant.kernels.blocks import entry_blocks
 from graphdecant.kernels.sparse import Sparse
 from graphdecant.kernels.tensors import tensor
 from graphdecant.models.base import Architecture, Forward
-from graphdecant.models.layers import (
-    Hops,
-    Inputs,
-    Noise,
-    Weights,
-    dropout,
-    glorot,
-    looped,
-)
+from graphdecant.models.layers import Hops, Inputs, Noise, Weights, dropout, glorot
 from graphdecant.models.learned_product import LearnedProduct
 from graphdecant.models.lesson import Lesson
+from graphdecant.models.matrices import looped
 from graphdecant.settings import require_counts
 
 BLOCK_FACTOR = 16

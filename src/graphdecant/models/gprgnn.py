@@ -6,9 +6,7 @@ import numpy as np
 import torch
 
 from graphdecant.models.appnp import APPNP
-from graphdecant.models.layers import (
-    Weights,
-)
+from graphdecant.models.layers import Weights
 from graphdecant.models.lesson import Lesson
 
 

@@ -10,17 +10,9 @@ from numpy.polynomial import Polynomial
 from graphdecant.graph import Graph
 from graphdecant.kernels.tensors import tensor
 from graphdecant.models.base import Architecture, Forward
-from graphdecant.models.layers import (
-    Hops,
-    Inputs,
-    Noise,
-    Weights,
-    degree_scaled,
-    dropout,
-    looped,
-    perceptron,
-)
+from graphdecant.models.layers import Hops, Inputs, Noise, Weights, dropout, perceptron
 from graphdecant.models.lesson import Lesson
+from graphdecant.models.matrices import degree_scaled, looped
 from graphdecant.settings import require_counts, require_numbers
 
 
