@@ -64,7 +64,7 @@ def test_opening_imports_neither_torch_nor_polars(path):
 @pytest.mark.parametrize("suffix", [".npz", ".parquet", ".csv.gz"])
 def test_a_stored_graph_is_exported_in_blocks(path, monkeypatch, suffix):
     monkeypatch.setattr("graphdecant.kernels.blocks.BLOCK_VALUES", 128)
-    monkeypatch.setattr("graphdecant.io.export.BATCH_CELLS", 1000)
+    monkeypatch.setattr("graphdecant.io.write_table.BATCH_CELLS", 1000)
     monkeypatch.delattr(gd.Graph, "edge_index")
     files = gd.export(gd.read(path), path.with_name(f"b{suffix}"))
     found = gd.read(files[0]) if len(files) == 1 else gd.read(nodes=files[0], edges=files[1])

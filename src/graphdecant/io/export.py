@@ -17,7 +17,7 @@ from graphdecant.io.limits import require_memory
 from graphdecant.io.npy import pieces, raw, write_header
 from graphdecant.io.read import id_column
 from graphdecant.io.stored import store
-from graphdecant.io.write_table import BATCH_CELLS, Columns, sibling, write_tables
+from graphdecant.io.write_table import Columns, batch_rows, sibling, write_tables
 from graphdecant.kernels.adjacency import entry_rows, matrix_blocks, rows_of
 from graphdecant.kernels.blocks import row_blocks
 from graphdecant.kernels.tensors import dense
@@ -108,11 +108,11 @@ def _node_columns(graph: Graph, block: slice = slice(None)) -> dict[str, Any]:
 def _tables(graph: Graph, paths: list[Path], id: str) -> None:
     features = [f"x{place}" for place in range(graph.num_features)]
     name = id if id not in ("label", "split", *features) else "id"
-    step = max(BATCH_CELLS // max(graph.num_features + 3, 16), 1)
+    step = batch_rows(graph.num_features + 3)
 
     def nodes(start: int) -> Columns:
         block = slice(start, start + step)
-        x = np.ascontiguousarray(dense(graph.x[block]).T)
+        x = np.ascontiguousarray(dense(graph.x[block].T))
         own = {name: graph.node_ids[block]} | _node_columns(graph, block)
         return own | dict(zip(features, x, strict=True))
 
@@ -134,7 +134,7 @@ def _npz(graph: Graph, file: Any) -> None:
         arrays |= {f"x_{part}": np.asarray(getattr(graph.x, part)) for part in parts}
     count = graph.num_edges + graph.num_nodes * graph.self_loops
     packing = zipfile.ZIP_DEFLATED if graph.nbytes <= COMPRESSED_BYTES else zipfile.ZIP_STORED
-    with zipfile.ZipFile(file, "w", packing) as archive:
+    with zipfile.ZipFile(file, "w", packing, compresslevel=1) as archive:
 
         def add(name: str, shape: tuple[int, ...], dtype: Any, rows: Iterable[np.ndarray]) -> None:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:

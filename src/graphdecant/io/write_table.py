@@ -67,13 +67,18 @@ def write_tables(tables: Mapping[Any, Rows]) -> None:
                     )
 
 
+def batch_rows(columns: int) -> int:
+    """Each column of a batch has a fixed cost, so a very wide table gets larger batches."""
+    return max(BATCH_CELLS * (8 if columns > 1024 else 1) // max(columns, 16), 1)
+
+
 def _frames(rows: Rows) -> Iterator[pl.DataFrame]:
     """At least one frame, each of a bounded size."""
     if isinstance(rows, pl.LazyFrame):
         rows = chain([rows.clear().collect()], rows.collect_batches())
     for batch in [rows] if isinstance(rows, Mapping | pl.DataFrame) else rows:
         columns = batch.to_dict() if isinstance(batch, pl.DataFrame) else batch
-        step = max(BATCH_CELLS // max(len(columns), 16), 1)
+        step = batch_rows(len(columns))
         # A list has no type of its own, and one slice of it may hold nothing but None.
         columns = {n: pl.Series(c) if isinstance(c, list) else c for n, c in columns.items()}
         for start in range(0, max([1, *map(len, columns.values())]), step):
@@ -88,7 +93,8 @@ def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
     words = [name for name, dtype in first.schema.items() if not dtype.is_numeric()]
     with pq.ParquetWriter(file, schema, compression="zstd", use_dictionary=words) as writer:
         for frame in filter(len, chain([first], frames)):
-            writer.write_table(frame.cast(first.schema).to_arrow())
+            alike = frame if frame.dtypes == first.dtypes else frame.cast(first.schema)
+            writer.write_table(alike.to_arrow())
 
 
 def _write_text(frames: Iterator[pl.DataFrame], file: IO[bytes], suffix: str) -> int:

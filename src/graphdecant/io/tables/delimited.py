@@ -3,9 +3,10 @@
 import csv
 import gzip
 import io
+import mmap
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -27,6 +28,9 @@ _COMMENT = re.compile(r"\s*[#%]+(\s|$)")
 _FENCE = r"^\s*(?:```|~~~)[`~]*\w*\s*$"
 LONGEST_CELL_LINES = 10_000
 
+Source = Path | bytes
+"""A whole file, or some of its lines below the preamble."""
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -46,6 +50,10 @@ class Layout:
     comment: list[str]
     pads_quotes: bool
     old_mac: bool
+
+    @property
+    def needs_decoding(self) -> bool:
+        return self.old_mac or self.separator == " "
 
 
 @contextmanager
@@ -67,8 +75,13 @@ def find_layout(path: Path, separator: str | None) -> Layout:
 def read_cells(layout: Layout, decimal: str | None, batch_bytes: int = -1) -> Iterator[Table]:
     """The rows, header included, in at least one batch; by default in just one."""
     line, row, short = layout.skipped, layout.skipped + 1, 0
+    # Polars maps a file that it opens itself, which spares a copy.
+    as_it_is = batch_bytes < 0 and not layout.needs_decoding and not _is_gzip(layout.path)
+    sources: Iterable[Source] = (
+        [layout.path.absolute()] if as_it_is else _stretches(layout, batch_bytes)
+    )
     with _as_utf8(layout.path):
-        for content in _stretches(layout, batch_bytes):
+        for content in sources:
             try:
                 frame = _parse(content, layout, line)
             except (pl.exceptions.ComputeError, pl.exceptions.SchemaError):
@@ -78,7 +91,7 @@ def read_cells(layout: Layout, decimal: str | None, batch_bytes: int = -1) -> It
             short += _short_rows(table, content, layout.separator)
             yield table
             row += len(frame)
-            line += content.count(b"\n") if batch_bytes > 0 else 0
+            line += content.count(b"\n") if isinstance(content, bytes) else 0
     if short:
         logger.warning(
             f"{layout.path} has {counted(short, 'row')} with fewer than {layout.width} "
@@ -88,7 +101,7 @@ def read_cells(layout: Layout, decimal: str | None, batch_bytes: int = -1) -> It
 
 def _stretches(layout: Layout, size: int) -> Iterator[bytes]:
     """The file below its preamble, cut after about `size` bytes where no quote is open."""
-    as_text = layout.old_mac or layout.separator == " "
+    as_text = layout.needs_decoding
     opener: Any = gzip.open if _is_gzip(layout.path) else open
     with _open(layout.path) if as_text else opener(layout.path, "rb") as file:
         encoded: Any = str.encode if as_text else bytes
@@ -189,21 +202,32 @@ def _preamble(
     return 0, [], []
 
 
-def _parse(content: bytes, layout: Layout, skipped: int) -> pl.DataFrame:
+def _parse(content: Source, layout: Layout, skipped: int) -> pl.DataFrame:
     if layout.pads_quotes:
         return _parse_leniently(content, layout, skipped)
-    if layout.separator == " ":
+    if isinstance(content, bytes) and layout.separator == " ":
         content = _single_spaced(content.decode()).encode()
     comment = "#" if layout.separator == " " else "# "
     return pl.read_csv(
         content,
         has_header=False,
         separator=layout.separator,
-        # Looking out for comments nearly doubles the time that Polars takes.
-        comment_prefix=comment if b"#" in content else None,
+        skip_lines=0 if isinstance(content, bytes) else skipped,
+        comment_prefix=comment if _may_have_comments(content) else None,
         schema={str(position): pl.String for position in range(layout.width)},
         raise_if_empty=False,
+        glob=False,
     )
+
+
+def _may_have_comments(content: Source) -> bool:
+    """Looking out for comments nearly doubles the time that Polars takes."""
+    if isinstance(content, bytes):
+        return b"#" in content
+    if not content.stat().st_size:
+        return False
+    with content.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as whole:
+        return whole.find(b"#") >= 0
 
 
 def _single_spaced(text: str) -> str:
@@ -213,9 +237,10 @@ def _single_spaced(text: str) -> str:
     return text.replace("\n ", "\n").replace(" \n", "\n").strip(" ")
 
 
-def _parse_leniently(content: bytes, layout: Layout, skipped: int) -> pl.DataFrame:
+def _parse_leniently(content: Source, layout: Layout, skipped: int) -> pl.DataFrame:
     """The slow way, which allows a space before a quote or an inch mark, and names a bad line."""
     path, separator, width = layout.path, layout.separator, layout.width
+    content = content if isinstance(content, bytes) else next(_stretches(layout, -1))
     text = io.StringIO(content.decode(), newline=None)
     lines = ["\n" if _COMMENT.match(line) else line for line in text]
     # Databases write TSV with no quoting, where a cell may well start with a quotation mark.
@@ -235,12 +260,12 @@ def _parse_leniently(content: bytes, layout: Layout, skipped: int) -> pl.DataFra
     return pl.DataFrame(rows[:-1], schema=schema, orient="row")
 
 
-def _short_rows(table: Table, content: bytes, separator: str) -> int:
+def _short_rows(table: Table, content: Source, separator: str) -> int:
     """Polars fills a short row with nulls, as if it had ended in separators."""
     unfilled = table.frame[:, -1].null_count()
     if not 0 < unfilled < len(table) - 1:
         return 0
-    lines = pl.read_lines(content).to_series()
+    lines = pl.read_lines(content, glob=False).to_series()
     padded = lines.str.contains(f'[{re.escape(separator)}] *(?:"")?\\s*$').sum()
     return max(unfilled - int(padded), 0)
 
