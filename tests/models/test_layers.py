@@ -7,7 +7,8 @@ from graphdecant.kernels.sparse import Sparse
 from graphdecant.kernels.tensors import CPU
 from graphdecant.models.calibration import fit_temperature
 from graphdecant.models.fit import MIN_CHECKS, check_epochs
-from graphdecant.models.layers import Hops, Reweighted, dropout, looped
+from graphdecant.models.layers import Hops, Reweighted, dropout
+from graphdecant.models.matrices import looped
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5, 0.99])

@@ -114,11 +114,13 @@ STOCK = {f.__name__: f for f in (gcn, sage, sgc, mlp, appnp, gat, gprgnn, pcnet)
 
 @pytest.mark.parametrize("nodes", [np.arange(NODES), np.array([2, 11, 30, 58])], ids=["all", "few"])
 @pytest.mark.parametrize(("sparse", "self_loops"), [(False, False), (True, False), (False, True)])
-@pytest.mark.parametrize("name", STOCK)
-def test_equals_the_stock_layers(name, sparse, self_loops, nodes):
+@pytest.mark.parametrize(
+    ("name", "hidden"), [*((name, 16) for name in STOCK), ("appnp", 2), ("gprgnn", 2)]
+)
+def test_equals_the_stock_layers(name, hidden, sparse, self_loops, nodes):
     graph = random_graph(sparse, self_loops)
     lesson = Lesson(graph, None, CLASSES, False, "accuracy", 0, CPU)
-    architecture = Architecture.resolve(name, {"hidden": 16} | SETTINGS.get(name, {})).settled(
+    architecture = Architecture.resolve(name, {"hidden": hidden} | SETTINGS.get(name, {})).settled(
         lesson
     )
     rng = np.random.default_rng(1)

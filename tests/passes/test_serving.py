@@ -1,4 +1,4 @@
-"""`train`, `predict` and `audit` give one result in memory, from files, resumed and on a cluster."""
+"""`train`, `predict` and `audit` agree in memory, from files, resumed and on a cluster."""
 
 import tracemalloc
 from functools import cache
@@ -82,12 +82,14 @@ def test_each_model_trains_and_predicts_alike_from_files(name, kind, tmp_path, m
     np.testing.assert_array_equal(labels, model.classes[chances.argmax(1)])
 
 
-@pytest.mark.parametrize("name", BOUNDED)
+@pytest.mark.parametrize(
+    ("name", "kind"), [*((name, "awkward") for name in BOUNDED), ("sage", "words")]
+)
 def test_each_bounded_model_trains_and_predicts_alike_on_a_cluster(
-    name, tmp_path, dask_client, monkeypatch
+    name, kind, tmp_path, dask_client, monkeypatch
 ):
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 6000)
-    check_model(name, "awkward", tmp_path, {"client": dask_client})
+    check_model(name, kind, tmp_path, {"client": dask_client})
 
 
 @pytest.mark.parametrize("name", ["gcn", "sage", "appnp", "elu-gcn"])
@@ -127,7 +129,7 @@ def test_an_audit_is_the_same_wherever_it_runs(kind, options, tmp_path, monkeypa
 
 
 def test_an_audit_in_many_blocks_lists_each_edge_with_its_own_trust(monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_VALUES", 3000)
+    monkeypatch.setattr(blocks, "BLOCK_VALUES", 8000)
     graph = made("awkward")
     found = gd.audit(graph, memory="1MB")
     by_id = gd.audit(graph.subgraph(np.argsort(graph.node_ids)))

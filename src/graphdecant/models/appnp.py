@@ -9,10 +9,7 @@ from graphdecant.graph import Graph
 from graphdecant.kernels.adjacency import normalised
 from graphdecant.kernels.tensors import tensor
 from graphdecant.models.base import Forward
-from graphdecant.models.layers import (
-    Hops,
-    Weights,
-)
+from graphdecant.models.layers import Hops, Inputs, Noise, Weights, dropout, multiply
 from graphdecant.models.mlp import MLP
 from graphdecant.settings import require_counts, require_numbers
 
@@ -42,8 +39,22 @@ class APPNP(MLP):
         self, weights: Weights, graph: Graph, nodes: np.ndarray, device: torch.device
     ) -> Forward:
         hops = Hops(normalised(graph.adjacency), nodes, self.hops, device)
-        local = super().bind(weights, graph, hops.sources, device)
         shares = self.hop_weights(weights, device)
-        return Forward(
-            lambda noise: hops.polynomial(shares, local.run(noise)), local.work + hops.work
-        )
+        if len(weights["second_bias"]) <= self.hidden:
+            local = super().bind(weights, graph, hops.sources, device)
+            return Forward(
+                lambda noise: hops.polynomial(shares, local.run(noise)), local.work + hops.work
+            )
+        inputs = Inputs(graph.x, hops.sources, device, self.input_dropout)
+
+        def run(noise: Noise) -> torch.Tensor:
+            """The last layer is linear, so with many classes the hops go over the narrower side."""
+
+            def with_ones(block: slice, rows: torch.Tensor) -> torch.Tensor:
+                hidden = dropout(rows.add_(weights["first_bias"]).relu_(), self.dropout, noise)
+                return torch.nn.functional.pad(hidden, (0, 1), value=1.0)
+
+            spread = hops.polynomial(shares, inputs.times(weights["first"], noise, with_ones))
+            return multiply(spread, torch.vstack([weights["second"], weights["second_bias"]]))
+
+        return Forward(run, inputs.work + hops.work)

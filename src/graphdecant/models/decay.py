@@ -3,7 +3,8 @@
 import numpy as np
 import scipy.sparse as sp
 
-from graphdecant.kernels.adjacency import normalised
+from graphdecant.kernels.sparse import operand, propagator
+from graphdecant.kernels.tensors import tensor
 from graphdecant.models.lesson import Lesson
 
 WIDE = 500
@@ -32,6 +33,6 @@ def _pull(lesson: Lesson) -> float:
     targets = np.eye(lesson.num_classes, dtype=np.float32)[graph.y[taught]]
     residuals = np.zeros((graph.num_nodes, lesson.num_classes), np.float32)
     residuals[taught] = (targets - targets.mean(0)) / len(taught)
-    step = normalised(graph.adjacency)
-    values = np.linalg.svdvals(graph.x.T @ (step @ (step @ residuals)))
+    step = propagator(graph.adjacency)
+    values = np.linalg.svdvals((operand(graph.x).T @ (step @ (step @ tensor(residuals)))).numpy())
     return float(values[(len(values) - 1) // 2])

@@ -19,7 +19,7 @@ from graphdecant.kernels.adjacency import take_rows, with_values
 from graphdecant.kernels.blocks import row_blocks
 from graphdecant.kernels.sparse import Matrix, Sparse, operand, product_blocks, rows_times
 from graphdecant.kernels.tensors import tensor
-from graphdecant.models.matrices import degree_scaled, for_products, looped, restrict  # noqa: F401
+from graphdecant.models.matrices import for_products, restrict
 from graphdecant.passes.run import stack
 
 Weights = dict[str, torch.Tensor]

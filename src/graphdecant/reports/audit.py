@@ -22,6 +22,7 @@ from graphdecant.kernels.adjacency import entries_of
 from graphdecant.kernels.numbering import Numbering, at_entries
 from graphdecant.kernels.ordering import count_where, take
 from graphdecant.kernels.pruning import pruned
+from graphdecant.passes.unkept import unkept
 from graphdecant.passes.workspace import Memory, Scratch, working
 from graphdecant.reports.columns import Names, first_rows, sorted_batches
 from graphdecant.reports.mixing import class_mixing
@@ -171,11 +172,13 @@ def _findings(
         labels = _labels(graph, found, ids)
         if not (graph.val_mask & (graph.codes(found.classes) >= 0)).any():
             graph = Holdout.fit(graph).apply(graph)
-        reach = label_influence(graph, take(found.classes, found.predicted), scored=graph.val_mask)
+        predicted = take(found.classes, found.predicted)
+        with unkept():  # quick to repeat, and large to keep
+            reach = label_influence(graph, predicted, scored=graph.val_mask)
         nodes["prediction"] = Names(found.classes).at(found.predicted)
         nodes["influence"] = Names(np.array(GROUPS)).at(reach.group_number)
         influence, usefulness = reach.summary, _usefulness(graph, found)
-        del reach
+        del reach, predicted
     mixing, homophily = class_mixing(graph, found.trust)
     summary = {
         "nodes": graph.num_nodes,
