@@ -40,5 +40,6 @@ def test_node_pairs_match_the_dense_product(count, in_order):
     left, right = torch.tensor(rng.normal(size=(2, 9, 5)), dtype=torch.float32)
     rows, columns = rng.integers(9, size=(2, count))
     rows = np.sort(rows) if in_order else rows
-    found = NodePairs(rows, columns, CPU).dots(left, right)
+    pairs = NodePairs(rows, columns, CPU)
+    found = pairs.dots(pairs.sides(left)[0], pairs.sides(right)[1])
     torch.testing.assert_close(found, (left @ right.T)[rows, columns])

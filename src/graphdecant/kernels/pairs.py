@@ -5,24 +5,20 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant.kernels.blocks import row_blocks, uneven_blocks
-from graphdecant.kernels.tensors import csr_from_parts, tensor
+from graphdecant.kernels.tensors import csr_from_parts, gather, tensor
 from graphdecant.passes.threads import in_threads
 
 
 class NodePairs:
-    """Pairs of nodes on a device. Those in a run with one first node share the reading of its row.
-
-    Attributes:
-        heads: the first node of each run.
-    """
+    """Pairs of nodes on a device. Those in a run with one first node share the reading of its row."""
 
     def __init__(self, rows: np.ndarray, columns: np.ndarray, device: torch.device) -> None:
         self.rows, self.columns = rows, columns
         self.first, self.second = tensor(rows, device), tensor(columns, device)
         is_head = torch.ones(len(rows) + 1, dtype=torch.bool, device=device)
-        is_head[1:-1] = (self.first.diff() != 0) | (self.second.diff() <= 0)
-        self._indptr = is_head.nonzero()[:, 0].to(self.second.dtype)
-        self.heads = self.first.index_select(0, self._indptr[:-1])
+        is_head[1:-1] = self.first.diff() != 0
+        self._runs = is_head.nonzero()[:, 0]
+        self._heads = self.first.index_select(0, self._runs[:-1])
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -30,27 +26,18 @@ class NodePairs:
     def ends(self, values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         return values.index_select(0, self.first), values.index_select(0, self.second)
 
-    def dots(self, left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
-        """left[first] · right[second] for each pair."""
-        return self.head_dots(left.index_select(0, self.heads), right)
+    def sides(self, table: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The row of each run's first node, and of each pair's second."""
+        return gather(table, self._heads), gather(table, self.second)
 
-    def head_dots(
-        self, heads: torch.Tensor, right: torch.Tensor, *, gathered: bool = False
-    ) -> torch.Tensor:
-        """`dots`, given only the rows of `left` that `self.heads` names.
-
-        With `gathered`, `right` has a row for each pair, not for each node.
-        """
-        zeros = right.new_zeros(len(self))
+    def dots(self, firsts: torch.Tensor, seconds: torch.Tensor) -> torch.Tensor:
+        """The dot product of each pair, for rows laid out as `sides` gives them."""
+        zeros = seconds.new_zeros(len(self))
         if not len(self):
             return zeros
-        columns = (
-            torch.arange(len(self), dtype=self.second.dtype, device=right.device)
-            if gathered
-            else self.second
-        )
-        pattern = csr_from_parts(self._indptr, columns, zeros, (len(heads), len(right)))
-        return torch.sparse.sampled_addmm(pattern, heads, right.T, beta=0).values()
+        every = torch.arange(len(self), device=zeros.device)
+        pattern = csr_from_parts(self._runs, every, zeros, (len(firsts), len(self)))
+        return torch.sparse.sampled_addmm(pattern, firsts, seconds.T, beta=0).values()
 
 
 def pair_dots(

@@ -36,6 +36,16 @@ def tensor(array: np.ndarray | torch.Tensor, device: torch.device = CPU) -> torc
     return array.to(device)
 
 
+def gather(table: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
+    """`table[index]` for a float32 matrix. Bags of one row prefetch, which `index_select` does not."""
+    if not (table.is_cpu and table.is_contiguous() and table.shape[1]):
+        return table.index_select(0, index)
+    offsets = torch.arange(len(index) + 1, dtype=index.dtype)
+    return torch.nn.functional.embedding_bag(
+        index, table, offsets, mode="sum", include_last_offset=True
+    )
+
+
 def dense(matrix: Any) -> np.ndarray:
     """A NumPy array of dense or sparse features."""
     return matrix.toarray() if sp.issparse(matrix) else matrix

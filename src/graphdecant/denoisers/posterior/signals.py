@@ -13,7 +13,7 @@ from graphdecant.kernels.adjacency import row_sums, rows_of
 from graphdecant.kernels.blocks import map_rows
 from graphdecant.kernels.pairs import NodePairs, sparse_pair_dots
 from graphdecant.kernels.sparse import Matrix, Sparse, operand, product_blocks, rows_times
-from graphdecant.kernels.tensors import compact, tensor
+from graphdecant.kernels.tensors import compact, gather, tensor
 from graphdecant.passes.run import stack
 
 HUB_DEGREE = 128
@@ -68,6 +68,11 @@ class Nodes:
         self.degree = tensor(np.diff(graph.adjacency.indptr).astype(np.float32), device)
         self.mean_degree = graph.adjacency.nnz / graph.num_nodes
 
+    @property
+    def pair_width(self) -> int:
+        """The longest row that judging a pair reads."""
+        return max(self.logits.shape[1], 0 if isinstance(self.x, Sparse) else self.x.shape[1])
+
     def likeness(self, pairs: NodePairs) -> torch.Tensor:
         """Two cosines, and how well the classes go together."""
         if isinstance(self.x, Sparse):
@@ -75,15 +80,14 @@ class Nodes:
                 sparse_pair_dots(self.x.matrix, pairs.rows, pairs.columns), self.device
             )
         else:
-            overlap = pairs.dots(self.x, self.x)
+            overlap = pairs.dots(*pairs.sides(self.x))
         cosine = overlap / torch.mul(*pairs.ends(self.lengths))
-        expected = self.logits.index_select(0, pairs.heads).softmax(1) @ self.mixing
-        chances = self.logits.index_select(0, pairs.second).softmax(1)
+        firsts, seconds = (side.softmax(1) for side in pairs.sides(self.logits))
         return torch.stack(
             [
-                pairs.dots(self.embedding, self.embedding),
+                pairs.dots(*pairs.sides(self.embedding)),
                 cosine.sign() * cosine.abs().sqrt(),
-                pairs.head_dots(expected, chances, gathered=True).log(),
+                pairs.dots(firsts @ self.mixing, seconds).log(),
             ]
         )
 
@@ -158,21 +162,21 @@ class Neighbourhoods:
     def _cosine(self, pairs: NodePairs, own: torch.Tensor, alike: torch.Tensor) -> torch.Tensor:
         """Of c₁ − own · e₂ and c₂ − own · e₁, for contexts c and embeddings e with e₁·e₂ = `alike`.
 
-        Multiplied out, it takes three dot products a pair and no rows of its own.
+        Multiplied out, it takes three dot products a pair.
         """
-        context, embedding = self.context, self.nodes.embedding
+        (c1, c2), (e1, e2) = pairs.sides(self.context), pairs.sides(self.nodes.embedding)
         (cc1, ce1, ee1), (cc2, ce2, ee2) = (end.T for end in pairs.ends(self._products))
-        overlap = pairs.dots(context, context) - own * (ce1 + ce2 - own * alike)
-        left = cc1 - own * (2 * pairs.dots(context, embedding) - own * ee2)
-        right = cc2 - own * (2 * pairs.dots(embedding, context) - own * ee1)
+        overlap = pairs.dots(c1, c2) - own * (ce1 + ce2 - own * alike)
+        left = cc1 - own * (2 * pairs.dots(c1, e2) - own * ee2)
+        right = cc2 - own * (2 * pairs.dots(e1, c2) - own * ee1)
         return (overlap / left.mul_(right).clamp_min_(1e-6).sqrt_()).clamp_(-1, 1)
 
     def _classes(self, pairs: NodePairs, own: torch.Tensor) -> torch.Tensor:
         def compare(block: slice) -> torch.Tensor:
             first, second = pairs.first[block], pairs.second[block]
             left, right = (
-                self.beliefs.index_select(0, one)
-                .addcmul_(own[block, None], self.messages.index_select(0, other), value=-1)
+                gather(self.beliefs, one)
+                .addcmul_(own[block, None], gather(self.messages, other), value=-1)
                 .softmax(1)
                 for one, other in ((first, second), (second, first))
             )
