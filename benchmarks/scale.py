@@ -124,12 +124,10 @@ def disk(options):
     folder, steps = Path(options.folder), options.steps or STEPS
     folder.mkdir(exist_ok=True)
     apart(_save_arrays, "10M", IN_MEMORY_SCALE * options.scale, folder / "part.npz")
-    (seconds, edges), peak = apart(_condense_arrays, folder / "part.npz", SHAPES["10M"].condensed)
+    seconds, edges = apart(_condense_arrays, folder / "part.npz", SHAPES["10M"].condensed)[0]
     (folder / "part.npz").unlink()
     unit = seconds / edges
-    print(
-        f"In memory, {edges:,} edges: {seconds:.0f} s, {unit * 1e6:.2f} µs an edge, {peak:.1f} GiB\n"
-    )
+    print(f"In memory, {edges:,} edges: {seconds:.0f} s, {unit * 1e6:.2f} µs an edge\n")
     print(markdown(["step", "seconds", "an edge, against in memory", "peak GiB", ""], []))
     if "convert" in steps and not (folder / "shards").exists():
         apart(_write_shards, options.scale, folder / "shards")

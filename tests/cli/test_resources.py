@@ -114,7 +114,7 @@ def test_a_scheduler_that_is_not_there_is_one_line(shell, monkeypatch):
         assert "no Dask scheduler answers" in refusal(shell, f"--scheduler nothing://{address}")
         assert "is empty" in refusal(shell, "--scheduler ''")
         monkeypatch.setitem(sys.modules, "distributed", None)
-        assert "graphdecant[dask]" in refusal(shell, f"--scheduler {address}")
+        assert "dask[distributed]" in refusal(shell, f"--scheduler {address}")
 
 
 @pytest.mark.parametrize(

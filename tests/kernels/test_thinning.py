@@ -17,7 +17,8 @@ def test_rows_within_the_limit_are_exact(small_graph):
 @pytest.mark.parametrize("limit", [60, 150, 300])
 def test_picks_keep_to_the_limit_and_stand_for_their_rows(small_graph, limit):
     matrix = small_graph.adjacency
-    rows, places, boost = picked_entries(matrix, ROWS, limit)
+    indptr, places, boost = picked_entries(matrix, ROWS, limit)
+    rows = np.repeat(np.arange(len(ROWS)), np.diff(indptr))
     assert limit - len(ROWS) < len(set(places)) == len(places) <= limit
     assert (np.searchsorted(matrix.indptr, places, "right") - 1 == ROWS[rows]).all()
     counted = np.bincount(rows, boost, len(ROWS))

@@ -93,7 +93,7 @@ from graphdecant.denoisers.posterior import denoiser
 from graphdecant.kernels import blocks
 
 def die(*_):
-    for flush in gd.passes.workspace.current()._flushes:
+    for flush in gd.passes.workspace.current().scratch._flushes:
         flush.result()
     os.kill(os.getpid(), signal.SIGKILL)
 

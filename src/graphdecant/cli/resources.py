@@ -46,7 +46,8 @@ class Resources:
     ) -> Iterator[Read]:
         """Check the options, read the graph, and govern all the passes inside the block."""
         from graphdecant.passes.files import location
-        from graphdecant.passes.workspace import FOLDER, parse_bytes, working
+        from graphdecant.passes.scratch import NAME
+        from graphdecant.passes.workspace import parse_bytes, working
 
         if self.memory is not None:
             parse_bytes(self.memory)
@@ -60,10 +61,10 @@ class Resources:
                 with working(graph, self.memory, scratch, client, device):
                     yield graph
             except BaseException:
-                if scratch and any((scratch.expanduser() / FOLDER).glob("*.npy")):
+                if scratch and any((scratch.expanduser() / NAME).glob("*.npy")):
                     logger.warning(
                         f"the work so far is in {scratch}: run the same command again to "
-                        f"resume, or delete {scratch / FOLDER} to free the space"
+                        f"resume, or delete {scratch / NAME} to free the space"
                     )
                 raise
             if scratch and not self.scratch:  # an interrupted run may have made it
@@ -75,7 +76,7 @@ def _connect(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError as error:
-        raise InputError("--scheduler needs Dask: pip install 'graphdecant[dask]'") from error
+        raise InputError("--scheduler needs Dask: pip install 'dask[distributed]'") from error
     if not address.strip():  # Dask would take this for the wish to start a cluster
         raise InputError("--scheduler is empty; expected an address such as tcp://HOST:8786")
     try:

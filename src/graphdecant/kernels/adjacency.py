@@ -5,8 +5,9 @@ from collections.abc import Callable
 import numpy as np
 import scipy.sparse as sp
 
-from graphdecant.kernels.blocks import entry_blocks, row_blocks
+from graphdecant.kernels.blocks import entry_blocks
 from graphdecant.kernels.merging import DROPPED, Keyed, SortedRuns, packed
+from graphdecant.kernels.ordering import take
 from graphdecant.passes.run import place_rows, stack, stack_rows
 
 ENTRY_WIDTH = 4
@@ -108,8 +109,7 @@ def row_sums(values: np.ndarray, indptr: np.ndarray) -> np.ndarray:
 def take_rows(matrix: np.ndarray | sp.csr_array, rows: np.ndarray) -> np.ndarray | sp.csr_array:
     """`matrix[rows]`, as a pass."""
     if isinstance(matrix, np.ndarray):
-        blocks = row_blocks(len(rows), matrix[:1].nbytes // 4)
-        return stack(lambda block: matrix.take(rows[block], axis=0), blocks)
+        return take(matrix, rows)
     lengths = np.diff(matrix.indptr)[rows]
     blocks = entry_blocks(np.r_[0, np.cumsum(lengths)], ENTRY_WIDTH, ENTRY_WIDTH)
     return place_rows(lambda block: matrix[rows[block]], blocks, lengths, matrix.shape[1])

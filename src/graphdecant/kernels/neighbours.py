@@ -12,6 +12,7 @@ from graphdecant.passes.run import stack
 EXACT_ROWS = 4096
 LEAF_ROWS = 512
 TREES = 3
+FEW_NEIGHBOURS = 16
 WHOLE_TREE_ROWS = 1 << 16
 CELL_ROWS = 1 << 14
 SAMPLE_A_CELL = 128
@@ -132,5 +133,17 @@ def _best_within(rows: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor
     for block in row_blocks(len(rows), len(rows), rows.device):
         products = rows[block] @ rows.T
         products.diagonal(block.start).fill_(-torch.inf)
-        found.append(products.topk(k))
-    return torch.cat([top.values for top in found]), torch.cat([top.indices for top in found])
+        found.append(_largest(products, k))
+    return torch.cat([values for values, _ in found]), torch.cat([places for _, places in found])
+
+
+def _largest(products: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """`topk`, at the cost of `products`. A few rounds of NumPy's argmax beat it on the CPU."""
+    if not products.is_cpu or k > FEW_NEIGHBOURS:
+        return products.topk(k)
+    table, rows = products.numpy(), np.arange(len(products))
+    values, places = np.empty((len(rows), k), table.dtype), np.empty((len(rows), k), np.int64)
+    for turn in range(k):
+        best = places[:, turn] = table.argmax(1)
+        values[:, turn], table[rows, best] = table[rows, best], -np.inf
+    return tensor(values), tensor(places)

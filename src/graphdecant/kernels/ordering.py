@@ -16,9 +16,9 @@ _SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
 def take(values: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """`values[places]` for a vector, whose items may be long texts."""
-    blocks = row_blocks(len(places), values.itemsize // 4)
-    return stack(lambda block: values.take(places[block]), blocks)
+    """`values[places]` for a matrix, or for a vector, whose items may be long texts."""
+    blocks = row_blocks(len(places), values[:1].nbytes // 4)
+    return stack(lambda block: values.take(places[block], axis=0), blocks)
 
 
 def count_where(test: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> int:

@@ -10,7 +10,7 @@ from graphdecant.passes.threads import in_threads
 
 
 class NodePairs:
-    """Pairs of nodes on a device. Those in a run with one first node share the reading of its row."""
+    """Pairs of nodes on a device. A run of pairs with one first node reads its row once."""
 
     def __init__(self, rows: np.ndarray, columns: np.ndarray, device: torch.device) -> None:
         self.rows, self.columns = rows, columns

@@ -55,13 +55,19 @@ class Sparse:
         """Blocks of rows for a pass that multiplies them by `width` columns."""
         return list(entry_blocks(self.matrix.indptr, 1 + width // 32, width, self.device))
 
-    def rows_times(self, block: slice, other: torch.Tensor) -> torch.Tensor:
-        """Rows `block` of the product. Only the rows of `other` that they name are read."""
+    def rows_times(
+        self, block: slice, other: torch.Tensor, factors: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        """Rows `block` of the product. Only the rows of `other` that they name are read.
+
+        `factors` multiply the entries of those rows.
+        """
         indptr, indices, values = self.indptr, self.indices, self.values
         if block.stop - block.start < self.shape[0]:
             first, last = int(self.matrix.indptr[block.start]), int(self.matrix.indptr[block.stop])
             indptr = indptr[block.start : block.stop + 1] - first
             indices, values = indices[first:last], values[first:last]
+        values = values if factors is None else values * factors
         return torch.nn.functional.embedding_bag(
             indices, other, indptr, mode="sum", per_sample_weights=values, include_last_offset=True
         )

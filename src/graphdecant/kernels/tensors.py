@@ -37,7 +37,7 @@ def tensor(array: np.ndarray | torch.Tensor, device: torch.device = CPU) -> torc
 
 
 def gather(table: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
-    """`table[index]` for a float32 matrix. Bags of one row prefetch, which `index_select` does not."""
+    """`table[index]` for a float32 matrix. Bags of one row prefetch, unlike `index_select`."""
     if not (table.is_cpu and table.is_contiguous() and table.shape[1]):
         return table.index_select(0, index)
     offsets = torch.arange(len(index) + 1, dtype=index.dtype)

@@ -7,10 +7,10 @@ import scipy.sparse as sp
 
 
 class Picks(NamedTuple):
-    """For each chosen entry: its row among those asked for, its place in the matrix, and how many
-    of its row's entries it stands for."""
+    """Where each row's chosen entries start, their places in the matrix, and how many of its
+    row's entries each stands for."""
 
-    rows: np.ndarray
+    indptr: np.ndarray
     places: np.ndarray
     boost: np.ndarray
 
@@ -21,11 +21,14 @@ def picked_entries(matrix: sp.csr_array, rows: np.ndarray, limit: int) -> Picks:
     starts = matrix.indptr[rows].astype(np.int64)
     lengths = matrix.indptr[rows + 1] - starts
     taken = np.minimum(lengths, _cap(lengths, limit))
-    row = np.repeat(np.arange(len(rows)), taken)
-    turn = np.arange(len(row)) - (np.cumsum(taken) - taken)[row]
-    boost = (lengths / np.maximum(taken, 1))[row]
-    places = starts[row] + ((turn + 0.5) * boost).astype(np.int64)
-    return Picks(row, places, boost.astype(np.float32))
+    indptr = np.r_[0, np.cumsum(taken)].astype(np.int32)
+    boost = np.repeat(lengths / np.maximum(taken, 1), taken)
+    places = np.arange(0.5, indptr[-1])
+    places -= np.repeat(indptr[:-1], taken)
+    places *= boost
+    return Picks(
+        indptr, np.repeat(starts, taken) + places.astype(np.int64), boost.astype(np.float32)
+    )
 
 
 def _cap(lengths: np.ndarray, limit: int) -> int:
@@ -37,10 +40,10 @@ def _cap(lengths: np.ndarray, limit: int) -> int:
 def distinct(nodes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """`np.unique(nodes, return_inverse=True)` for nodes below `count`, without a sort."""
     places = np.zeros(count, np.int32)
-    places[nodes] = 1
+    places.put(nodes, 1)
     found = np.flatnonzero(places)
     places[found] = np.arange(len(found))
-    return found, places[nodes]
+    return found, places.take(nodes)
 
 
 def thinned_rows(
@@ -48,8 +51,8 @@ def thinned_rows(
 ) -> tuple[sp.csr_array, np.ndarray]:
     """An estimate of `step[rows]` with its diagonal exact, on only the columns that it needs;
     and those columns."""
-    row, places, boost = picked_entries(step, rows, limit)
-    columns = step.indices[places]
+    indptr, places, boost = picked_entries(step, rows, limit)
+    row, columns = np.repeat(np.arange(len(rows)), np.diff(indptr)), step.indices[places]
     values = np.r_[step.data[places] * boost * (columns != rows[row]), step[rows, rows]]
     needed, columns = distinct(np.r_[columns, rows], step.shape[1])
     ends = np.r_[row, np.arange(len(rows))].astype(np.int32), columns

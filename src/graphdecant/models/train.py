@@ -16,8 +16,7 @@ from graphdecant.models.calibration import fit_temperature
 from graphdecant.models.fit import Fitted, fit
 from graphdecant.models.lesson import Lesson
 from graphdecant.models.model import Model
-from graphdecant.passes.unkept import unkept
-from graphdecant.passes.workspace import Memory, Scratch, working
+from graphdecant.passes.workspace import Memory, Scratch, unkept, working
 from graphdecant.pipeline.preparation import Preparation
 from graphdecant.pipeline.result import Result
 from graphdecant.task import Task, check_run, require_graph

@@ -7,13 +7,14 @@ names only the arrays that it reads. What a pass returns may be mapped read-only
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from graphdecant.passes.cluster import on_cluster
-from graphdecant.passes.files import ArrayFile, mapped
+from graphdecant.passes.files import ArrayFile
 from graphdecant.passes.shipping import as_tensor, fingerprint, shipped
 from graphdecant.passes.threads import in_threads
 from graphdecant.passes.workspace import IN_MEMORY, Workspace, current, using
@@ -40,9 +41,10 @@ def stack(compute: Compute, blocks: Iterable[slice], starts: np.ndarray | None =
             return compute(blocks[0])
     filling = _Filling(compute, blocks[-1].stop if starts is None else int(starts[-1]), starts)
     if workspace.resumes:
-        return _resumed(filling, blocks, workspace)
-    filling.fill(blocks, workspace)
-    return filling.result(workspace.opened)
+        _resume(filling, blocks, workspace)
+    else:
+        filling.fill(blocks, workspace)
+    return filling.result(workspace)
 
 
 def total(compute: Compute, blocks: Iterable[slice], size: int = 1) -> np.ndarray:
@@ -134,30 +136,28 @@ class _Filling:
                 outputs.append(workspace.allocate(shape, dtype, name and f"{name}-{number}"))
         self.outputs = outputs
 
-    def result(self, opened: Callable[[Any], np.ndarray]) -> Any:
+    def result(self, workspace: Workspace) -> Any:
         def finished(output: Any, is_tensor: bool) -> Any:
-            if getattr(output, "is_cuda", False):
-                return output
-            return as_tensor(opened(output)) if is_tensor else opened(output)
+            if isinstance(output, ArrayFile | Path):
+                output = workspace.opened(output if isinstance(output, Path) else output.path)
+            return as_tensor(output) if is_tensor and isinstance(output, np.ndarray) else output
 
         found = tuple(map(finished, self.outputs, self.are_tensors))
         return found if self.is_tuple else found[0]
 
 
-def _resumed(filling: _Filling, blocks: Sequence[slice], workspace: Workspace) -> Any:
-    """The pass's result from an earlier run if that finished it, or else made and kept."""
-    name = fingerprint((filling.compute, filling.starts, blocks))
-    folder = workspace.path(name).parent
-    if name in workspace.finished:
+def _resume(filling: _Filling, blocks: Sequence[slice], workspace: Workspace) -> None:
+    """Take the outputs from an earlier run that finished this pass, or else fill and keep them."""
+    name, scratch = fingerprint((filling.compute, filling.starts, blocks)), workspace.scratch
+    if scratch.has_finished(name):
         parts = filling.describe(in_threads(filling.compute, blocks[:1])[0])
-        filling.outputs = [folder / f"{name}-{number}.npy" for number in range(len(parts))]
-        if all(path.exists() for path in filling.outputs):
-            return filling.result(mapped)
-        filling.outputs = []
-        (folder / f"{name}.done").unlink(missing_ok=True)
+        kept = [scratch.path / f"{name}-{number}.npy" for number in range(len(parts))]
+        if all(path.exists() for path in kept):
+            filling.outputs = kept
+            return
+        scratch.forget(name)
     filling.fill(blocks, workspace, name)
-    workspace.keep(name, filling.outputs)
-    return filling.result(workspace.opened)
+    scratch.keep(name, [output.path for output in filling.outputs])
 
 
 def _compute_and_write(

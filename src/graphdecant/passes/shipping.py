@@ -12,6 +12,7 @@ import numpy as np
 
 import graphdecant
 from graphdecant.errors import InputError
+from graphdecant.passes import scratch
 from graphdecant.passes.files import Location, location, mapped
 
 INLINE_BYTES = 1 << 16
@@ -34,7 +35,7 @@ def fingerprint(job: Any) -> str:
                 place = (value.__module__, value.__qualname__, code.co_firstlineno, code.co_code)
                 return tuple, ((*place, value.__defaults__, [c.cell_contents for c in cells]),)
             if type(value) is np.ndarray:
-                return tuple, (_reference(value) or (digest(value),),)
+                return tuple, (_identity(value),)
             return _tensor_as_array(value)
 
     described = io.BytesIO()
@@ -66,6 +67,14 @@ def _reference(array: np.ndarray) -> tuple[Any, ...]:
     if found is None or not found.is_current():
         return ()
     return found, array.shape, array.dtype.str, array.strides
+
+
+def _identity(array: np.ndarray) -> tuple[Any, ...]:
+    reference = _reference(array)
+    if reference and reference[0].path.parent.name == scratch.NAME:
+        # The name of a kept pass is its fingerprint, however often it had to be computed.
+        return reference[0].path.name, reference[0].first_byte, *reference[1:]
+    return reference or (digest(array),)
 
 
 def _view(

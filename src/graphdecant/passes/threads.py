@@ -3,10 +3,10 @@
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
-from contextvars import Context
+from contextlib import contextmanager, nullcontext
+from contextvars import Context, ContextVar
 from functools import lru_cache
 from types import ModuleType
 from typing import Any, TypeVar
@@ -17,6 +17,7 @@ Value = TypeVar("Value")
 MAX_THREADS = 16
 """More would only queue for the interpreter lock."""
 _NAME = "graphdecant"
+_lent: ContextVar[int] = ContextVar("threads", default=0)
 
 
 def in_threads(
@@ -27,7 +28,7 @@ def in_threads(
     Work on a GPU `device` stays on this thread.
     """
     torch = sys.modules.get("torch")
-    count = torch.get_num_threads() if torch else os.cpu_count() or 1
+    count = _lent.get() or (torch.get_num_threads() if torch else os.cpu_count() or 1)
     if getattr(device, "type", "cpu") != "cpu":
         count = 1
 
@@ -38,6 +39,27 @@ def in_threads(
     if min(count, len(items)) < 2 or threading.current_thread().name.startswith(_NAME):
         return [run(item) for item in items]
     return list(_pool(count, torch, os.getpid()).map(run, items))
+
+
+@contextmanager
+def mostly_passes() -> Iterator[None]:
+    """Inside, the small steps between passes take one core.
+
+    torch's own threads spin for a while after each step, which would slow the next pass down.
+    """
+    torch = sys.modules["torch"]
+    count = torch.get_num_threads()
+    if count == 1:
+        yield
+        return
+    _pool(count, torch, os.getpid())
+    token = _lent.set(count)
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(count)
+        _lent.reset(token)
 
 
 @lru_cache(maxsize=1)

@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import errno
-import logging
 import os
 import re
-import shutil
-import tempfile
 import uuid
 import weakref
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Real
 from pathlib import Path
@@ -23,6 +19,7 @@ import numpy as np
 from graphdecant.errors import InputError
 from graphdecant.passes.cluster import check_client
 from graphdecant.passes.files import ArrayFile, location, mapped
+from graphdecant.passes.scratch import ScratchFolder
 from graphdecant.passes.shipping import digest
 
 if TYPE_CHECKING:
@@ -35,10 +32,9 @@ BYTES_A_NODE = 100
 """Labels, masks, degrees and the like: the vectors that are always in memory."""
 FIXED_BYTES = 1 << 30
 """The libraries, the blocks at work and the samples that models are fitted on."""
-FOLDER = "graphdecant-passes"
+ALIGNMENT = 64
+"""As in a .npy file: how a matrix product rounds can depend on it."""
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
-
-logger = logging.getLogger("graphdecant")
 
 
 class Workspace:
@@ -58,109 +54,44 @@ class Workspace:
         resumes: bool = False,
     ) -> None:
         self.allowance = 0.0 if resumes or client is not None else allowance
-        self.parent, self.client, self.resumes = parent, client, resumes
-        self.folder: Path | None = None
-        self.finished: set[str] = set()
-        self._closing = ExitStack()
-        self._flusher = ThreadPoolExecutor(1)
-        self._flushes: list[Future[None]] = []
-
-    def path(self, name: str) -> Path:
-        """A place in the scratch folder, which is made on first use."""
-        if self.folder is None:
-            if self.parent is not None and not self.parent.exists():
-                self.parent.mkdir()
-                self._closing.callback(_remove_if_empty, self.parent)
-            self.folder = self._claim() if self.resumes else self._temporary()
-        return self.folder / name
-
-    def _temporary(self) -> Path:
-        try:
-            return Path(tempfile.mkdtemp(prefix=f".{FOLDER}-", dir=self.parent))
-        except OSError as error:
-            raise InputError(
-                f"cannot keep scratch files in {self.parent}: {error.strerror}; "
-                "name another folder as scratch"
-            ) from error
-
-    def _claim(self) -> Path:
-        import filelock
-
-        assert self.parent is not None
-        folder = self.parent / FOLDER
-        folder.mkdir(exist_ok=True)
-        self._closing.callback(_remove_if_empty, folder)
-        try:
-            lock = filelock.FileLock(folder / "lock", timeout=0, thread_local=False)
-            self._closing.enter_context(lock)
-        except filelock.Timeout as error:
-            raise InputError(f"another run is using the scratch folder {self.parent}") from error
-        self.finished = {mark.stem for mark in folder.glob("*.done")}
-        if self.finished:
-            logger.info(f"{self.parent} holds {len(self.finished)} finished passes to resume from")
-        return folder
+        self.client, self.resumes = client, resumes
+        self.scratch = ScratchFolder(parent, resumes=resumes)
+        self._shared: dict[str, np.ndarray] = {}
 
     def allocate(
         self, shape: tuple[int, ...], dtype: np.dtype, name: str | None = None
     ) -> np.ndarray | ArrayFile:
         size = int(np.prod(shape)) * dtype.itemsize
         if size >= self.allowance:
-            return ArrayFile.create(self.path(f"{name or uuid.uuid4().hex}.npy"), shape, dtype)
-        array = np.empty(shape, dtype)  # NumPy asks for huge pages, which fill 4× faster
+            path = self.scratch.room_for(f"{name or uuid.uuid4().hex}.npy", size)
+            return ArrayFile.create(path, shape, dtype)
+        whole = np.empty(size + ALIGNMENT, np.uint8)  # NumPy asks for huge pages, which fill faster
         if np.isfinite(self.allowance):
             self.allowance -= size
-            weakref.finalize(array, self._release, size)
-        return array
+            weakref.finalize(whole, self._release, size)
+        return np.ndarray(shape, dtype, whole, -whole.ctypes.data % ALIGNMENT)
 
     def _release(self, size: int) -> None:
         self.allowance += size
 
-    def opened(self, output: np.ndarray | ArrayFile) -> np.ndarray:
-        """A filled output, to be read. Unless a rerun may want it, its file goes when it does."""
-        if isinstance(output, np.ndarray):
-            return output
-        array = mapped(output.path)
-        if not self.resumes:
-            weakref.finalize(array.base, _remove, output.path)
+    def opened(self, path: Path) -> np.ndarray:
+        """A filled file, which is released when the last view of it goes."""
+        array = mapped(path)
+        weakref.finalize(array.base, self.scratch.release, path)
         return array
-
-    def keep(self, name: str, outputs: list[ArrayFile]) -> None:
-        """Mark a pass as finished once it is safely on the disk, while the next one runs."""
-
-        def flush() -> None:
-            for output in outputs:
-                with output.path.open("rb+") as file:
-                    os.fsync(file.fileno())
-            self.path(f"{name}.done").touch()
-
-        self.finished.add(name)
-        self._flushes.append(self._flusher.submit(flush))
-        for done in filter(Future.done, self._flushes):
-            done.result()
 
     def share(self, array: np.ndarray) -> np.ndarray:
         """The same values, mapped from a file that workers can read."""
-        path = self.path(f"{digest(array)}.npy")
-        if path.name not in self.finished:
+        name = digest(array)
+        if name not in self._shared:
+            path = self.scratch.room_for(f"{name}.npy", array.nbytes)
             ArrayFile.create(path, array.shape, array.dtype).write(0, array)
-            self.finished.add(path.name)
-        return mapped(path)
+            self._shared[name] = mapped(path)
+        return self._shared[name]
 
     def close(self, *, succeeded: bool) -> None:
-        with self._closing:
-            self._flusher.shutdown(cancel_futures=succeeded)
-            if self.folder is not None and (succeeded or not self.resumes):
-                shutil.rmtree(self.folder, ignore_errors=True)
-
-
-def _remove(path: Path) -> None:
-    with suppress(OSError):
-        path.unlink()
-
-
-def _remove_if_empty(folder: Path) -> None:
-    with suppress(OSError):
-        folder.rmdir()
+        self._shared.clear()
+        self.scratch.close(succeeded=succeeded)
 
 
 IN_MEMORY = Workspace()
@@ -178,6 +109,21 @@ def using(workspace: Workspace) -> Iterator[None]:
         yield
     finally:
         _current.reset(token)
+
+
+@contextmanager
+def unkept() -> Iterator[None]:
+    """Inside, a pass's files go when its result does. For loops, whose passes would fill a disk."""
+    outer = current()
+    if not outer.resumes:
+        yield
+        return
+    inner = Workspace(outer.allowance, outer.scratch.path, outer.client)
+    try:
+        with using(inner):
+            yield
+    finally:
+        inner.close(succeeded=True)
 
 
 @contextmanager
@@ -215,7 +161,7 @@ def working(
         succeeded = True
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT) and error.filename is None:
-            error.filename = str(parent or workspace.folder)
+            error.filename = str(workspace.scratch.parent)
         raise
     finally:
         workspace.close(succeeded=succeeded)

@@ -10,10 +10,12 @@ import numpy as np
 import torch
 
 from graphdecant.graph import Graph
+from graphdecant.kernels.blocks import row_blocks
 from graphdecant.kernels.logistic import Design, Linear, fit_logistic
 from graphdecant.kernels.smoothing import NO_HOPS, TWO_HOPS, Filter, Smoothed
 from graphdecant.kernels.sparse import Matrix, Sparse, operand, propagator
 from graphdecant.kernels.tensors import tensor
+from graphdecant.passes.threads import in_threads
 from graphdecant.probes.judge import CLASS_WEIGHT_POWER, Judge, affordable, sample
 from graphdecant.task import Task
 
@@ -167,8 +169,15 @@ def cross_fitted_logits(
         0, fit.labels.argsort(stable=True), position % FOLDS
     )
     kept = fold != torch.arange(FOLDS, device=task.device)[:, None]
-    models = fit.solve(kept * fit.weights, probe.penalty, None, STEPS)
-    unseen = models.logits(fit.design)[position, fold] + probe.shift
+
+    def held_out(folds: slice) -> torch.Tensor:
+        """Logits for the rows of these folds, and zeros for the others."""
+        logits = fit.solve(kept[folds] * fit.weights, probe.penalty, None, STEPS).logits(fit.design)
+        return logits.mul_(~kept[folds].T[:, :, None]).sum(1)
+
+    # As one batch while its logits are small enough to stay in cache.
+    batches = list(row_blocks(FOLDS, len(fold) * task.num_classes, task.device))
+    unseen = sum(in_threads(held_out, batches, task.device), probe.shift)
     nodes, bias = fit.nodes, probe.model.bias
 
     def completed(block: slice, logits: torch.Tensor) -> torch.Tensor:

@@ -22,8 +22,7 @@ from graphdecant.kernels.adjacency import entries_of
 from graphdecant.kernels.numbering import Numbering, at_entries
 from graphdecant.kernels.ordering import count_where, take
 from graphdecant.kernels.pruning import pruned
-from graphdecant.passes.unkept import unkept
-from graphdecant.passes.workspace import Memory, Scratch, working
+from graphdecant.passes.workspace import Memory, Scratch, unkept, working
 from graphdecant.reports.columns import Names, first_rows, sorted_batches
 from graphdecant.reports.mixing import class_mixing
 from graphdecant.reports.verdict import verdict

@@ -3,8 +3,8 @@ import pytest
 import scipy.sparse as sp
 import torch
 
-from graphdecant.denoisers.posterior.trust import fit_task_trust
 from graphdecant.denoisers.posterior.signals import Neighbourhoods, Nodes
+from graphdecant.denoisers.posterior.trust import fit_task_trust
 from graphdecant.kernels.pairs import NodePairs, sparse_pair_dots
 from graphdecant.kernels.tensors import CPU
 from graphdecant.task import Task

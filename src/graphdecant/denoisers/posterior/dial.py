@@ -13,6 +13,7 @@ from graphdecant.denoisers.posterior.edges import Edges
 from graphdecant.kernels.adjacency import matrix_blocks, rows_of, with_values
 from graphdecant.kernels.blocks import row_blocks
 from graphdecant.kernels.numbering import Numbering, at_entries
+from graphdecant.kernels.pruning import pruned
 from graphdecant.kernels.tensors import tensor
 from graphdecant.passes.run import stack, stack_rows, total
 
@@ -127,14 +128,12 @@ def _with_weights(edges: Edges, weights: np.ndarray, neighbours: float) -> sp.cs
     """The edges with these weights, without those of weight 0, and the feature neighbours."""
     adjacency = edges.adjacency
     values = at_entries(adjacency, edges.entry_edges, weights)
-    near = edges.feature_neighbours if neighbours else None
+    if not neighbours:
+        return pruned(adjacency, values)
+    near = edges.feature_neighbours
 
     def rows(block: slice) -> sp.csr_array:
-        part = with_values(rows_of(adjacency, block), values(block))
-        if near is not None:
-            return part + rows_of(near, block) * np.float32(neighbours)
-        part = part.copy()
-        part.eliminate_zeros()
-        return part
+        own = with_values(rows_of(adjacency, block), values(block))
+        return own + rows_of(near, block) * np.float32(neighbours)
 
     return stack_rows(rows, matrix_blocks(adjacency))

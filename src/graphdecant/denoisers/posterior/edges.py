@@ -18,6 +18,7 @@ from graphdecant.kernels.numbering import Numbering, at_entries
 from graphdecant.kernels.pairs import NodePairs
 from graphdecant.kernels.tensors import tensor
 from graphdecant.passes.run import stack, stack_rows
+from graphdecant.passes.threads import in_threads
 from graphdecant.probes.judge import sample_below
 
 FITTED_EDGES = 20_000
@@ -95,8 +96,9 @@ def judge_edges(
         rows, columns, places = numbering.ends(chosen)
         present = NodePairs(rows, columns, device)
         absent = random_pairs(adjacency, max(len(chosen), MIN_RANDOM_PAIRS), seed)
-        direct = nodes.signals(present, joined=True)
-        first = Mixture.fit(direct, nodes.signals(NodePairs(*absent, device), joined=False))
+        samples = [(present, True), (NodePairs(*absent, device), False)]
+        direct = in_threads(lambda sample: nodes.signals(*sample), samples, device)
+        first = Mixture.fit(*direct)
 
     def first_look(block: slice) -> tuple[torch.Tensor, torch.Tensor]:
         pairs = NodePairs(*numbering.ends(block)[:2], device)
@@ -109,8 +111,9 @@ def judge_edges(
     del own
     around = Neighbourhoods(nodes, trusted)
     if not mixtures:
-        signals = around.signals(present, tensor(trusted.data[places], device), direct)
-        final = Mixture.fit(signals, around.absent_signals(*absent))
+        weights = tensor(trusted.data[places], device), direct[1].new_zeros(len(absent[0]))
+        known = list(zip((pairs for pairs, _ in samples), weights, direct, strict=True))
+        final = Mixture.fit(*in_threads(lambda sample: around.signals(*sample), known, device))
 
     def second_look(block: slice) -> tuple[torch.Tensor, torch.Tensor]:
         rows, columns, places = numbering.ends(block)

@@ -8,18 +8,17 @@ from functools import cache
 import numpy as np
 import scipy.sparse as sp
 import torch
-from torch.nn.functional import embedding_bag
 
 from graphdecant.denoisers.posterior.dial import Dial, Evidence, EvidenceTable
 from graphdecant.denoisers.posterior.edges import Edges
 from graphdecant.kernels.adjacency import entries_of
 from graphdecant.kernels.blocks import entry_blocks, row_blocks
 from graphdecant.kernels.logistic import Linear
-from graphdecant.kernels.sparse import Matrix, rows_at
-from graphdecant.kernels.tensors import tensor
+from graphdecant.kernels.sparse import Matrix, Sparse, rows_at
+from graphdecant.kernels.tensors import gather, tensor
 from graphdecant.kernels.thinning import distinct, picked_entries
 from graphdecant.passes.run import stack, total
-from graphdecant.passes.threads import in_threads
+from graphdecant.passes.threads import in_threads, mostly_passes
 from graphdecant.passes.workspace import IN_MEMORY, using
 from graphdecant.probes.judge import Judge
 from graphdecant.probes.linear import features_of
@@ -40,6 +39,7 @@ FIELD_ENTRIES = 3_000_000
 FEWER_NODES = 2000
 
 
+@mostly_passes()
 def set_dial(task: Task, edges: Edges, models: list[Linear]) -> Dial:
     """Climb each scale in turn. A setting scores as the best of the `models`' smoothed logits.
 
@@ -110,9 +110,6 @@ class TwoHops:
         added = np.zeros(len(self.sources)) if near is None else np.diff(near.indptr)[self.sources]
         device = edges.log_odds.device
         self._added = tensor(added.astype(np.float32), device)
-        self._places = [
-            tensor(self.sources.searchsorted(rows), device) for rows in (self.outer.columns, nodes)
-        ]
         self._known: dict[Dial, tuple[Dial, torch.Tensor]] = {}
 
     def smooth(self, dial: Dial, values: torch.Tensor) -> torch.Tensor:
@@ -124,8 +121,7 @@ class TwoHops:
         calibrated, degrees = self._known[plain]
         dial = replace(dial, unit=calibrated.unit)
         scale = (1 + dial.gain * degrees + dial.neighbours * self._added).rsqrt_()
-        middle, last = (scale[places] for places in self._places)
-        return self.outer.times(dial, last, middle, self.inner.times(dial, middle, scale, values))
+        return self.outer.times(dial, scale[self.inner.own], self.inner.times(dial, scale, values))
 
     def _degrees(self, dial: Dial) -> torch.Tensor:
         table, device = self.table, self.table.log_odds.device
@@ -141,54 +137,40 @@ class TwoHops:
 
 
 class _Hop:
-    """Some rows of the edges, the feature neighbours and the self-loops, as one matrix."""
+    """Some rows of the edges, the feature neighbours and the self-loops."""
 
     def __init__(
         self, table: EvidenceTable, near: sp.csr_array | None, rows: np.ndarray, limit: int
     ) -> None:
-        adjacency, device = table.numbering.adjacency, table.log_odds.device
-        own, edges = np.arange(len(rows)), picked_entries(adjacency, rows, limit)
-        parts = [(edges.rows, adjacency.indices[edges.places]), (own, rows)]
-        added = np.zeros(0, np.float32)
-        if near is not None:
-            near_rows, places, added = picked_entries(near, rows, limit)
-            parts.append((near_rows, near.indices[places]))
-        row, column = (np.concatenate(side) for side in zip(*parts, strict=True))
-        self.columns, column = distinct(column, adjacency.shape[0])
-        in_order, order = tensor(row, device).sort(stable=True)
-        self.indices = tensor(column, device)[order]
-        self.offsets = torch.searchsorted(
-            in_order, torch.arange(len(rows) + 1, device=device)
-        ).int()
-        self.indptr = self.offsets.cpu().numpy()
+        matrices = [table.numbering.adjacency] + ([] if near is None else [near])
+        picks = [picked_entries(matrix, rows, limit) for matrix in matrices]
+        reached = [m.indices.take(pick.places) for m, pick in zip(matrices, picks, strict=True)]
+        self.columns, places = distinct(np.concatenate([rows, *reached]), matrices[0].shape[0])
+        own, *ends = np.split(places, np.cumsum([len(part) for part in (rows, *reached)])[:-1])
+        device, shape = table.log_odds.device, (len(rows), len(self.columns))
+        self.own = tensor(own, device)
+        self.edges, *self.added = (
+            Sparse(sp.csr_array((pick.boost, end, pick.indptr), shape), device)
+            for pick, end in zip(picks, ends, strict=True)
+        )
+        self.evidence = table.of_entries(picks[0].places)
 
-        def placed(values: torch.Tensor, start: int, elsewhere: float = 0.0) -> torch.Tensor:
-            padding = (start, len(order) - start - len(values))
-            return torch.nn.functional.pad(values, padding, value=elsewhere)[order]
+    def times(self, dial: Dial, scale: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+        """The normalised rows times `values`. `scale` is D^-½ of the columns."""
 
-        log_odds, log_agreement, given = table.of_entries(edges.places)
-        given = None if given is None else placed(given, 0, 1.0)
-        self.evidence = Evidence(placed(log_odds, 0), placed(log_agreement, 0), given)
-        self.edges = placed(tensor(edges.boost, device), 0)
-        self.loops = placed(self.edges.new_ones(len(rows)), len(edges.rows))
-        self.added = placed(tensor(added, device), len(edges.rows) + len(rows))
-
-    def times(
-        self, dial: Dial, left: torch.Tensor, right: torch.Tensor, values: torch.Tensor
-    ) -> torch.Tensor:
-        """diag(left) · weights · diag(right) · values."""
+        def part(matrix: Sparse, block: slice, weights: torch.Tensor | float) -> torch.Tensor:
+            columns = matrix.indices[entries_of(matrix.matrix, block)]
+            return matrix.rows_times(block, values, scale.index_select(0, columns).mul_(weights))
 
         def rows(block: slice) -> torch.Tensor:
-            own = slice(*self.indptr[[block.start, block.stop]])
-            evidence = Evidence._make(part if part is None else part[own] for part in self.evidence)
-            weights = torch.addcmul(self.loops[own], dial.weights(evidence), self.edges[own])
-            weights.add_(self.added[own], alpha=dial.neighbours)
-            weights *= right.index_select(0, self.indices[own])
-            offsets = self.offsets[block] - own.start
-            summed = embedding_bag(
-                self.indices[own], values, offsets, mode="sum", per_sample_weights=weights
-            )
-            return summed.mul_(left[block, None])
+            entries, own = entries_of(self.edges.matrix, block), self.own[block]
+            evidence = Evidence._make(e if e is None else e[entries] for e in self.evidence)
+            summed = part(self.edges, block, dial.weights(evidence))
+            for matrix in self.added if dial.neighbours else ():
+                summed += part(matrix, block, dial.neighbours)
+            own_scale = scale.index_select(0, own)[:, None]
+            return summed.addcmul_(gather(values, own), own_scale).mul_(own_scale)
 
+        blocks = entry_blocks(self.edges.matrix.indptr, 4, 2 * values.shape[1], values.device)
         with using(IN_MEMORY):
-            return stack(rows, entry_blocks(self.indptr, 8, values.shape[1], values.device))
+            return stack(rows, blocks)

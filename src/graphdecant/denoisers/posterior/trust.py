@@ -21,6 +21,7 @@ from graphdecant.kernels.embedding import principal_directions
 from graphdecant.kernels.logistic import Linear
 from graphdecant.kernels.smoothing import NO_HOPS
 from graphdecant.passes.run import total
+from graphdecant.passes.threads import mostly_passes
 from graphdecant.probes.judge import Judge
 from graphdecant.probes.linear import cross_fitted_logits, fit_probe
 from graphdecant.task import Task
@@ -37,6 +38,7 @@ class TrustModel:
     first: Mixture
     final: Mixture
 
+    @mostly_passes()
     def judge(self, graph: Graph, device: torch.device) -> Edges:
         nodes = Nodes(graph, self.lens, device)
         return judge_edges(graph.adjacency, nodes, (self.first, self.final))[0]
@@ -66,6 +68,7 @@ def fit_task_trust(task: Task) -> Trust:
     return fit_trust(task.graph, classifier, unseen_logits, task.seed)
 
 
+@mostly_passes()
 def fit_trust(graph: Graph, classifier: Linear, logits: torch.Tensor, seed: int) -> Trust:
     """Fit to a graph, given a classifier of its features and that classifier's unseen logits."""
     directions = principal_directions(graph.x, EMBEDDING_WIDTH, seed)
