@@ -10,7 +10,7 @@ from graphdecant.kernels.blocks import row_blocks
 from graphdecant.kernels.merging import Keyed, SortedRuns, packed
 from graphdecant.passes.run import stack
 
-EDGE_WIDTH = 96
+EDGE_WIDTH = 32
 """Makes a block of edges large enough to repay the many small steps that judge it."""
 
 

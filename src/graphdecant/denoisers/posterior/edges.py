@@ -106,7 +106,7 @@ def judge_edges(
         return likeness.T, first.log_odds(nodes.signals(pairs, True, likeness)).sigmoid()
 
     entry_edges = numbering.of_entries()
-    likeness, own = stack(first_look, numbering.blocks(device, nodes.pair_width))
+    likeness, own = stack(first_look, numbering.blocks(device, nodes.pair_width // 2))
     trusted = revalued(adjacency, at_entries(adjacency, entry_edges, own.cpu().numpy()))
     del own
     around = Neighbourhoods(nodes, trusted)
