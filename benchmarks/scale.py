@@ -1,7 +1,7 @@
 """Larger than memory, on more cores, on Dask and against the whole graph (docs/scale.md).
 
 python -m benchmarks.scale products
-python -m benchmarks.scale disk FOLDER [--scale 1] [--memory 4GiB]    # FOLDER needs 60 GB
+python -m benchmarks.scale disk FOLDER [--scale 1] [--memory 4GiB]    # FOLDER needs 55 GB
 python -m benchmarks.scale versus
 python -m benchmarks.scale cores [--scale 1]
 """
@@ -15,6 +15,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import psutil
@@ -31,16 +32,25 @@ IN_MEMORY_SCALE = 0.25
 TIMED_EPOCHS = 5
 
 
-def apart(job, *arguments):
-    """The job's value in a fresh process, and that process's peak GiB apart from the page cache."""
+class Use(NamedTuple):
+    """A process's peak GiB apart from the page cache, and the most GB of disk that it took."""
+
+    memory: float
+    disk: float
+
+
+def apart(job, *arguments, folder="."):
+    """The job's value in a fresh process, and what that process used."""
+    free = least_free = shutil.disk_usage(folder).free
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         process = psutil.Process(pool.submit(_process_id).result())
         running, peak = pool.submit(job, *arguments), 0
         while not wait([running], 0.02).done:
+            least_free = min(least_free, shutil.disk_usage(folder).free)
             with suppress(psutil.Error):
                 used = process.memory_info()
                 peak = max(peak, used.rss - used.shared)
-        return running.result(), peak / 2**30
+        return running.result(), Use(peak / 2**30, (free - least_free) / 1e9)
 
 
 def _process_id():
@@ -70,9 +80,9 @@ def products(options):
         apart(_save_arrays, "products", options.scale, path)
         unit = apart(_product, path)[0]
         for keep in (False, True):
-            (seconds, _), peak = apart(_condense_arrays, path, SHAPES["products"].condensed, keep)
+            (seconds, _), use = apart(_condense_arrays, path, SHAPES["products"].condensed, keep)
             held = "kept by the caller" if keep else "let go once `Graph` has them"
-            rows.append([held, f"{seconds:.0f}", f"{seconds / unit:.1f}", f"{peak:.1f}"])
+            rows.append([held, f"{seconds:.0f}", f"{seconds / unit:.1f}", f"{use.memory:.1f}"])
     print(f"{torch.get_num_threads()} threads, P = {unit:.2f} s\n")
     print(markdown(["raw arrays", "seconds", "P", "peak GiB"], rows))
 
@@ -128,14 +138,17 @@ def disk(options):
     (folder / "part.npz").unlink()
     unit = seconds / edges
     print(f"In memory, {edges:,} edges: {seconds:.0f} s, {unit * 1e6:.2f} µs an edge\n")
-    print(markdown(["step", "seconds", "an edge, against in memory", "peak GiB", ""], []))
+    print(
+        markdown(["step", "seconds", "an edge, against in memory", "peak GiB", "disk GB", ""], [])
+    )
     if "convert" in steps and not (folder / "shards").exists():
         apart(_write_shards, options.scale, folder / "shards")
     for name in steps:
-        (seconds, remark), peak = apart(_step, name, folder, options.memory)
+        (seconds, remark), use = apart(_step, name, folder, options.memory, folder=folder)
         shutil.rmtree(folder / "shards", ignore_errors=True)
         ratio = seconds / gd.read(folder / "large.graph").num_edges / unit
-        print(f"| {name} | {seconds:.0f} | {ratio:.2f}× | {peak:.1f} | {remark} |", flush=True)
+        cells = f"{seconds:.0f} | {ratio:.2f}× | {use.memory:.1f} | {use.disk:.0f} | {remark}"
+        print(f"| {name} | {cells} |", flush=True)
 
 
 def versus(options):

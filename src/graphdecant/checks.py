@@ -8,8 +8,8 @@ import scipy.sparse as sp
 
 from graphdecant.errors import InputError
 from graphdecant.kernels.blocks import row_blocks
+from graphdecant.kernels.ordering import count_where
 from graphdecant.passes.run import stack
-from graphdecant.passes.threads import in_threads
 
 Features: TypeAlias = np.ndarray | sp.csr_array
 
@@ -86,11 +86,9 @@ def _extremes(values: np.ndarray) -> list[float]:
 
 def require_finite(x: Features, reason: str) -> None:
     values = (x if isinstance(x, np.ndarray) else x.data).reshape(-1)
-    blocks = _blocks(values)
-    finite = in_threads(lambda block: np.isfinite(values[block]).all(), blocks)
-    if all(finite):
+    if count_where(np.isfinite, values) == len(values):
         return
-    block = blocks[finite.index(False)]
+    block = next(block for block in _blocks(values) if not np.isfinite(values[block]).all())
     entry = block.start + int(np.argmin(np.isfinite(values[block])))
     if isinstance(x, np.ndarray):
         row, column = divmod(entry, x.shape[1])

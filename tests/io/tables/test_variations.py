@@ -343,6 +343,11 @@ def test_refusals_name_the_cause(read, nodes, edges, options, message):
     assert "\n" not in str(caught.value)
 
 
+def test_a_column_named_like_a_pattern_is_refused(read):
+    with pytest.raises(gd.InputError, match="rename the column"):
+        read(NODES.replace("score", "^score$"), EDGES)
+
+
 def test_ids_that_floats_rounded_are_refused():
     nodes = pd.DataFrame({"id": [2**60, 2**60 + 1], "v": [1, 2]})
     edges = pd.DataFrame({"source": [2.0**60], "target": [2**60 + 1]})

@@ -15,6 +15,7 @@ from graphdecant.kernels.adjacency import matrix_blocks, revalued, rows_of, undi
 from graphdecant.kernels.blocks import row_blocks
 from graphdecant.kernels.neighbours import nearest_neighbours
 from graphdecant.kernels.numbering import Numbering, at_entries
+from graphdecant.kernels.ordering import count_where
 from graphdecant.kernels.pairs import NodePairs
 from graphdecant.kernels.tensors import tensor
 from graphdecant.passes.run import stack, stack_rows
@@ -52,8 +53,7 @@ class Edges:
 
     @cached_property
     def is_weighted(self) -> bool:
-        weights = self.adjacency.data
-        return bool(weights.min(initial=1) != weights.max(initial=1))
+        return count_where(lambda weights: weights != 1, self.adjacency.data) > 0
 
     @cached_property
     def feature_neighbours(self) -> sp.csr_array:

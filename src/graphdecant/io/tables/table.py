@@ -51,6 +51,13 @@ class Table:
     is_whole: bool = True
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
+    def __post_init__(self) -> None:
+        for column in self.frame.columns:
+            if column.startswith("^") and column.endswith("$"):
+                raise InputError(
+                    f"{self.name}: rename the column {column!r}, which Polars takes for a pattern"
+                )
+
     def __len__(self) -> int:
         return self.frame.height
 
