@@ -13,7 +13,7 @@ from graphdecant.denoisers.posterior.edges import Edges, random_pairs
 from graphdecant.denoisers.posterior.labels import class_chances, judge_labels, mend_labels
 from graphdecant.denoisers.posterior.trust import Trust, fit_task_trust, fit_trust
 from graphdecant.graph import Graph
-from graphdecant.kernels.adjacency import entry_rows, with_values
+from graphdecant.kernels.adjacency import entry_rows, renamed, with_values
 from graphdecant.kernels.blocks import entry_blocks, row_blocks
 from graphdecant.kernels.embedding import unit_rows
 from graphdecant.kernels.logistic import Linear
@@ -148,9 +148,7 @@ def _edge_trust(edges: Edges, order: np.ndarray) -> np.ndarray:
         """The numbers of the edges that the given graph lists under these rows."""
         part = numbers[places[block]]
         columns = order.take(part.indices)
-        kept = np.flatnonzero(columns > entry_rows(part) + block.start)
-        parts = part.data[kept], columns[kept], kept.searchsorted(part.indptr).astype(order.dtype)
-        return sp.csr_array(parts, shape=part.shape)
+        return renamed(part, columns, columns > entry_rows(part) + block.start, len(order))
 
     blocks = list(entry_blocks(np.r_[0, np.cumsum(np.diff(numbers.indptr)[places])], 4, 4))
     starts = np.r_[0, np.cumsum(stack(lambda block: np.diff(upper(block).indptr), blocks))]

@@ -5,7 +5,7 @@ import scipy.sparse as sp
 
 from graphdecant.denoisers.posterior.edges import Edges
 from graphdecant.denoisers.posterior.trust import Trust
-from graphdecant.kernels.adjacency import entry_rows, rows_of, with_values
+from graphdecant.kernels.adjacency import entry_rows, keyed_rows, rows_of, with_values
 from graphdecant.kernels.blocks import entry_blocks, row_blocks
 from graphdecant.kernels.merging import packed
 from graphdecant.kernels.numbering import EDGE_WIDTH, at_entries
@@ -60,10 +60,8 @@ def _candidates(edges: Edges) -> sp.csr_array:
         onward = trusted[part.indices.take(through)]
         starts = np.repeat(entry_rows(part).take(through), np.diff(onward.indptr))
         first, second = np.r_[starts, entry_rows(beside)], np.r_[onward.indices, beside.indices]
-        keys = np.sort(packed(first, second)[second > first + block.start])
-        keys = keys[np.diff(keys, prepend=-1) > 0]
-        indptr = keys.searchsorted(np.arange(part.shape[0] + 1) << 32).astype(np.int32)
-        parts = np.ones(len(keys), bool), keys.astype(np.int32), indptr
-        return sp.csr_array(parts, shape=part.shape) > with_values(linked, linked.data > 0)
+        first = first + block.start
+        found = keyed_rows(block, part.shape[1], np.sort(packed(first, second)[second > first]))
+        return found.astype(bool) > with_values(linked, linked.data > 0)
 
     return stack_rows(rows, entry_blocks(trusted.indptr, 2 * FEW_NEIGHBOURS, 64))

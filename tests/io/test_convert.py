@@ -300,3 +300,25 @@ def test_the_command(tmp_path, assert_same):
         done = CliRunner().invoke(app, f"convert {given} -o out.graph")
         assert done.exit_code == 0, done.output
         assert_same(gd.read("out.graph").derive(encoding=None), expected.derive(encoding=None))
+
+
+@pytest.mark.parametrize(
+    ("column", "suffix", "everywhere"),
+    [
+        ("__null_dask_index__", "parquet", True),
+        ("__index_level_0__", "parquet", True),
+        ("__index_level_0__", "parquet", False),
+        ("", "csv", True),
+        ("level_0", "csv", True),
+    ],
+)
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_saved_index_is_no_feature(tmp_path, column, suffix, everywhere, restarts):
+    for shard in range(3):
+        ids = np.arange(50) + 50 * shard
+        index = {column: ids % 50 if restarts else ids} if everywhere or shard == 1 else {}
+        frame = pl.DataFrame({"id": ids, "age": np.sin(ids), "label": ids // 75} | index)
+        getattr(frame, f"write_{suffix}")(tmp_path / f"nodes-{shard}.{suffix}")
+    edges = pl.DataFrame({"source": [0], "target": [1]})
+    graph = gd.convert(nodes=str(tmp_path / "nodes-*"), edges=edges, output=tmp_path / "a.graph")
+    assert graph.num_features == 1

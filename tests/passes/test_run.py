@@ -1,5 +1,7 @@
 import errno
 import gc
+import os
+import pickle
 import threading
 
 import numpy as np
@@ -77,6 +79,15 @@ def test_outputs_stay_in_memory_while_the_budget_lasts_and_files_go_with_them():
     np.testing.assert_array_equal(outliving, TABLE)
 
 
+def test_sparse_outputs_count_against_the_budget():
+    matrix = sp.csr_array(TABLE)
+    with working(None, FIXED_BYTES + 2.5 * TABLE.nbytes):
+        first, second = (stack_rows(lambda b: rows_of(matrix, b), BLOCKS) for _ in range(2))
+        assert location(first.data) is location(first.indices) is None
+        assert location(second.data)
+        assert location(second.indices)
+
+
 def test_a_full_disk_is_named_and_leaves_no_temporary_files(tmp_path, monkeypatch):
     def refuse(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
@@ -98,7 +109,7 @@ def test_scratch_is_for_one_run_at_a_time_and_keeps_the_users_files(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["mine.npy"]
 
 
-def test_a_fingerprint_follows_the_code_the_values_and_the_file(tmp_path):
+def test_a_fingerprint_follows_the_code_the_values_and_the_file(tmp_path, monkeypatch):
     def job(table, factor):
         return lambda block: factor * table[block]
 
@@ -114,13 +125,26 @@ def test_a_fingerprint_follows_the_code_the_values_and_the_file(tmp_path):
     names += [fingerprint(job(view, 2)) for view in (on_disk, on_disk[1:], on_disk[:-1])]
     assert fingerprint(job(mapped(tmp_path / "table.npy"), 2)) == names[3]
     names.append(fingerprint(job(stored(changed), 2)))
+    names += map(fingerprint, (lambda k: TABLE[k].sum() + 1, lambda k: TABLE[k].max() + 2))
+    monkeypatch.setattr("graphdecant.passes.shipping._source_digest", lambda: "edited")
+    names.append(fingerprint(job(TABLE, 2)))
     assert len(set(names)) == len(names)
 
 
 def test_a_task_names_mapped_arrays_and_does_not_carry_them(tmp_path):
     np.save(tmp_path / "table.npy", TABLE)
     table = torch.from_dlpack(mapped(tmp_path / "table.npy"))
-    assert len(shipped(lambda block: table[block], store=None)) < 2000
+    task = shipped(lambda block: table[block], store=None)
+    assert len(task) < 2000
+    assert torch.equal(pickle.loads(task)(slice(5, 9)), table[5:9])
+    np.save(tmp_path / "new.npy", -TABLE)
+    os.utime(tmp_path / "new.npy", (0, 0))
+    (tmp_path / "new.npy").replace(tmp_path / "table.npy")
+    with pytest.raises(InputError, match="was replaced"):
+        pickle.loads(task)
+    (tmp_path / "table.npy").unlink()
+    with pytest.raises(InputError, match="cannot see"):
+        pickle.loads(task)
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from graphdecant.io.notices import logger
 from graphdecant.io.tables.cells import filled, lists
 from graphdecant.io.tables.numbers import days, readings
 from graphdecant.io.tables.side_files import FEATURE_FILE
-from graphdecant.io.tables.table import Table, plain_name
+from graphdecant.io.tables.table import SAVED_INDEXES, Table, plain_name
 
 SCALAR_KINDS = ("number", "amount", "boolean", "date", "date-dmy", "date-mdy")
 KINDS = (*SCALAR_KINDS, "category", "tags", "text", "vector")
@@ -27,7 +27,7 @@ SAMPLE_CELLS = 2000
 FEW_LEVELS = 20
 
 _SPREADSHEET_ERROR = r"^(?:#[\p{Lu}¡¿][\p{Lu}\d/_ .]*[!?]?|#{3,}|Err:\d{3})$"
-_ROW_NUMBER = re.compile(r"unnamed:?_\d+|index|_*index_level_0_*|")
+_ROW_NUMBER = re.compile(r"unnamed:?_\d+|index|level_0|_*(?:index_level_\d|null_dask_index)_*|")
 _CODE = re.compile(r"(?:.+_)?(?:id|code|zip|zipcode|postcode)")
 _NUMBERED = re.compile(r"(?:x|f|v|dim|emb|feat|feature|embedding)?_?\d+")
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
@@ -142,7 +142,9 @@ def _kind(table: Table, column: str) -> str:
     survey = _Survey.of(table, column, is_code)
     if not survey.distinct:
         raise _Useless("it is empty")
-    if _ROW_NUMBER.fullmatch(name) and survey.distinct == len(table):
+    # Row numbers may start again in each part of a table, and give away the order of the labels.
+    restarts = column in SAVED_INDEXES or (survey.are_codes and survey.distinct > FEW_LEVELS)
+    if _ROW_NUMBER.fullmatch(name) and (survey.distinct == len(table) or restarts):
         raise _Useless("it only numbers the rows")
     return _level_kind(survey) if survey.are_codes else _text_kind(table, column, survey)
 

@@ -14,13 +14,14 @@ from graphdecant.errors import InputError
 from graphdecant.graph import MASKS, Graph
 from graphdecant.io.atomic import replacing
 from graphdecant.io.limits import require_memory
-from graphdecant.io.npy import pieces, raw, write_header
+from graphdecant.io.npy import pieces
 from graphdecant.io.read import id_column
 from graphdecant.io.stored import store
 from graphdecant.io.write_table import Columns, batch_rows, sibling, write_tables
 from graphdecant.kernels.adjacency import entry_rows, matrix_blocks, rows_of
 from graphdecant.kernels.blocks import row_blocks
 from graphdecant.kernels.tensors import dense
+from graphdecant.passes.files import raw, write_header
 
 TABLE_FORMATS = ("csv", "tsv", "parquet", "csv.gz", "tsv.gz")
 FORMATS = ("graph", "npz", "graphml", "pt", *TABLE_FORMATS)

@@ -4,20 +4,12 @@ import os
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from graphdecant.kernels.blocks import row_blocks
-
-
-def write_header(file: IO[bytes], shape: tuple[int, ...], dtype: Any) -> None:
-    header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
-    np.lib.format.write_array_header_1_0(file, header)
-
-
-def raw(rows: np.ndarray, dtype: Any = None) -> memoryview:
-    return np.ascontiguousarray(rows, dtype).reshape(-1).view(np.uint8).data
+from graphdecant.passes.files import raw, write_header
 
 
 def pieces(array: np.ndarray) -> Iterator[np.ndarray]:

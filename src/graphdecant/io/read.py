@@ -136,7 +136,10 @@ def check_inputs(data: Any, nodes: Any, edges: Any) -> None:
     if data is None and edges is None:
         raise InputError("the edges are missing: give a graph's file, or --nodes and --edges")
     if data is not None and (nodes is not None or edges is not None):
-        raise InputError("give either a graph's file or --nodes and --edges, not both")
+        raise InputError(
+            "give either a graph's file or --nodes and --edges, not both; "
+            'a pattern such as "nodes/*.csv" needs its quotes'
+        )
 
 
 def encoding_of(like: Any) -> Any:

@@ -16,8 +16,8 @@ from graphdecant.errors import InputError
 from graphdecant.graph import MASKS, Graph
 from graphdecant.io.folder import MANIFEST, building
 from graphdecant.io.notices import logger
-from graphdecant.io.npy import GrowingArray, pieces, raw
-from graphdecant.passes.files import mapped
+from graphdecant.io.npy import GrowingArray, pieces
+from graphdecant.passes.files import mapped, raw
 
 FORMAT_VERSION = 1
 ALWAYS_VERIFIED_BYTES = 1 << 26

@@ -32,17 +32,31 @@ def undirected(
 
     def merged(block: slice) -> sp.csr_array:
         keys, *given = runs.of_rows(block)
-        is_new = np.ones(len(keys), bool)
-        np.not_equal(keys[1:], keys[:-1], out=is_new[1:])
-        keys = keys[is_new]
-        data = np.ones(len(keys), np.float32)
-        if given:
-            data[:] = np.maximum.reduceat(given[0], np.flatnonzero(is_new))
-        indptr = keys.searchsorted(np.arange(block.start, block.stop + 1, dtype=np.int64) << 32)
-        parts = data, keys.astype(np.int32), indptr.astype(np.int32)  # the cast keeps the low half
-        return sp.csr_array(parts, shape=(block.stop - block.start, num_nodes))
+        return keyed_rows(block, num_nodes, keys, *given)
 
     return stack_rows(merged, runs.row_blocks(num_nodes))
+
+
+def keyed_rows(
+    block: slice, width: int, keys: np.ndarray, values: np.ndarray | None = None
+) -> sp.csr_array:
+    """A block of rows from its sorted, `packed` entries. Repeats keep their largest value, or 1."""
+    is_new = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=is_new[1:])
+    keys = keys[is_new]
+    data = np.ones(len(keys), np.float32)
+    if values is not None:
+        data[:] = np.maximum.reduceat(values, np.flatnonzero(is_new))
+    indptr = keys.searchsorted(np.arange(block.start, block.stop + 1, dtype=np.int64) << 32)
+    parts = data, keys.astype(np.int32), indptr.astype(np.int32)  # the cast keeps the low half
+    return sp.csr_array(parts, shape=(block.stop - block.start, width))
+
+
+def renamed(part: sp.csr_array, columns: np.ndarray, keep: np.ndarray, width: int) -> sp.csr_array:
+    """The entries that `keep` marks, in new `columns`, which need not be in order."""
+    kept = np.flatnonzero(keep)
+    parts = part.data[kept], columns[kept], kept.searchsorted(part.indptr).astype(columns.dtype)
+    return sp.csr_array(parts, shape=(part.shape[0], width))
 
 
 def mirrored(
@@ -123,9 +137,7 @@ def induced(adjacency: sp.csr_array, nodes: np.ndarray) -> sp.csr_array:
     def among(block: slice) -> sp.csr_array:
         part = adjacency[nodes[block]]
         columns = places[part.indices]
-        kept = np.flatnonzero(columns >= 0)
-        parts = part.data[kept], columns[kept], kept.searchsorted(part.indptr).astype(places.dtype)
-        part = sp.csr_array(parts, shape=(part.shape[0], len(nodes)))
+        part = renamed(part, columns, columns >= 0, len(nodes))
         part.sort_indices()
         return part
 

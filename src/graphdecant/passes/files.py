@@ -4,7 +4,7 @@ import os
 import weakref
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -26,6 +26,15 @@ _maps: dict[tuple[int, int], Location] = {}
 """The file behind each mapped range of addresses."""
 
 
+def write_header(file: IO[bytes], shape: tuple[int, ...], dtype: Any) -> None:
+    header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(file, header)
+
+
+def raw(rows: np.ndarray, dtype: Any = None) -> memoryview:
+    return np.ascontiguousarray(rows, dtype).reshape(-1).view(np.uint8).data
+
+
 @dataclass(frozen=True)
 class ArrayFile:
     """A .npy file whose rows any thread or process may write, in any order.
@@ -42,9 +51,8 @@ class ArrayFile:
     def create(cls, path: Path, shape: tuple[int, ...], dtype: np.dtype) -> "ArrayFile":
         shape, dtype = tuple(map(int, shape)), np.dtype(dtype)
         row_bytes = dtype.itemsize * int(np.prod(shape[1:]))
-        header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
         with path.open("wb") as file:
-            np.lib.format.write_array_header_1_0(file, header)
+            write_header(file, shape, dtype)
             offset = file.tell()
             file.truncate(offset + shape[0] * row_bytes)
         return cls(path, offset, row_bytes, dtype)
@@ -52,7 +60,7 @@ class ArrayFile:
     def write(self, first_row: int, rows: np.ndarray) -> None:
         with self.path.open("rb+") as file:
             file.seek(self.offset + int(first_row) * self.row_bytes)
-            file.write(np.ascontiguousarray(rows, self.dtype).reshape(-1).view(np.uint8).data)
+            file.write(raw(rows, self.dtype))
 
 
 def mapped(path: str | os.PathLike[str]) -> np.ndarray:

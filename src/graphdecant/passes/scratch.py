@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections import deque
+from collections import OrderedDict
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import cached_property
@@ -30,7 +30,7 @@ class ScratchFolder:
     def __init__(self, parent: Path | None, *, resumes: bool = False) -> None:
         self.parent, self.resumes = parent or Path(tempfile.gettempdir()), resumes
         self._finished: set[str] = set()
-        self._spent: deque[Path] = deque()
+        self._spent: OrderedDict[Path, None] = OrderedDict()
         self._closing = ExitStack()
         self._flusher = ThreadPoolExecutor(1)
         self._flushes: list[Future[None]] = []
@@ -55,20 +55,29 @@ class ScratchFolder:
                 "name another folder as scratch"
             ) from error
         self._finished = {mark.stem for mark in folder.glob("*.done")}
+        self._spent.update(dict.fromkeys(folder.glob("*.npy")))  # until this run asks for them
         if self._finished:
             logger.info(f"{self.parent} holds {len(self._finished)} finished passes to resume from")
         return folder
 
     def room_for(self, name: str, size: int) -> Path:
         """The place of a new file. Passes that were kept only to resume from make way for it."""
+        path = self.path / name
+        self.hold(path)
         while self._spent and shutil.disk_usage(self.path).free < 3 * size + SPARE_BYTES:
-            _remove(self._spent.popleft())
-        _remove(self.path / name)  # rather than cut short a file that may be mapped
-        return self.path / name
+            _remove(self._spent.popitem(last=False)[0])
+        _remove(path)  # rather than cut short a file that may be mapped
+        return path
 
     def release(self, file: Path) -> None:
         """This run is done with the file."""
-        (self._spent.append if self.resumes else _remove)(file)
+        if self.resumes:
+            self._spent[file] = None
+        else:
+            _remove(file)
+
+    def hold(self, file: Path) -> None:
+        self._spent.pop(file, None)
 
     def has_finished(self, name: str) -> bool:
         return self.path.exists() and name in self._finished

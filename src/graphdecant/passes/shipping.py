@@ -5,6 +5,8 @@ import io
 import pickle
 import sys
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -13,7 +15,7 @@ import numpy as np
 import graphdecant
 from graphdecant.errors import InputError
 from graphdecant.passes import scratch
-from graphdecant.passes.files import Location, location, mapped
+from graphdecant.passes.files import Location, location, mapped, raw
 
 INLINE_BYTES = 1 << 16
 
@@ -21,7 +23,7 @@ INLINE_BYTES = 1 << 16
 def digest(array: np.ndarray) -> str:
     """A name for an array's shape and content."""
     found = hashlib.sha256(f"{array.dtype.str}{array.shape}".encode())
-    found.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    found.update(raw(array))
     return found.hexdigest()[:32]
 
 
@@ -32,7 +34,7 @@ def fingerprint(job: Any) -> str:
         def reducer_override(self, value: Any) -> Any:
             if isinstance(value, FunctionType) and "<" in value.__qualname__:
                 code, cells = value.__code__, value.__closure__ or ()
-                place = (value.__module__, value.__qualname__, code.co_firstlineno, code.co_code)
+                place = (value.__module__, value.__qualname__, list(code.co_positions()))
                 return tuple, ((*place, value.__defaults__, [c.cell_contents for c in cells]),)
             if type(value) is np.ndarray:
                 return tuple, (_identity(value),)
@@ -41,8 +43,14 @@ def fingerprint(job: Any) -> str:
     described = io.BytesIO()
     describer = Describer(described)
     describer.fast = True  # which objects happen to be shared must not matter
-    describer.dump((graphdecant.__version__, job))
+    describer.dump((_source_digest(), job))
     return hashlib.sha256(described.getvalue()).hexdigest()[:32]
+
+
+@cache
+def _source_digest() -> str:
+    sources = sorted(Path(graphdecant.__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
 
 
 def shipped(job: Any, store: Callable[[np.ndarray], np.ndarray]) -> bytes:
@@ -85,7 +93,10 @@ def _view(
             f"a Dask worker cannot see {found.path}: the graph and the scratch folder must be on "
             "storage that all workers share, under the same path"
         )
-    return np.ndarray(shape, dtype, mapped(found.path), found.first_byte, strides)
+    whole = mapped(found.path)
+    if not found.is_current():
+        raise InputError(f"{found.path} was replaced while a pass was reading it")
+    return np.ndarray(shape, dtype, whole, found.first_byte, strides)
 
 
 def _tensor_as_array(value: Any) -> Any:

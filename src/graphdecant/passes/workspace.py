@@ -65,7 +65,8 @@ class Workspace:
         if size >= self.allowance:
             path = self.scratch.room_for(f"{name or uuid.uuid4().hex}.npy", size)
             return ArrayFile.create(path, shape, dtype)
-        whole = np.empty(size + ALIGNMENT, np.uint8)  # NumPy asks for huge pages, which fill faster
+        # Of the same type, or SciPy would take the array for a small part of it and make a copy.
+        whole = np.empty(int(np.prod(shape)) + ALIGNMENT, dtype)
         if np.isfinite(self.allowance):
             self.allowance -= size
             weakref.finalize(whole, self._release, size)
@@ -76,6 +77,7 @@ class Workspace:
 
     def opened(self, path: Path) -> np.ndarray:
         """A filled file, which is released when the last view of it goes."""
+        self.scratch.hold(path)
         array = mapped(path)
         weakref.finalize(array.base, self.scratch.release, path)
         return array

@@ -17,7 +17,7 @@ from graphdecant.io.shards.paths import Shard
 from graphdecant.io.tables.delimited import find_layout, read_cells
 from graphdecant.io.tables.header import GIVEN, with_header
 from graphdecant.io.tables.load import Dialect, Heading, without_footer, without_row_numbers
-from graphdecant.io.tables.table import Table, plain_name
+from graphdecant.io.tables.table import SAVED_INDEXES, Table, plain_name
 
 MIN_TEXT_BYTES = 1 << 20
 """A header is judged by the rows below it, so a batch must hold some."""
@@ -84,11 +84,11 @@ def parquet_pieces(shards: Sequence[Shard], what: str) -> list[ParquetPiece]:
     """The shards under one schema, with the narrowest type that holds each column of all."""
     pieces: list[ParquetPiece] = []
     joint = pl.DataFrame()
-    for path, partition in shards:
-        with reading(path, "a table"):
-            metadata = pq.read_metadata(path)
-            empty = pl.DataFrame(metadata.schema.to_arrow_schema().empty_table())
-        empty = without_row_numbers(empty, what)
+    headers = [_header(shard.path) for shard in shards]
+    # pandas writes its index only in the shards whose rows were filtered or shuffled.
+    patchy = [name for name in SAVED_INDEXES if any(name not in empty for _, empty in headers)]
+    for (path, partition), (metadata, empty) in zip(shards, headers, strict=True):
+        empty = without_row_numbers(empty, what).drop(patchy, strict=False)
         constants = {key: value for key, value in partition.items() if key not in empty.columns}
         empty = empty.hstack([pl.Series(key, dtype=pl.String) for key in constants])
         joint = joint if pieces else empty
@@ -99,6 +99,12 @@ def parquet_pieces(shards: Sequence[Shard], what: str) -> list[ParquetPiece]:
         pieces.append(ParquetPiece(path, metadata, joint.schema, own, given, str(path)))
     schema = joint.schema
     return [replace(piece, schema=schema) for piece in pieces]
+
+
+def _header(path: Path) -> tuple[pq.FileMetaData, pl.DataFrame]:
+    with reading(path, "a table"):
+        metadata = pq.read_metadata(path)
+        return metadata, pl.DataFrame(metadata.schema.to_arrow_schema().empty_table())
 
 
 def _widened(joint: pl.DataFrame, other: pl.DataFrame, path: Path) -> pl.DataFrame:

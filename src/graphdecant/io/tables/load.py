@@ -27,7 +27,7 @@ from graphdecant.io.tables.header import (
     with_header,
 )
 from graphdecant.io.tables.roles import EDGE_NAMES, NODE_NAMES
-from graphdecant.io.tables.table import Table, plain_name
+from graphdecant.io.tables.table import SAVED_INDEXES, Table, plain_name
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".npz", ".npy", ".zip", ".pkl")
@@ -146,7 +146,7 @@ def check_table_file(path: Path, what: str) -> None:
 
 def without_row_numbers(frame: pl.DataFrame, what: str) -> pl.DataFrame:
     """pandas saves its index, which among nodes may be the ids."""
-    return frame.drop("__index_level_0__", strict=False) if what == "edges" else frame
+    return frame.drop(SAVED_INDEXES, strict=False) if what == "edges" else frame
 
 
 def _frame(given: Any, what: str, names: dict[str, int]) -> pl.DataFrame:

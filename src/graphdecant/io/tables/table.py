@@ -18,6 +18,8 @@ Value = TypeVar("Value")
 
 UNNAMED = "unnamed "
 """The start of the name given to a column whose header cell is empty."""
+SAVED_INDEXES = ("__index_level_0__", "__null_dask_index__")
+"""The columns under which pandas and Dask write an index that has no name."""
 
 
 def plain_name(name: str) -> str:
