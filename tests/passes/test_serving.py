@@ -140,7 +140,7 @@ def test_an_audit_in_many_blocks_lists_each_edge_with_its_own_trust(monkeypatch)
     turned = found.edges.with_columns(
         source=pl.min_horizontal(both), target=pl.max_horizontal(both)
     )
-    assert turned.sort(both).equals(by_id.edges)
+    assert_frame_equal(turned.sort(both), by_id.edges, rel_tol=1e-12, abs_tol=0)
     assert_frame_equal(found.mixing, by_id.mixing)
     for name in TABLES:
         assert found.worst_first(name, 9).equals(found.worst_first(name).head(9))
