@@ -5,7 +5,10 @@ import scipy.sparse as sp
 import graphdecant as gd
 from graphdecant.condensers.partition import Partition
 from graphdecant.kernels.adjacency import normalised
+from graphdecant.probes.judge import Judge
+from graphdecant.probes.linear import final_probe
 from graphdecant.synthetic import community_graph
+from graphdecant.task import Task
 
 
 def accuracy(graph, **options):
@@ -84,6 +87,14 @@ def test_a_sacrificed_class_is_announced_and_a_balanced_metric_saves_it():
     result = gd.condense(graph, metric="balanced-accuracy")
     predicted = gd.train(result, validation=graph).predict(graph)
     assert predicted[graph.test_mask & (y == 1)].mean() > 0.5
+
+
+def test_classes_that_blur_into_their_neighbours_keep_the_linear_models_accuracy():
+    graph = community_graph(8000, 80_000, 64, 24, homophily=0.6, separation=1.0)
+    task = Task.build(graph)
+    possible = Judge.of(task).accuracy(final_probe(task).validation_logits)
+    model = gd.train(gd.condense(graph, denoiser=None), validation=graph)
+    assert model.info["validation"]["score"] > possible - 0.025
 
 
 RING = [np.arange(12), (np.arange(12) + 1) % 12]

@@ -50,6 +50,6 @@ def test_the_points_show_the_mean_and_spread_that_the_teacher_does_not_see():
     )
 
 
-def test_too_few_dimensions_are_not_exact():
-    assert carrier(teacher(4, 5))[0].is_exact
-    assert not carrier(teacher(3, 5))[0].is_exact
+def test_too_few_dimensions_are_skewed():
+    assert not carrier(teacher(40, 5))[0].is_skewed
+    assert carrier(teacher(3, 5))[0].is_skewed

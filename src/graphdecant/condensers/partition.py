@@ -93,11 +93,12 @@ def _moved(task: Task, counts: np.ndarray, held_out: Design) -> Iterator[Candida
     nodes = sample(np.flatnonzero(task.graph.train_mask), VARIETY_ROWS, task.seed)
     data = smoothed(task, task.graph).rows(nodes)
     carrier = Carrier(teacher.model, data, task.seed)
-    points = carrier.points(counts, carrier.best_placement(counts, held_out, Judge.of(task)))
+    if not carrier.is_skewed:
+        points = carrier.points(counts, carrier.best_placement(counts, held_out, Judge.of(task)))
+        yield Candidate(points, teacher.validation_logits if carrier.is_round else None)
     if carrier.is_round:
-        yield Candidate(points, teacher.validation_logits)
         return
-    yield Candidate(points)
+    yield Candidate(carrier.templates(counts, data))
     if anchors := border_anchors(teacher.model, data, counts):
         yield Candidate(carrier.around(anchors, BORDER_VARIETY))
 

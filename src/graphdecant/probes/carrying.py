@@ -11,6 +11,8 @@ from graphdecant.probes.judge import Judge
 
 LEAN = 0.2
 MAX_CONDITION = 1.6
+MARGIN_CONDITION = 3.0
+MAX_RADIUS = 0.5
 TOLERANCE = 0.01
 MAX_DIRECTIONS = 16
 TRIAL_STEPS = 200
@@ -45,9 +47,10 @@ class Carrier:
     """Points at which one class leads all others, under the teacher, by one common margin.
 
     If the teacher's weights span classes − 1 dimensions, the widest-margin classifier of such
-    points is the teacher (`is_exact`). A network agrees with it if the weights are also about as
-    strong in each of these (`is_round`). Outside that span, every class gets the same offsets: the
-    data's mean and main directions, at their real size, which a model thus learns to ignore.
+    points is the teacher. A network agrees with it if the weights are about as strong in each of
+    these (`is_round`), and strays far if they differ widely (`is_skewed`). Outside that span, every
+    class gets the same offsets: the data's mean and main directions, at their real size, which a
+    model thus learns to ignore.
     """
 
     def __init__(self, teacher: Linear, data: Design, seed: int) -> None:
@@ -58,8 +61,8 @@ class Carrier:
         spans = len(spreads) == self.weight.shape[1] - 1 and bool(
             (spreads > 1e-4 * spreads[:1]).all()
         )
-        self.is_exact = spans
         self.is_round = spans and bool((spreads * MAX_CONDITION >= spreads[:1]).all())
+        self.is_skewed = not spans or bool((spreads * MARGIN_CONDITION < spreads[:1]).any())
         self.generator = torch.Generator().manual_seed(seed)
         count = data.shape[0]
         self.mean = self._outside(data.T @ self.bias.new_full((count, 1), 1 / count)).T
@@ -90,9 +93,28 @@ class Carrier:
         logits = np.eye(len(counts)) + LEAN * (np.log(counts) - np.log(counts).mean())
         margin = placement.radius / inverse.norm(dim=1).median().clamp_min(1e-12)
         anchors = (margin * inverse.new_tensor(logits) - self.bias) @ inverse
+        return self._around_classes(anchors, counts, placement.variety)
+
+    def templates(self, counts: np.ndarray, data: Design) -> torch.Tensor:
+        """Points near the direction of their class's weights, for a skewed teacher.
+
+        A ReLU network gives each class a unit that points at that class's points, turned a little
+        away from the others'. Taking the root of the weights' singular values allows for the turn.
+        """
+        left, spreads, right = torch.linalg.svd(self.weight, full_matrices=False)
+        spanned = spreads > 1e-4 * spreads[0]
+        rays = ((left * (spreads.sqrt() * spanned)) @ right).T
+        rays /= (rays * self.weight.T).sum(1, keepdim=True).clamp_min(1e-12)
+        seen = data @ (left * spanned)
+        radius = (seen - seen.mean(0)).norm(dim=1).median().clamp(max=MAX_RADIUS)
+        rays *= radius / rays.norm(dim=1).median().clamp_min(1e-12)
+        return self._around_classes(rays - self.bias @ self.inverse, counts, 1.0)
+
+    def _around_classes(
+        self, anchors: torch.Tensor, counts: np.ndarray, variety: float
+    ) -> torch.Tensor:
         periods = np.minimum(counts, int(np.median(counts)))
-        places = anchors + placement.variety * self.mean
-        return self.around(Anchors(places, counts, periods), placement.variety)
+        return self.around(Anchors(anchors + variety * self.mean, counts, periods), variety)
 
     def around(self, anchors: Anchors, variety: float) -> torch.Tensor:
         """Points that differ from their anchor only in what the teacher does not see."""
@@ -112,7 +134,7 @@ class Carrier:
         weights take shape, and near ones need a larger bias than it can learn.
         """
         width, classes = self.weight.shape
-        if not self.is_exact or width * classes**2 > MAX_TRIAL_WORK:
+        if width * classes**2 > MAX_TRIAL_WORK:
             return PLACEMENTS[0]
         counts = np.ceil(counts * min(1, TRIAL_POINTS_A_CLASS / counts.mean())).astype(int)
         points = torch.cat([self.points(counts, placement) for placement in PLACEMENTS])
