@@ -10,18 +10,18 @@ import numpy as np
 import graphdecant as gd
 from benchmarks.protocol import PAPER_SIZES, protocol_graph, result_accuracy, seen_graphs
 from benchmarks.records import Records, markdown
+from benchmarks.shapes import SHAPES
 from benchmarks.timing import timed
 from graphdecant.kernels.adjacency import normalised
 from graphdecant.kernels.tensors import csr_tensor, tensor
 from graphdecant.models.base import Architecture
-from graphdecant.synthetic import community_arrays
 
 SEEDS = 5
 MODELS = [name for name in Architecture.built_in if name != "elu-gcn"]
 
 
 def arxiv_sized():
-    return gd.Graph(**community_arrays(169_343, 1_170_000, 128, 40))
+    return gd.Graph(**SHAPES["arxiv"].arrays())
 
 
 def accuracies(name, seed):
