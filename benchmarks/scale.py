@@ -12,7 +12,7 @@ import multiprocessing
 import shutil
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor, wait
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -62,7 +62,7 @@ def _save_arrays(name, scale, path):
 
 
 def _product(path):
-    return product_seconds(gd.read(path), 2)
+    return product_seconds(gd.Graph(**np.load(path)), 2)
 
 
 def _condense_arrays(path, size, keep=False):
@@ -170,11 +170,12 @@ def versus(options):
     print(markdown(["job", "seconds", "slower", "test accuracy"], rows))
 
 
-def _on_cores(cores, workers, path, repeats):
+def _on_cores(cores, workers, path, repeats, first_core=0):
     """Everything, the scheduler and the workers too, is held to this many cores."""
     process, size = psutil.Process(), SHAPES["arxiv"].condensed
+    allowed = process.cpu_affinity()[first_core : first_core + cores]
     for thread in process.threads():
-        psutil.Process(thread.id).cpu_affinity(process.cpu_affinity()[:cores])
+        psutil.Process(thread.id).cpu_affinity(allowed)
     torch.set_num_threads(cores)
     arrays = dict(np.load(path))
     if not workers:
@@ -195,6 +196,15 @@ def cores(options):
         for name, per_core in (("threads", 0), ("Dask workers, a core each", 1)):
             one, two = (apart(_on_cores, n, n * per_core, path, options.repeats)[0] for n in (1, 2))
             rows.append([name, f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}×"])
+        # What the hardware allows: two separate one-core runs, side by side.
+        with ThreadPoolExecutor(2) as both:
+            runs = both.map(
+                lambda core: apart(_on_cores, 1, 0, path, options.repeats, core), (0, 1)
+            )
+            one, two = float(rows[0][1]), np.mean([seconds for seconds, _ in runs]) / 2
+        rows.append(
+            ["separate processes, a graph each", f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}×"]
+        )
     print(markdown(["condense on", "one, seconds", "two, seconds", "gain"], rows))
 
 
@@ -206,8 +216,9 @@ def main():
     parser.add_argument("--scale", type=float, default=1, help="times the nodes and the edges")
     parser.add_argument("--memory", default="4GiB")
     parser.add_argument("--steps", nargs="+", choices=STEPS, help="of disk, on an earlier FOLDER")
-    parser.add_argument("--repeats", type=int, default=4)
+    parser.add_argument("--repeats", type=int, default=6)
     options = parser.parse_args()
+    logging.getLogger("graphdecant").setLevel(logging.ERROR)
     jobs[options.job](options)
 
 

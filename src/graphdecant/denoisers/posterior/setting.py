@@ -171,6 +171,6 @@ class _Hop:
             own_scale = scale.index_select(0, own)[:, None]
             return summed.addcmul_(gather(values, own), own_scale).mul_(own_scale)
 
-        blocks = entry_blocks(self.edges.matrix.indptr, 4, 2 * values.shape[1], values.device)
+        blocks = entry_blocks(self.edges.matrix.indptr, 8, 4 * values.shape[1], values.device)
         with using(IN_MEMORY):
             return stack(rows, blocks)
