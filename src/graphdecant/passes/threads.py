@@ -3,8 +3,9 @@
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, nullcontext
 from contextvars import Context, ContextVar
 from functools import lru_cache
@@ -38,7 +39,30 @@ def in_threads(
 
     if min(count, len(items)) < 2 or threading.current_thread().name.startswith(_NAME):
         return [run(item) for item in items]
-    return list(_pool(count, torch, os.getpid()).map(run, items))
+    waiting = deque(enumerate(items))
+    values: dict[int, Value] = {}
+
+    def drain() -> None:
+        """One task a thread, so that the caller wakes once and not for every item."""
+        try:
+            while True:
+                try:
+                    place, item = waiting.popleft()
+                except IndexError:
+                    return
+                values[place] = run(item)
+        finally:
+            waiting.clear()  # after an error, the other threads stop too
+
+    pool = _pool(count, torch, os.getpid())
+    tasks = [pool.submit(drain) for _ in range(min(count, MAX_THREADS, len(items)))]
+    try:
+        wait(tasks)
+    finally:
+        waiting.clear()  # as they do after Ctrl-C
+    for task in tasks:
+        task.result()
+    return [values[place] for place in range(len(items))]
 
 
 @contextmanager
