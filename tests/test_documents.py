@@ -18,10 +18,8 @@ from graphdecant.synthetic import community_graph
 ROOT = Path(__file__).parents[1]
 RUN = [
     "README.md",
-    *(
-        f"docs/{name}.md"
-        for name in ("api", "audit", "cli", "elu-gcn", "file-format", "models", "own-data", "robgc")
-    ),
+    *(f"docs/{name}.md" for name in ("api", "audit", "cli", "elu-gcn", "file-format")),
+    *(f"docs/{name}.md" for name in ("models", "own-data", "robgc", "scale")),
 ]
 # These set the project up, or take minutes.
 NOT_RUN = re.compile(
