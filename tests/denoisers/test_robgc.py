@@ -75,8 +75,9 @@ def test_denoising_is_equations_10_and_11(hops):
 
 @pytest.mark.parametrize("state_values", [1, search.STATE_VALUES])
 @pytest.mark.parametrize("threads", [1, 3])
-def test_the_search_is_equations_12_and_13(monkeypatch, state_values, threads):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+def test_the_search_is_equations_12_and_13(monkeypatch, request, state_values, threads):
+    request.addfinalizer(lambda: torch.set_num_threads(1))
+    torch.set_num_threads(threads)
     monkeypatch.setattr(search, "STATE_VALUES", state_values)
     graph, condensed = example(30)
     rng = np.random.default_rng(0)

@@ -75,12 +75,14 @@ class Carrier:
         """Principal directions unseen by the teacher, as rows as long as the data's spread."""
         count, width = data.shape
         basis = torch.randn(width, min(MAX_DIRECTIONS, width, count), generator=self.generator)
-        basis = basis.to(self.bias.device)
+        basis = start = basis.to(self.bias.device)
         for _ in range(3):
             scores = data @ self._outside(basis)
             scores = torch.linalg.qr(scores - scores.mean(0)).Q
             basis = self._outside(data.T @ (scores - scores.mean(0)))
         directions, spreads, _ = torch.linalg.svd(basis, full_matrices=False)
+        # The sign that an SVD gives can turn on the last bit, and so on the number of threads.
+        spreads = spreads.copysign(start[:, 0] @ directions)
         return (directions * spreads).T / count**0.5
 
     def points(self, counts: np.ndarray, placement: Placement) -> torch.Tensor:
