@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -40,3 +42,8 @@ def test_dense_and_sparse_operands_agree(small_graph):
     torch.testing.assert_close(
         sparse.T @ normal(400, 3), dense.T @ normal(400, 3), atol=1e-4, rtol=1e-4
     )
+
+
+def test_a_copy_shares_its_tensors(small_graph):
+    matrix = Sparse(small_graph.adjacency)
+    assert copy.copy(matrix).indices is matrix.indices

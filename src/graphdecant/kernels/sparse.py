@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from graphdecant.kernels.adjacency import normalised
+from graphdecant.kernels.adjacency import entries_of, normalised
 from graphdecant.kernels.blocks import entry_blocks, map_rows, row_blocks
 from graphdecant.kernels.tensors import CPU, tensor
 from graphdecant.passes.run import stack
@@ -34,6 +34,12 @@ class Sparse:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Sparse, symmetric=self.symmetric), (self.matrix, self.device)
+
+    def __copy__(self) -> Sparse:
+        """Shares the tensors, which `__reduce__` would send to the device again."""
+        twin = object.__new__(Sparse)
+        vars(twin).update(vars(self))
+        return twin
 
     @property
     def T(self) -> Sparse:
@@ -64,9 +70,9 @@ class Sparse:
         """
         indptr, indices, values = self.indptr, self.indices, self.values
         if block.stop - block.start < self.shape[0]:
-            first, last = int(self.matrix.indptr[block.start]), int(self.matrix.indptr[block.stop])
-            indptr = indptr[block.start : block.stop + 1] - first
-            indices, values = indices[first:last], values[first:last]
+            entries = entries_of(self.matrix, block)
+            indptr = indptr[block.start : block.stop + 1] - entries.start
+            indices, values = indices[entries], values[entries]
         values = values if factors is None else values * factors
         return torch.nn.functional.embedding_bag(
             indices, other, indptr, mode="sum", per_sample_weights=values, include_last_offset=True

@@ -67,12 +67,16 @@ def compact(matrix: Any) -> Any:
     rows, width = matrix.shape
     sample = matrix[np.arange(0, rows, max(1, rows // 256))]
     filled = (sample != 0).sum() / (sample.shape[0] * width)
-    wanted_sparse = width > NARROW and filled < 0.5
-    if wanted_sparse == sp.issparse(matrix):
+    return stored_as(matrix, sparse=width > NARROW and filled < 0.5)
+
+
+def stored_as(matrix: Any, *, sparse: bool) -> Any:
+    """The same features as CSR or dense, by a pass unless they have that form already."""
+    if sparse == sp.issparse(matrix):
         return matrix
-    if wanted_sparse:
-        return stack_rows(lambda block: to_csr(matrix[block]), row_blocks(rows, width))
-    return stack(lambda block: rows_of(matrix, block).toarray(), row_blocks(rows, width))
+    if sparse:
+        return stack_rows(lambda block: to_csr(matrix[block]), row_blocks(*matrix.shape))
+    return stack(lambda block: rows_of(matrix, block).toarray(), row_blocks(*matrix.shape))
 
 
 def empty(rows: int, columns: int, device: torch.device = CPU) -> torch.Tensor:

@@ -16,7 +16,7 @@ from graphdecant.kernels.adjacency import (
 from graphdecant.kernels.blocks import row_blocks
 from graphdecant.kernels.ordering import take
 from graphdecant.kernels.pruning import pruned
-from graphdecant.kernels.tensors import to_csr
+from graphdecant.kernels.tensors import stored_as
 from graphdecant.passes.run import stack, stack_rows, total
 
 DENSE_SHARE = 0.25
@@ -91,8 +91,6 @@ def for_products(x: Features) -> Features:
     """CSR with no stored zero if the features are mostly zero, else dense, however stored."""
     filled = count_filled(x)
     is_mostly_zero = filled <= DENSE_SHARE * x.shape[0] * x.shape[1]
-    if isinstance(x, np.ndarray):
-        return stack_rows(lambda b: to_csr(x[b]), row_blocks(*x.shape)) if is_mostly_zero else x
-    if not is_mostly_zero:
-        return stack(lambda block: rows_of(x, block).toarray(), row_blocks(*x.shape))
+    if isinstance(x, np.ndarray) or not is_mostly_zero:
+        return stored_as(x, sparse=is_mostly_zero)
     return x if filled == x.nnz else pruned(x, lambda block: x.data[entries_of(x, block)])
