@@ -17,6 +17,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # Pins what pyproject.toml needs. Existing pins stay: delete a line to upgrade that package.
 # torch's CUDA libraries differ by platform and torch pins them itself, so they are left out.

@@ -21,7 +21,7 @@ from benchmarks.protocol import (
     stock_accuracy,
 )
 from benchmarks.records import RESULTS, Records, markdown
-from graphdecant.scaling import Scaling
+from graphdecant.preprocessing.scaling import Scaling
 
 CITATION = ("cora", "citeseer", "pubmed")
 OTHERS = (

@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.protocol import PAPER_SIZES, protocol_graph
 from graphdecant.io.atomic import replacing
-from graphdecant.noise import perturb
+from graphdecant.synthetic.noise import perturb
 
 CACHE = Path(__file__).parent / "cache"
 

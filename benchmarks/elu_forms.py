@@ -11,9 +11,9 @@ from torch.nn.functional import normalize, softplus
 import graphdecant as gd
 from benchmarks.elu import CITATIONS, RUNS, slides_graph
 from benchmarks.records import Records, markdown
+from graphdecant._ops.sparse import operand, propagator
 from graphdecant.elu.loss import mean_entropy, pair_contrast
 from graphdecant.elu.model import EluGCN, project
-from graphdecant.kernels.sparse import operand, propagator
 from graphdecant.models.layers import dropout
 from graphdecant.models.mlp import MLP
 

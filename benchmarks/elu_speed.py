@@ -19,14 +19,15 @@ from benchmarks.protocol import published
 from benchmarks.records import markdown
 from benchmarks.timing import timed
 from benchmarks.training import arxiv_sized
+from graphdecant._ops.tensors import CPU
 from graphdecant.elu.influence import label_influence
-from graphdecant.elu.model import EluGCN, elu_graph
+from graphdecant import elu_graph
+from graphdecant.elu.model import EluGCN
 from graphdecant.elu.picture import save_picture
-from graphdecant.kernels.tensors import CPU
 from graphdecant.models.fit import fit
-from graphdecant.models.train import whole_lesson
+from graphdecant.pipeline.train import whole_lesson
+from graphdecant.preprocessing.task import Task
 from graphdecant.progress import showing
-from graphdecant.task import Task
 
 EPOCHS = 10
 

@@ -10,8 +10,8 @@ import torch
 from torch_geometric.nn import APPNP, GCNConv, SAGEConv, SGConv
 
 import graphdecant as gd
-from graphdecant.kernels.adjacency import normalised, with_values
-from graphdecant.kernels.sparse import Sparse, operand
+from graphdecant._ops.adjacency import normalised, with_values
+from graphdecant._ops.sparse import SparseMatrix, operand
 
 DATA = Path(os.environ.get("GRAPHDECANT_DATA", Path(__file__).parents[2] / "shared/data/graphs"))
 PAPER_SIZES = {"cora": 70, "citeseer": 60, "pubmed": 30}
@@ -118,7 +118,7 @@ def fast_forward(network, graph, nodes):
     first, second = network.first, getattr(network, "second", None)
     step = normalised(graph.adjacency)
     if network.kind == "appnp":
-        x, whole = operand(graph.x), Sparse(step)
+        x, whole = operand(graph.x), SparseMatrix(step)
 
         def appnp():
             start = logits = second((x @ first.weight.T).add_(first.bias).relu_())
@@ -135,7 +135,7 @@ def fast_forward(network, graph, nodes):
         step = with_values(step, 1 / np.repeat(degree, degree))
     near = np.union1d(nodes, step[nodes].indices)
     far = np.union1d(near, step[near].indices)
-    outer, inner = Sparse(step[nodes][:, near]), Sparse(step[near][:, far])
+    outer, inner = SparseMatrix(step[nodes][:, near]), SparseMatrix(step[near][:, far])
     x = operand(graph.x[far])
     if network.kind == "sgc":
         return lambda: outer @ (inner @ (x @ first.lin.weight.T)) + first.lin.bias

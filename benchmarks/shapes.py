@@ -12,7 +12,7 @@ import torch
 
 import graphdecant as gd
 from benchmarks.records import markdown
-from graphdecant.kernels.tensors import csr_tensor
+from graphdecant._ops.tensors import csr_tensor
 from graphdecant.synthetic import community_arrays
 
 HUB_TAIL = 1.6

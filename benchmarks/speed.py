@@ -12,8 +12,8 @@ import torch
 import graphdecant as gd
 from benchmarks.records import markdown
 from benchmarks.shapes import SHAPES
-from graphdecant.kernels.adjacency import normalised
-from graphdecant.kernels.tensors import csr_tensor, tensor
+from graphdecant._ops.adjacency import normalised
+from graphdecant._ops.tensors import csr_tensor, tensor
 
 
 def best_time(job, repeats):

@@ -25,14 +25,14 @@ import torch
 import graphdecant as gd
 from benchmarks.protocol import protocol_graph
 from benchmarks.records import RESULTS, Records, markdown
+from graphdecant._ops.adjacency import normalised
+from graphdecant._ops.tensors import csr_tensor, dense, tensor
 from graphdecant.cli import app
 from graphdecant.condensers import Condenser
 from graphdecant.denoisers import Denoiser
-from graphdecant.kernels.adjacency import normalised
-from graphdecant.kernels.tensors import csr_tensor, dense, tensor
 from graphdecant.models.base import Architecture
-from graphdecant.noise import KINDS
 from graphdecant.synthetic import community_arrays, community_graph
+from graphdecant.synthetic.noise import KINDS
 
 EPOCHS = 2
 ITERATIVE = ("gcond", "gcdm", "gcem")

@@ -12,8 +12,8 @@ from benchmarks.protocol import PAPER_SIZES, protocol_graph, result_accuracy, se
 from benchmarks.records import Records, markdown
 from benchmarks.shapes import SHAPES
 from benchmarks.timing import timed
-from graphdecant.kernels.adjacency import normalised
-from graphdecant.kernels.tensors import csr_tensor, tensor
+from graphdecant._ops.adjacency import normalised
+from graphdecant._ops.tensors import csr_tensor, tensor
 from graphdecant.models.base import Architecture
 
 SEEDS = 5

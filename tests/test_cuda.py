@@ -6,9 +6,10 @@ import scipy.sparse as sp
 import torch
 
 import graphdecant as gd
+from graphdecant._ops import blocks, neighbours
+from graphdecant._ops import propagation as smoothing
 from graphdecant.condensers import Condenser
 from graphdecant.denoisers import Denoiser
-from graphdecant.kernels import blocks, neighbours, smoothing
 from graphdecant.models.base import Architecture
 from graphdecant.synthetic import community_graph
 
@@ -72,8 +73,8 @@ def test_the_steps_for_large_graphs(graph, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", Architecture.built_in)
 def test_models(graph, name):
     model = on_gpu(lambda: gd.train(graph, name, epochs=60, device="cuda"))
-    chances = on_gpu(lambda: model.predict_proba(graph, device="cuda"))
-    np.testing.assert_allclose(chances, model.predict_proba(graph), atol=1e-3)
+    probabilities = on_gpu(lambda: model.predict_proba(graph, device="cuda"))
+    np.testing.assert_allclose(probabilities, model.predict_proba(graph), atol=1e-3)
     reference = accuracy(gd.train(graph, name, epochs=60), graph, "cpu")
     assert accuracy(model, graph, "cuda") > reference - ACCURACY_GAP
 

@@ -5,14 +5,14 @@ import pytest
 import scipy.sparse as sp
 
 import graphdecant as gd
+from graphdecant._blockwise.files import mapped
+from graphdecant._blockwise.workspace import open_workspace
+from graphdecant._ops.tensors import dense
 from graphdecant.condensers import Condenser
 from graphdecant.denoisers import Denoiser
-from graphdecant.kernels.tensors import dense
 from graphdecant.models.base import Architecture
-from graphdecant.noise import KINDS, prbcd
-from graphdecant.passes.files import mapped
-from graphdecant.passes.workspace import working
 from graphdecant.synthetic import community_graph
+from graphdecant.synthetic.noise import KINDS, prbcd
 
 
 def condensed(method, settings):
@@ -93,10 +93,10 @@ def graphs(request, tmp_path_factory):
 def test_maps_give_what_memory_gives(name, graphs, monkeypatch):
     monkeypatch.setattr(prbcd, "SMALLEST_BLOCK", 0)
     monkeypatch.setattr(prbcd, "TRAINING_EPOCHS", 5)
-    monkeypatch.setattr("graphdecant.kernels.blocks.BLOCK_VALUES", 700)
+    monkeypatch.setattr("graphdecant._ops.blocks.BLOCK_VALUES", 700)
     in_memory, stored = graphs
     expected = JOBS[name](in_memory)
-    with working(stored, memory="1MiB"):
+    with open_workspace(stored, memory="1MiB"):
         found = JOBS[name](stored)
     for one, other in zip(found, expected, strict=True):
         np.testing.assert_allclose(dense(one), dense(other), atol=1e-5)

@@ -13,9 +13,9 @@ import scipy.sparse as sp
 import torch
 
 import graphdecant as gd
+from graphdecant._ops import blocks
 from graphdecant.condensers import Condenser, condensed_graph
 from graphdecant.denoisers import Denoiser
-from graphdecant.kernels import blocks
 from graphdecant.models.base import Architecture
 from graphdecant.progress import showing
 from graphdecant.synthetic import community_graph

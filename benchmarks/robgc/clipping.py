@@ -13,12 +13,12 @@ import torch
 from benchmarks.protocol import seen_graphs
 from benchmarks.records import Records, markdown
 from benchmarks.robgc.cells import noisy_graph
+from graphdecant._ops.spectrum import eigenpairs
+from graphdecant._ops.tensors import CPU, dense
 from graphdecant.condensers.gcem import GCEM
 from graphdecant.denoisers.svd import SVD
-from graphdecant.kernels.spectrum import eigenpairs
-from graphdecant.kernels.tensors import CPU, dense
-from graphdecant.pipeline.budget import condensed_labels
-from graphdecant.task import Task
+from graphdecant.pipeline.allocation import condensed_labels
+from graphdecant.preprocessing.task import Task
 
 RANK = 50
 

@@ -15,9 +15,9 @@ import graphdecant as gd
 from benchmarks.timing import timed
 from graphdecant.condensers.random import RandomSample
 from graphdecant.denoisers.robgc import RobGC
-from graphdecant.pipeline.budget import condensed_labels
+from graphdecant.pipeline.allocation import condensed_labels
+from graphdecant.preprocessing.task import Task
 from graphdecant.synthetic import community_arrays, community_graph
-from graphdecant.task import Task
 
 
 def cora():

@@ -3,42 +3,42 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from graphdecant._utils.version import __version__
+
 if TYPE_CHECKING:
+    from graphdecant._utils.errors import InputError
+    from graphdecant.data.graph import Graph
     from graphdecant.elu.influence import label_influence
-    from graphdecant.elu.model import elu_graph
-    from graphdecant.errors import InputError
-    from graphdecant.graph import Graph
     from graphdecant.io.convert import convert
     from graphdecant.io.export import export
     from graphdecant.io.read import read
-    from graphdecant.loading import load
-    from graphdecant.models.model import Model
-    from graphdecant.models.train import train
-    from graphdecant.noise import perturb
     from graphdecant.pipeline.condense import condense
+    from graphdecant.pipeline.elu_graph import elu_graph
+    from graphdecant.pipeline.load import load
+    from graphdecant.pipeline.model import Model
     from graphdecant.pipeline.result import Result
-    from graphdecant.reports.audit import audit
-    from graphdecant.reports.evaluate import evaluate
-
-__version__ = "0.1.0"
+    from graphdecant.pipeline.train import train
+    from graphdecant.reports.audit.findings import audit
+    from graphdecant.reports.evaluation.evaluate import evaluate
+    from graphdecant.synthetic.noise import perturb
 
 # Imported on first use, so that `graphdecant --help` never waits for torch.
 _HOMES = {
-    "Graph": "graph",
-    "InputError": "errors",
-    "Model": "models.model",
+    "Graph": "data.graph",
+    "InputError": "_utils.errors",
+    "Model": "pipeline.model",
     "Result": "pipeline.result",
-    "audit": "reports.audit",
+    "audit": "reports.audit.findings",
     "condense": "pipeline.condense",
     "convert": "io.convert",
-    "elu_graph": "elu.model",
-    "evaluate": "reports.evaluate",
+    "elu_graph": "pipeline.elu_graph",
+    "evaluate": "reports.evaluation.evaluate",
     "export": "io.export",
     "label_influence": "elu.influence",
-    "load": "loading",
-    "perturb": "noise",
+    "load": "pipeline.load",
+    "perturb": "synthetic.noise",
     "read": "io.read",
-    "train": "models.train",
+    "train": "pipeline.train",
 }
 
 __all__ = [

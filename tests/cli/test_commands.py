@@ -14,7 +14,7 @@ from graphdecant.cli.methods import Recipe
 from graphdecant.condensers import Condenser
 from graphdecant.denoisers import Denoiser
 from graphdecant.models.base import Architecture
-from graphdecant.noise import KINDS
+from graphdecant.synthetic.noise import KINDS
 
 TABLES = "--nodes users.csv --edges follows.edges.csv"
 

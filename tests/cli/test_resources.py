@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from graphdecant.passes import run
+from graphdecant._blockwise import run
 
 LINES = {
     "condense": "condense {} -o {}.decant",
@@ -24,7 +24,7 @@ LINES = {
 
 @pytest.fixture(autouse=True)
 def stored(shell, monkeypatch):
-    monkeypatch.setattr("graphdecant.kernels.blocks.BLOCK_VALUES", 8000)
+    monkeypatch.setattr("graphdecant._ops.blocks.BLOCK_VALUES", 8000)
     shell.text("export graph.npz -o big.graph")
 
 

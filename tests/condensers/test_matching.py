@@ -7,16 +7,16 @@ import torch
 from torch.nn.functional import batch_norm, cosine_similarity, cross_entropy
 
 import graphdecant as gd
+from graphdecant._ops.adjacency import normalised
+from graphdecant._ops.tensors import CPU, dense
 from graphdecant.condensers import Condenser, adjacency_network
 from graphdecant.condensers.gcdm import GCDM
 from graphdecant.condensers.gcem import GCEM, spectrum
 from graphdecant.condensers.gcem.subspace import largest_eigenpairs
 from graphdecant.condensers.gcond import GCond
 from graphdecant.condensers.gcond.relays import RELAYS
-from graphdecant.kernels.adjacency import normalised
-from graphdecant.kernels.tensors import CPU, dense
 from graphdecant.pipeline.alternation import validation_score
-from graphdecant.task import Task
+from graphdecant.preprocessing.task import Task
 
 COUNTS = [2, 3, 1, 2]
 LABELS = np.repeat(np.arange(4), COUNTS)
@@ -78,8 +78,8 @@ def test_gcond_matches_autograd_class_by_class(task, relay):
                 expected += count / 3 * (1 - (wanted * given).sum(1) / lengths).sum()
     loss = method.loss(*small[:2], COUNTS, task, np.random.default_rng(1))
     torch.testing.assert_close(loss, expected, rtol=1e-3, atol=0)
-    slopes = [torch.autograd.grad(value, small[0])[0].flatten() for value in (loss, expected)]
-    assert cosine_similarity(*slopes, dim=0) > 0.9999
+    gradients = [torch.autograd.grad(value, small[0])[0].flatten() for value in (loss, expected)]
+    assert cosine_similarity(*gradients, dim=0) > 0.9999
 
 
 def test_gcdm_matches_class_means_and_its_relay_widens_the_gap(task):
@@ -176,8 +176,8 @@ def test_no_structure_is_the_identity_without_its_matrix(task, method):
         for step in (None, torch.eye(8))
     ]
     torch.testing.assert_close(*losses)
-    slopes = (torch.autograd.grad(loss, x) for loss in losses)
-    torch.testing.assert_close(*slopes, atol=1e-4, rtol=1e-3)
+    gradients = (torch.autograd.grad(loss, x) for loss in losses)
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
 
 
 def test_gcond_takes_classes_in_turns_when_their_gradients_would_not_fit(task, monkeypatch):

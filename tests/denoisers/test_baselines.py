@@ -4,12 +4,12 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import shortest_path
 
 import graphdecant as gd
+from graphdecant._ops.tensors import CPU
 from graphdecant.denoisers import svd
 from graphdecant.denoisers.jaccard import Jaccard
 from graphdecant.denoisers.knn import KNN
-from graphdecant.kernels.tensors import CPU
+from graphdecant.preprocessing.task import Task
 from graphdecant.synthetic import community_graph
-from graphdecant.task import Task
 
 
 def cleaned(denoiser, graph):

@@ -7,10 +7,10 @@ import torch
 from scipy.sparse.csgraph import shortest_path
 
 import graphdecant as gd
+from graphdecant._ops.tensors import CPU, dense
 from graphdecant.condensers import condensed_graph
 from graphdecant.denoisers.robgc import RobGC, search
 from graphdecant.denoisers.robgc.reliability import reference
-from graphdecant.kernels.tensors import CPU, dense
 from graphdecant.synthetic import community_graph
 
 

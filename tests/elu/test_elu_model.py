@@ -3,9 +3,10 @@ import pytest
 import torch
 
 import graphdecant as gd
+from graphdecant import elu_graph
+from graphdecant._ops.tensors import CPU
 from graphdecant.elu.loss import mean_entropy, pair_contrast
-from graphdecant.elu.model import EluGCN, elu_graph
-from graphdecant.kernels.tensors import CPU
+from graphdecant.elu.model import EluGCN
 from graphdecant.models.gcn import GCN
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import graphdecant as gd
+from graphdecant._ops.adjacency import normalised
+from graphdecant._ops.sparse import propagator
 from graphdecant.elu.influence import label_influence, spread_labels
-from graphdecant.kernels.adjacency import normalised
-from graphdecant.kernels.sparse import propagator
 
 
 @pytest.fixture

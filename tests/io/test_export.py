@@ -6,8 +6,8 @@ import torch
 from torch_geometric.data import Data
 
 import graphdecant as gd
+from graphdecant._ops.tensors import dense
 from graphdecant.io.export import export
-from graphdecant.kernels.tensors import dense
 
 
 @pytest.fixture(scope="module")

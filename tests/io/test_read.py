@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from torch_geometric import datasets
 
 import graphdecant as gd
-from graphdecant.kernels.tensors import dense
+from graphdecant._ops.tensors import dense
 
 EDGES = np.array([[0, 0, 1], [1, 3, 2]])
 X = np.array([[1.0, 0], [0, 2], [3, 0], [0, 0]])

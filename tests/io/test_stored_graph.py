@@ -11,9 +11,9 @@ import pytest
 import scipy.sparse as sp
 
 import graphdecant as gd
+from graphdecant._blockwise.files import location
 from graphdecant.io import stored
 from graphdecant.io.folder import building
-from graphdecant.passes.files import location
 
 
 def make(sparse=False, count=60):
@@ -63,7 +63,7 @@ def test_opening_imports_neither_torch_nor_polars(path):
 
 @pytest.mark.parametrize("suffix", [".npz", ".parquet", ".csv.gz"])
 def test_a_stored_graph_is_exported_in_blocks(path, monkeypatch, suffix):
-    monkeypatch.setattr("graphdecant.kernels.blocks.BLOCK_VALUES", 128)
+    monkeypatch.setattr("graphdecant._ops.blocks.BLOCK_VALUES", 128)
     monkeypatch.setattr("graphdecant.io.write_table.BATCH_CELLS", 1000)
     monkeypatch.delattr(gd.Graph, "edge_index")
     files = gd.export(gd.read(path), path.with_name(f"b{suffix}"))

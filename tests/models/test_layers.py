@@ -3,8 +3,8 @@ import pytest
 import scipy.sparse as sp
 import torch
 
-from graphdecant.kernels.sparse import Sparse
-from graphdecant.kernels.tensors import CPU
+from graphdecant._ops.sparse import SparseMatrix
+from graphdecant._ops.tensors import CPU
 from graphdecant.models.calibration import fit_temperature
 from graphdecant.models.fit import MIN_CHECKS, check_epochs
 from graphdecant.models.layers import Hops, Reweighted, dropout
@@ -20,7 +20,7 @@ def test_dropout_drops_its_share_and_keeps_the_mean(rate):
 
 def test_a_reweighted_matrix_and_its_transpose_have_the_new_values():
     matrix = sp.random_array((9, 7), density=0.3, format="csr", rng=0)
-    changed = Reweighted(Sparse(matrix)).of(torch.tensor(matrix.data**2, dtype=torch.float32))
+    changed = Reweighted(SparseMatrix(matrix)).of(torch.tensor(matrix.data**2, dtype=torch.float32))
     np.testing.assert_allclose(changed @ torch.eye(7), matrix.toarray() ** 2, rtol=1e-6)
     np.testing.assert_allclose(changed.T @ torch.eye(9), matrix.toarray().T ** 2, rtol=1e-6)
 

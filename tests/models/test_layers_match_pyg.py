@@ -12,13 +12,13 @@ import torch
 from torch_geometric import nn
 from torch_geometric.utils import softmax, to_dense_adj
 
-from graphdecant.graph import Graph
-from graphdecant.kernels.tensors import CPU
+from graphdecant._ops.tensors import CPU
+from graphdecant.data.graph import Graph
 from graphdecant.models.base import Architecture
 from graphdecant.models.fit import fit
 from graphdecant.models.gcn_lpa import edge_keys
 from graphdecant.models.lesson import Lesson
-from graphdecant.models.train import train
+from graphdecant.pipeline.train import train
 
 NODES, FEATURES, CLASSES = 60, 12, 3
 
@@ -131,15 +131,15 @@ def test_equals_the_stock_layers(name, hidden, sparse, self_loops, nodes):
     ours = architecture.bind(weights, graph, nodes, CPU).run(None)
     stock = STOCK[name](weights, graph.to_pyg())[nodes]
     torch.testing.assert_close(ours, stock, atol=1e-4, rtol=1e-4)
-    slopes = [torch.autograd.grad(z.sin().sum(), list(weights.values())) for z in (ours, stock)]
-    torch.testing.assert_close(*slopes, atol=1e-3, rtol=1e-3)
+    gradients = [torch.autograd.grad(z.sin().sum(), list(weights.values())) for z in (ours, stock)]
+    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-3)
 
 
 def test_gat_in_blocks_equals_gat_at_once(monkeypatch):
     graph = random_graph(False, False)
     model = train(graph, "gat", epochs=3)
     whole = model.predict_proba(graph)
-    monkeypatch.setattr("graphdecant.kernels.blocks.BLOCK_VALUES", 50)
+    monkeypatch.setattr("graphdecant._ops.blocks.BLOCK_VALUES", 50)
     np.testing.assert_allclose(model.predict_proba(graph), whole, atol=1e-5)
 
 
@@ -169,5 +169,5 @@ def test_gcn_lpa_equals_pyg_on_the_softmax_of_its_edge_logits():
         stock = call(layer, own, x, data.edge_index.flip(0), shares)
         x = stock.relu()
     torch.testing.assert_close(ours, stock, atol=1e-4, rtol=1e-4)
-    slopes = [torch.autograd.grad(z.sin().sum(), moved) for z in (ours, stock)]
-    torch.testing.assert_close(*slopes, atol=1e-3, rtol=1e-3)
+    gradients = [torch.autograd.grad(z.sin().sum(), moved) for z in (ours, stock)]
+    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-3)

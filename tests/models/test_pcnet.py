@@ -2,7 +2,7 @@ import numpy as np
 import torch
 
 import graphdecant as gd
-from graphdecant.kernels.tensors import CPU
+from graphdecant._ops.tensors import CPU
 
 
 def test_filtering_the_hidden_side_gives_the_logits_of_filtering_the_classes(small_graph):

@@ -10,7 +10,7 @@ from graphdecant.denoisers import Denoiser
 from graphdecant.denoisers.robgc import RobGC
 from graphdecant.pipeline import alternation
 from graphdecant.pipeline.alternation import alternate
-from graphdecant.task import Task
+from graphdecant.preprocessing.task import Task
 
 LABELS = np.repeat(np.arange(4), 3)
 ITERATIVE = ["gcond", "gcdm", "gcem"]

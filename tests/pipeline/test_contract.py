@@ -9,9 +9,9 @@ import scipy.sparse as sp
 import torch
 
 import graphdecant as gd
+from graphdecant._ops.tensors import dense
 from graphdecant.condensers import Condenser
 from graphdecant.denoisers import Denoiser
-from graphdecant.kernels.tensors import dense
 from graphdecant.synthetic import community_graph
 
 SHORT = {

@@ -6,7 +6,7 @@ import pytest
 from torch_geometric.transforms import Compose
 
 import graphdecant as gd
-from graphdecant.kernels.tensors import dense
+from graphdecant._ops.tensors import dense
 
 
 def tables(graph):

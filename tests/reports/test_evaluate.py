@@ -8,7 +8,7 @@ import pytest
 
 import graphdecant as gd
 from graphdecant.models.base import Architecture
-from graphdecant.reports.evaluation import Evaluation
+from graphdecant.reports.evaluation.scores import Evaluation
 
 QUICK = {"model": Architecture.resolve("sgc", {"epochs": 25}), "denoiser": None}
 NAMES = ["<script>alert(1)</script>", "_private", "$5 to $10", "日本"]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from graphdecant import Graph
-from graphdecant.reports.mixing import class_mixing
+from graphdecant.reports.audit.mixing import class_mixing
 
 EDGES = [[0, 1, 2, 3], [1, 2, 3, 4]]
 

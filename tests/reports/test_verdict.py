@@ -1,6 +1,6 @@
 import pytest
 
-from graphdecant.reports.verdict import verdict
+from graphdecant.reports.audit.verdict import verdict
 
 SUMMARY = {
     "nodes": 500,

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from graphdecant import __version__
+from graphdecant._utils.version import __version__
 from graphdecant.cli.cleaning import denoise, perturb
 from graphdecant.cli.command import as_command
 from graphdecant.cli.converting import convert

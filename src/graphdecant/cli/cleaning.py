@@ -6,13 +6,13 @@ from typing import Annotated, Any
 import typer
 
 import graphdecant as gd
+from graphdecant._utils.errors import InputError
 from graphdecant.cli.command import Outcome
 from graphdecant.cli.data import Data, DataPath
 from graphdecant.cli.descriptions import describe_denoising
 from graphdecant.cli.methods import Device, Recalibrate, Recipe, Seed
 from graphdecant.cli.outputs import GRAPH_HELP, check_graph_output, output_option
 from graphdecant.cli.resources import Resources
-from graphdecant.errors import InputError
 
 
 def denoise(
@@ -93,7 +93,7 @@ def perturb(
 ) -> Outcome:
     """Write a graph with noise added, to see how a method stands it."""
     from graphdecant.io.read import id_column
-    from graphdecant.noise import KINDS
+    from graphdecant.synthetic.noise import KINDS
 
     if noise not in KINDS:
         raise InputError(f"--noise is {noise!r}; choose from {', '.join(KINDS)}")
@@ -109,15 +109,15 @@ def perturb(
 
 
 def _edge_changes(before: "gd.Graph", after: "gd.Graph") -> Outcome:
-    from graphdecant.kernels.adjacency import matrix_blocks, rows_of
-    from graphdecant.passes.run import total
+    from graphdecant._blockwise.run import sum_blocks
+    from graphdecant._ops.adjacency import matrix_blocks, rows_of
 
     old, new = before.adjacency, after.adjacency
 
     def in_both(block: slice) -> int:
         return rows_of(old, block).astype(bool).multiply(rows_of(new, block).astype(bool)).nnz
 
-    kept = int(total(in_both, matrix_blocks(old))) // 2
+    kept = int(sum_blocks(in_both, matrix_blocks(old))) // 2
     facts = {
         "edges_before": before.num_edges,
         "removed": before.num_edges - kept,

@@ -17,7 +17,7 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TimeElapsedColumn
 
-from graphdecant.errors import InputError
+from graphdecant._utils.errors import InputError
 from graphdecant.progress import showing
 from graphdecant.reports.text import Table, printable
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import graphdecant as gd
-from graphdecant.errors import InputError
+from graphdecant._utils.errors import InputError
 
 DATA_HELP = (
     "A graph file or folder, or a standard data set's name. For tables, use --nodes and --edges."

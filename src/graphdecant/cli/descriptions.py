@@ -10,7 +10,7 @@ from graphdecant.cli.command import Outcome
 
 if TYPE_CHECKING:
     from graphdecant import Graph, Model, Result
-    from graphdecant.reports.evaluation import Evaluation
+    from graphdecant.reports.evaluation.scores import Evaluation
 
 
 def describe_graph(graph: Graph) -> Outcome:

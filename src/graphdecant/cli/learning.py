@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import graphdecant as gd
+from graphdecant._utils.errors import InputError
 from graphdecant.cli.command import Outcome
 from graphdecant.cli.data import DATA_HELP, Data, DataPath, load_as
 from graphdecant.cli.descriptions import describe_model, describe_result
@@ -24,7 +25,6 @@ from graphdecant.cli.methods import (
 )
 from graphdecant.cli.outputs import check_outputs, output_option, require_suffix
 from graphdecant.cli.resources import Resources
-from graphdecant.errors import InputError
 
 
 def condense(
@@ -154,8 +154,8 @@ def predict(
     check_outputs([output], data.files(model, path))
     fitted = load_as(model, gd.Model)
     with resources.working_on(lambda: data.read(path, like=fitted), output, device) as graph:
-        chances = fitted.predict_proba(graph, recalibrate, device=device)
-        found = Predictions(graph, fitted.classes, chances)
+        predicted = fitted.predict_proba(graph, recalibrate, device=device)
+        found = Predictions(graph, fitted.classes, predicted)
         write_table(found.columns(probabilities), output)
     facts = {"nodes": graph.num_nodes, "test": (test := found.test_scores())}
     text = [f"Predicted {graph.num_nodes:,} nodes."]

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from graphdecant._utils.errors import InputError
 from graphdecant.cli.data import assignments
-from graphdecant.errors import InputError
 
 
 def method_option(metavar: str, text: str, *names: str) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 import typer
 
-from graphdecant.errors import InputError
+from graphdecant._utils.errors import InputError
 from graphdecant.io.atomic import replacing
 
 GRAPH_HELP = (

@@ -29,7 +29,7 @@ def audit(
     resources: Resources,
 ) -> Outcome:
     """Find doubtful edges, suspect labels and outlying nodes. Labels are optional."""
-    from graphdecant.reports.audit import table_paths
+    from graphdecant.reports.audit.findings import table_paths
 
     pages, tables = _pages_and_tables(output)
     written = [*pages, *(file for table in tables for file in table_paths(table).values())]

@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 import graphdecant as gd
-from graphdecant.errors import InputError
+from graphdecant._utils.errors import InputError
 
 CONNECT_SECONDS = 5
 
@@ -45,9 +45,9 @@ class Resources:
         self, read: Callable[[], Read], output: Path | None, device: str
     ) -> Iterator[Read]:
         """Check the options, read the graph, and govern all the passes inside the block."""
-        from graphdecant.passes.files import location
-        from graphdecant.passes.scratch import NAME
-        from graphdecant.passes.workspace import parse_bytes, working
+        from graphdecant._blockwise.files import location
+        from graphdecant._blockwise.scratch import NAME
+        from graphdecant._blockwise.workspace import open_workspace, parse_bytes
 
         if self.memory is not None:
             parse_bytes(self.memory)
@@ -58,7 +58,7 @@ class Resources:
             if scratch is None and output and is_stored and device.startswith("cpu"):
                 scratch = output.with_name(f"{output.name}.scratch")
             try:
-                with working(graph, self.memory, scratch, client, device):
+                with open_workspace(graph, self.memory, scratch, client, device):
                     yield graph
             except BaseException:
                 if scratch and any((scratch.expanduser() / NAME).glob("*.npy")):

@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse as sp
 
-from graphdecant.errors import InputError
-from graphdecant.graph import Graph
-from graphdecant.io.decant import State
-from graphdecant.registry import Registered
-from graphdecant.task import Task
+from graphdecant._utils.errors import InputError
+from graphdecant._utils.registry import Registered
+from graphdecant._utils.types import State
+from graphdecant.data.graph import Graph
+from graphdecant.preprocessing.task import Task
 
 
 class Condenser(Registered, ABC):
@@ -41,13 +41,15 @@ class Condenser(Registered, ABC):
 
     def snapshot(self, state: State, task: Task) -> Graph:
         """The condensed graph that `state` stands for."""
-        return condensed_graph(state["x"], state["labels"])
+        return condensed_graph(
+            state["x"], state["labels"], state.get("adjacency"), state.get("y_soft")
+        )
 
 
-def condensed_graph(x: Any, labels: np.ndarray, adjacency: Any = None) -> Graph:
+def condensed_graph(x: Any, labels: np.ndarray, adjacency: Any = None, y_soft: Any = None) -> Graph:
     """A graph in which every node trains and has a self-loop. `adjacency` is dense or sparse."""
     edges = None if adjacency is None else sp.coo_array(adjacency)
     try:
-        return Graph(edges, x, labels).derive(self_loops=True)
+        return Graph(edges, x, labels, y_soft=y_soft).derive(self_loops=True)
     except InputError as error:
         raise InputError(f"the condenser gave an unusable graph: {error}") from error

@@ -3,14 +3,14 @@
 import numpy as np
 import torch
 
+from graphdecant._ops.adam import Adam
+from graphdecant._ops.adjacency import normalised
+from graphdecant._ops.blocks import row_blocks
+from graphdecant._ops.sparse import SparseMatrix
+from graphdecant._ops.tensors import dense, empty, tensor
+from graphdecant._utils.types import State
 from graphdecant.condensers.random import sample_nodes
-from graphdecant.io.decant import State
-from graphdecant.kernels.adam import Adam
-from graphdecant.kernels.adjacency import normalised
-from graphdecant.kernels.blocks import row_blocks
-from graphdecant.kernels.sparse import Sparse
-from graphdecant.kernels.tensors import dense, empty, tensor
-from graphdecant.task import Task
+from graphdecant.preprocessing.task import Task
 
 BATCH = 256
 POOL_VALUES = 1 << 26
@@ -56,7 +56,9 @@ def smoothed_classes(task: Task) -> tuple[torch.Tensor, ...]:
         most = max(BATCH, POOL_VALUES // (task.num_classes * graph.num_features))
         members = [nodes[:most] for nodes in class_members(task)]
         step = normalised(graph.adjacency)
-        inner, outer = (Sparse(part, task.device) for part in (step, step[np.concatenate(members)]))
+        inner, outer = (
+            SparseMatrix(part, task.device) for part in (step, step[np.concatenate(members)])
+        )
         x = graph.x if isinstance(graph.x, np.ndarray) else graph.x.tocsc()
         rows = empty(outer.shape[0], graph.num_features, task.device)
         for block in row_blocks(graph.num_features, min(graph.num_nodes, 1 << 14)):

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from graphdecant._ops.tensors import tensor
+from graphdecant._utils.settings import require_counts, require_numbers
 from graphdecant.condensers.adjacency_network import two_hops
 from graphdecant.condensers.classwise import BATCH, batch, class_members, smoothed_classes
 from graphdecant.condensers.matching import Matching
-from graphdecant.kernels.tensors import tensor
-from graphdecant.settings import require_counts, require_numbers
-from graphdecant.task import Task
+from graphdecant.preprocessing.task import Task
 
 BATCH_VALUES = 1 << 17
 """Entries in a class's batch. The adversary reads it several times, so it should stay in cache."""

@@ -6,6 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from graphdecant._ops.adam import Adam
+from graphdecant._utils.errors import InputError
+from graphdecant._utils.settings import require_counts, require_flags, require_numbers
+from graphdecant._utils.types import State
 from graphdecant.condensers.adjacency_network import (
     initial_weights,
     learned_adjacency,
@@ -13,12 +17,8 @@ from graphdecant.condensers.adjacency_network import (
 )
 from graphdecant.condensers.base import Condenser, condensed_graph
 from graphdecant.condensers.classwise import starting_features
-from graphdecant.errors import InputError
-from graphdecant.graph import Graph
-from graphdecant.io.decant import State
-from graphdecant.kernels.adam import Adam
-from graphdecant.settings import require_counts, require_flags, require_numbers
-from graphdecant.task import Task
+from graphdecant.data.graph import Graph
+from graphdecant.preprocessing.task import Task
 
 CYCLE = 50
 ADJACENCY_EPOCHS = 10

@@ -7,22 +7,22 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from graphdecant._blockwise.threads import thread_map
+from graphdecant._ops.decomposition import principal_directions
+from graphdecant._ops.kmeans import kmeans
+from graphdecant._ops.logistic import Design
+from graphdecant._ops.means import group_means
+from graphdecant._ops.tensors import tensor
+from graphdecant._utils.settings import require_flags
+from graphdecant._utils.types import State
 from graphdecant.condensers.base import Condenser
-from graphdecant.io.decant import State
-from graphdecant.kernels.embedding import principal_directions
-from graphdecant.kernels.kmeans import kmeans
-from graphdecant.kernels.logistic import Design
-from graphdecant.kernels.means import group_means
-from graphdecant.kernels.tensors import tensor
-from graphdecant.passes.threads import in_threads
-from graphdecant.probes.borders import border_anchors
-from graphdecant.probes.carrying import Carrier
-from graphdecant.probes.extension import extend_labels
-from graphdecant.probes.judge import Judge, sample
-from graphdecant.probes.linear import final_probe, fit_probe, smoothed
-from graphdecant.probes.student import student_logits
-from graphdecant.settings import require_flags
-from graphdecant.task import Task
+from graphdecant.preprocessing.task import Task
+from graphdecant.teachers.borders import border_anchors
+from graphdecant.teachers.carrying import Carrier
+from graphdecant.teachers.extension import extend_labels
+from graphdecant.teachers.linear import final_probe, fit_probe, smoothed
+from graphdecant.teachers.student import student_logits
+from graphdecant.teachers.validation import Validator, sample
 
 CLUSTER_WIDTH = 32
 ROWS_A_CENTRE = 100
@@ -65,7 +65,7 @@ class Partition(Condenser):
         if added := task.graph.train_mask.sum() - given:
             task.note(f"Few nodes are labelled, so {added} more were model-labelled.")
         counts = np.bincount(state["labels"])
-        judge, labels = Judge.of(task), tensor(state["labels"], task.device)
+        judge, labels = Validator.of(task), tensor(state["labels"], task.device)
         held_out = smoothed(task, task.validation).rows(judge.nodes)
 
         def tried(candidate: Candidate) -> tuple[torch.Tensor, torch.Tensor]:
@@ -77,7 +77,7 @@ class Partition(Condenser):
         candidates = [Candidate(cluster_centres(task, counts), effort=1)]
         if self.refine and task.num_classes > 1:
             candidates += _moved(task, counts, held_out)
-        (x, logits), *others = in_threads(tried, candidates, task.device)
+        (x, logits), *others = thread_map(tried, candidates, task.device)
         if others:
             moved = max(others, key=lambda other: judge.score(other[1]))
             if judge.score(moved[1]) + judge.resolution > judge.score(logits):
@@ -94,7 +94,9 @@ def _moved(task: Task, counts: np.ndarray, held_out: Design) -> Iterator[Candida
     data = smoothed(task, task.graph).rows(nodes)
     carrier = Carrier(teacher.model, data, task.seed)
     if not carrier.is_skewed:
-        points = carrier.points(counts, carrier.best_placement(counts, held_out, Judge.of(task)))
+        points = carrier.points(
+            counts, carrier.best_placement(counts, held_out, Validator.of(task))
+        )
         yield Candidate(points, teacher.validation_logits if carrier.is_round else None)
     if carrier.is_round:
         return
@@ -130,7 +132,7 @@ def cluster_centres(task: Task, budget: np.ndarray) -> torch.Tensor:
 
 
 def _note_shortfall(task: Task, logits: torch.Tensor) -> None:
-    judge = Judge.of(task)
+    judge = Validator.of(task)
     kept, possible = judge.accuracy(logits), judge.accuracy(fit_probe(task).validation_logits)
     if kept < possible - SHORTFALL - judge.resolution:
         task.note(

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from graphdecant._ops.adjacency import induced
+from graphdecant._ops.tensors import dense
+from graphdecant._utils.types import State
 from graphdecant.condensers.base import Condenser, condensed_graph
-from graphdecant.graph import Graph
-from graphdecant.io.decant import State
-from graphdecant.kernels.adjacency import induced
-from graphdecant.kernels.tensors import dense
-from graphdecant.task import Task
+from graphdecant.data.graph import Graph
+from graphdecant.preprocessing.task import Task
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from graphdecant.errors import InputError
-from graphdecant.graph import Graph
-from graphdecant.io.decant import State
-from graphdecant.kernels.adjacency import entries_of, revalued
-from graphdecant.registry import Registered
-from graphdecant.task import Task
+from graphdecant._ops.adjacency import entries_of, revalued
+from graphdecant._utils.errors import InputError
+from graphdecant._utils.registry import Registered
+from graphdecant._utils.types import State
+from graphdecant.data.graph import Graph
+from graphdecant.preprocessing.task import Task
 
 
 class Denoiser(Registered, ABC):

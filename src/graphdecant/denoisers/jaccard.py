@@ -8,17 +8,16 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from graphdecant.checks import Features
+from graphdecant._ops.adjacency import edge_list, mirrored
+from graphdecant._ops.decomposition import unit_rows
+from graphdecant._ops.pairs import pair_dots, sparse_pair_dots
+from graphdecant._ops.tensors import CPU, compact, tensor, to_csr
+from graphdecant._utils.errors import InputError
+from graphdecant._utils.settings import require_numbers
+from graphdecant._utils.types import Features, State
+from graphdecant.data.graph import Graph
 from graphdecant.denoisers.tuned import Tuned
-from graphdecant.errors import InputError
-from graphdecant.graph import Graph
-from graphdecant.io.decant import State
-from graphdecant.kernels.adjacency import edge_list, mirrored
-from graphdecant.kernels.embedding import unit_rows
-from graphdecant.kernels.pairs import pair_dots, sparse_pair_dots
-from graphdecant.kernels.tensors import CPU, compact, tensor, to_csr
-from graphdecant.settings import require_numbers
-from graphdecant.task import Task
+from graphdecant.preprocessing.task import Task
 
 THRESHOLDS = {"jaccard": (0.01, 0.02, 0.03, 0.04, 0.05, 0.1), "cosine": (0.01, 0.1, 0.2, 0.4, 0.6)}
 

@@ -7,12 +7,12 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
+from graphdecant._ops.adjacency import undirected
+from graphdecant._utils.settings import require_counts
+from graphdecant.data.graph import Graph
 from graphdecant.denoisers.neighbours import nearest_by_cosine, search_rows, typical_weight
 from graphdecant.denoisers.tuned import Tuned
-from graphdecant.graph import Graph
-from graphdecant.kernels.adjacency import undirected
-from graphdecant.settings import require_counts
-from graphdecant.task import Task
+from graphdecant.preprocessing.task import Task
 
 
 @dataclass(frozen=True)

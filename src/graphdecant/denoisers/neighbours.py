@@ -3,12 +3,12 @@
 import numpy as np
 import torch
 
-from graphdecant.checks import Features
-from graphdecant.graph import Graph
-from graphdecant.kernels.embedding import principal_directions, unit_rows
-from graphdecant.kernels.neighbours import EXACT_ROWS, nearest_neighbours
-from graphdecant.kernels.sparse import operand
-from graphdecant.kernels.tensors import dense, tensor
+from graphdecant._ops.decomposition import principal_directions, unit_rows
+from graphdecant._ops.neighbours import EXACT_ROWS, nearest_neighbours
+from graphdecant._ops.sparse import operand
+from graphdecant._ops.tensors import dense, tensor
+from graphdecant._utils.types import Features
+from graphdecant.data.graph import Graph
 
 SEARCH_WIDTH = 128
 EXACT_VALUES = 1 << 25

@@ -7,15 +7,15 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
+from graphdecant._ops.adjacency import edge_list, undirected
+from graphdecant._ops.pairs import pair_dots
+from graphdecant._ops.spectrum import eigenpairs
+from graphdecant._ops.tensors import tensor
+from graphdecant._ops.walks import within_hops
+from graphdecant._utils.settings import require_counts
+from graphdecant.data.graph import Graph
 from graphdecant.denoisers.tuned import Tuned
-from graphdecant.graph import Graph
-from graphdecant.kernels.adjacency import edge_list, undirected
-from graphdecant.kernels.pairs import pair_dots
-from graphdecant.kernels.spectrum import eigenpairs
-from graphdecant.kernels.tensors import tensor
-from graphdecant.kernels.walks import within_hops
-from graphdecant.settings import require_counts
-from graphdecant.task import Task
+from graphdecant.preprocessing.task import Task
 
 REACH = 256
 LIGHTEST = 1e-3

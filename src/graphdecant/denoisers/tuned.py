@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 import scipy.sparse as sp
 import torch
 
+from graphdecant._utils.types import State
+from graphdecant.data.graph import Graph
 from graphdecant.denoisers.base import Denoiser
-from graphdecant.graph import Graph
-from graphdecant.io.decant import State
-from graphdecant.probes.linear import fit_probe
+from graphdecant.preprocessing.task import Task
 from graphdecant.progress import track
-from graphdecant.task import Task
+from graphdecant.teachers.linear import fit_probe
 
 
 class Tuned(Denoiser):

@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from graphdecant.errors import InputError
-from graphdecant.io.decant import State, write_state
-from graphdecant.kernels.blocks import row_blocks
+from graphdecant._ops.blocks import row_blocks
+from graphdecant._utils.errors import InputError
+from graphdecant._utils.types import State
+from graphdecant.io.decant import write_state
 
 STEP = 0.7
 """The share of S Q in each update of Q."""

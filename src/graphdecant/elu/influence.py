@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 
-from graphdecant import checks
-from graphdecant.errors import InputError
-from graphdecant.graph import Graph
-from graphdecant.kernels.blocks import row_blocks
-from graphdecant.kernels.ordering import take
-from graphdecant.kernels.sparse import Sparse, propagator
-from graphdecant.kernels.tensors import tensor
-from graphdecant.passes.run import stack
-from graphdecant.task import require_graph
-from graphdecant.torch_state import plain_torch
+from graphdecant._blockwise.run import map_blocks
+from graphdecant._ops.blocks import row_blocks
+from graphdecant._ops.label_propagation import ROUNDS, spread_labels
+from graphdecant._ops.sorting import take
+from graphdecant._ops.sparse import propagator
+from graphdecant._utils.errors import InputError
+from graphdecant._utils.torch_state import default_torch_state
+from graphdecant.data import checks
+from graphdecant.data.graph import Graph
+from graphdecant.preprocessing.task import require_graph
 
 GROUPS = ("agrees", "disagrees", "unreached")
-ROUNDS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +48,7 @@ class LabelInfluence:
         return self.group_number == GROUPS.index("agrees")
 
 
-@plain_torch()
+@default_torch_state()
 def label_influence(
     graph: Graph, predicted: Any, *, scored: Any = None, rounds: int = ROUNDS
 ) -> LabelInfluence:
@@ -89,7 +86,7 @@ def label_influence(
         share = strongest / np.where(total > 0, total, 1)
         return group, np.where(agrees, guess, leader).astype(np.int32), share
 
-    group, leader, share = stack(compared, row_blocks(len(own), len(classes)))
+    group, leader, share = map_blocks(compared, row_blocks(len(own), len(classes)))
 
     others = taught < 0
     measured = others & (graph.y >= 0)
@@ -110,32 +107,6 @@ def label_influence(
     return LabelInfluence(group, take(classes, leader), share, summary)
 
 
-def spread_labels(
-    step: Sparse, taught: np.ndarray, num_classes: int, rounds: int = ROUNDS
-) -> torch.Tensor:
-    """F ← min(0.9 Â F + 0.1 F, 1) from F = Y, restoring the rows where `taught` is not -1.
-
-    Each round is a pass, so the result may be read-only.
-    """
-    blocks = step.blocks(num_classes)
-
-    def restored(block: slice, rows: torch.Tensor) -> torch.Tensor:
-        known = np.flatnonzero(taught[block] >= 0)
-        places, labels = tensor(known, rows.device), tensor(taught[block][known], rows.device)
-        return rows.index_fill_(0, places, 0).index_put_((places, labels), rows.new_ones(()))
-
-    def start(block: slice) -> torch.Tensor:
-        return restored(block, step.values.new_zeros(block.stop - block.start, num_classes))
-
-    def spread(mass: torch.Tensor, block: slice) -> torch.Tensor:
-        return restored(block, step.rows_times(block, mass).lerp_(mass[block], 0.1).clamp_(max=1))
-
-    mass = stack(start, blocks)
-    for _ in range(rounds):
-        mass = stack(partial(spread, mass), blocks)
-    return mass
-
-
 def _positions(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Each label's position in `classes`, or -1."""
     order = np.argsort(classes)
@@ -144,4 +115,4 @@ def _positions(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
         places = np.searchsorted(classes, labels[block], sorter=order).clip(max=len(classes) - 1)
         return np.where(classes[order[places]] == labels[block], order[places], -1).astype(np.int32)
 
-    return stack(positions, row_blocks(len(labels), labels.itemsize))
+    return map_blocks(positions, row_blocks(len(labels), labels.itemsize))

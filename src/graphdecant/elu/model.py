@@ -10,23 +10,20 @@ from typing import Any
 import numpy as np
 import torch
 
+from graphdecant._ops.label_propagation import spread_labels
+from graphdecant._ops.sparse import propagator
+from graphdecant._ops.tensors import tensor
+from graphdecant._utils.errors import InputError
+from graphdecant._utils.settings import require_counts, require_numbers
+from graphdecant.data.graph import Graph
 from graphdecant.elu.graph import EluGraph, learn_rows
-from graphdecant.elu.influence import spread_labels
 from graphdecant.elu.loss import mean_entropy, pair_contrast
-from graphdecant.errors import InputError
-from graphdecant.graph import Graph
-from graphdecant.kernels.sparse import propagator
-from graphdecant.kernels.tensors import CPU, tensor
 from graphdecant.models.base import Architecture, Forward
 from graphdecant.models.fit import fit
 from graphdecant.models.gcn import GCN
 from graphdecant.models.layers import Noise, Weights, glorot
 from graphdecant.models.lesson import Lesson
 from graphdecant.models.mlp import MLP
-from graphdecant.models.model import Model
-from graphdecant.settings import require_counts, require_numbers
-from graphdecant.task import require_graph
-from graphdecant.torch_state import plain_torch
 
 TEACHER = "teacher."
 """The prefix of the pre-trained weights."""
@@ -74,7 +71,7 @@ class EluGCN(GCN):
                 "elu-gcn carries labels to unlabelled nodes, and every node of a condensed graph "
                 "is labelled: train it on the real graph"
             )
-        _require_room(lesson.graph, lesson.num_classes)
+        require_room(lesson.graph, lesson.num_classes)
         plain = super().defaults(lesson)
         return plain | {"weight_decay": float(f"{plain['weight_decay'] * DECAY_SHARE:.2g}")}
 
@@ -192,7 +189,7 @@ class EluGCN(GCN):
         return pairs + mean_entropy(logits)
 
 
-def _require_room(graph: Graph, classes: int) -> None:
+def require_room(graph: Graph, classes: int) -> None:
     if graph.num_nodes * classes > LARGEST_VALUES:
         raise InputError(
             f"graph has {graph.num_nodes:,} nodes, but an ELU graph of {classes:,} classes takes "
@@ -210,19 +207,3 @@ def _teacher_logits(
 def project(weights: Weights, logits: torch.Tensor) -> torch.Tensor:
     """The projection head that the branches share."""
     return torch.nn.functional.elu(torch.addmm(weights["head_bias"], logits, weights["head"]))
-
-
-@plain_torch()
-def elu_graph(model: Model, graph: Graph) -> EluGraph:
-    """The ELU graph among `graph`'s nodes, from its training labels and the model's teacher."""
-    architecture: Architecture | None = getattr(model, "architecture", None)
-    if not isinstance(architecture, EluGCN):
-        given = repr(architecture.name) if architecture else f"a {type(model).__name__}"
-        raise InputError(f"model is {given}; only an 'elu-gcn' model has an ELU graph")
-    require_graph(graph)
-    _require_room(graph, len(model.classes))
-    prepared = model.preparation.apply(graph)
-    codes = graph.codes(model.classes)
-    if not (codes[graph.train_mask] >= 0).any():
-        raise InputError("an ELU graph needs labels: train_mask selects none that the model knows")
-    return architecture.learn_graph(model.tensors(CPU), prepared.derive(y=codes), CPU)

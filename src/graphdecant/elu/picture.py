@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 
+from graphdecant._utils.errors import InputError
+from graphdecant.data.graph import Graph
 from graphdecant.elu.graph import EluGraph
-from graphdecant.errors import InputError
-from graphdecant.graph import Graph
 from graphdecant.io.atomic import replacing
-from graphdecant.task import require_graph
+from graphdecant.preprocessing.task import require_graph
 
 SUFFIXES = (".png", ".svg", ".pdf")
 PIXELS = 400

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from graphdecant import checks
-from graphdecant.errors import InputError
-from graphdecant.graph import Graph
+from graphdecant._utils.errors import InputError
+from graphdecant.data import checks
+from graphdecant.data.graph import Graph
 from graphdecant.io.limits import require_memory
 from graphdecant.io.notices import examples, note_direction
 
@@ -57,7 +57,7 @@ def graph_from_arrays(
     note_direction(ends[0], ends[1])
     if x is not None:
         return graph
-    from graphdecant.encoding.encoding import with_structure
+    from graphdecant.io.encoding.encoding import with_structure
 
     return with_structure(graph, like)
 

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from graphdecant.encoding.infer import Selection
-from graphdecant.graph import Graph
+from graphdecant._blockwise.workspace import Memory, parse_bytes
+from graphdecant.data.graph import Graph
+from graphdecant.io.encoding.infer import Selection
 from graphdecant.io.folder import building, check_replaceable
 from graphdecant.io.locate import locate, table_pair
 from graphdecant.io.read import check_inputs, encoding_of, names, read
@@ -15,7 +16,6 @@ from graphdecant.io.stored import open_stored, store
 from graphdecant.io.tables.assemble import Request
 from graphdecant.io.tables.load import Dialect
 from graphdecant.io.tables.roles import Roles
-from graphdecant.passes.workspace import Memory, parse_bytes
 
 
 def convert(

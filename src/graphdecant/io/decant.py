@@ -11,14 +11,12 @@ import safetensors.numpy
 import scipy.sparse as sp
 from safetensors import SafetensorError, safe_open
 
-from graphdecant.checks import to_array
-from graphdecant.errors import InputError
+from graphdecant._utils.errors import InputError
+from graphdecant._utils.types import State
+from graphdecant.data.checks import to_array
 from graphdecant.io.atomic import replacing
 
 FORMAT_VERSION = 1
-
-State = dict[str, Any]
-"""Nested dicts and lists of JSON values, arrays, CSR matrices and tensors (read back as arrays)."""
 
 
 def write_state(path: str | os.PathLike[str], kind: str, state: State) -> None:

@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from graphdecant.errors import InputError
-from graphdecant.graph import MASKS, Graph
+from graphdecant._blockwise.files import raw, write_header
+from graphdecant._ops.adjacency import entry_rows, matrix_blocks, rows_of
+from graphdecant._ops.blocks import row_blocks
+from graphdecant._ops.tensors import dense
+from graphdecant._utils.errors import InputError
+from graphdecant.data.graph import MASKS, Graph
 from graphdecant.io.atomic import replacing
 from graphdecant.io.limits import require_memory
 from graphdecant.io.npy import pieces
 from graphdecant.io.read import id_column
 from graphdecant.io.stored import store
 from graphdecant.io.write_table import Columns, batch_rows, sibling, write_tables
-from graphdecant.kernels.adjacency import entry_rows, matrix_blocks, rows_of
-from graphdecant.kernels.blocks import row_blocks
-from graphdecant.kernels.tensors import dense
-from graphdecant.passes.files import raw, write_header
 
 TABLE_FORMATS = ("csv", "tsv", "parquet", "csv.gz", "tsv.gz")
 FORMATS = ("graph", "npz", "graphml", "pt", *TABLE_FORMATS)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from graphdecant.errors import InputError
+from graphdecant._utils.errors import InputError
 
 
 @contextmanager

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from graphdecant.checks import to_array
-from graphdecant.errors import InputError
+from graphdecant._utils.errors import InputError
+from graphdecant.data.checks import to_array
 from graphdecant.io.arrays import Arrays
 from graphdecant.io.files import reading
 from graphdecant.io.limits import require_memory

@@ -2,7 +2,7 @@
 
 import psutil
 
-from graphdecant.errors import InputError
+from graphdecant._utils.errors import InputError
 
 MAX_CLASSES = 10_000
 MAX_LEVELS = 100_000

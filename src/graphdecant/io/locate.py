@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from graphdecant.errors import InputError
+from graphdecant._utils.errors import InputError
 from graphdecant.io.folder import MANIFEST, SUFFIX, draft_path
 from graphdecant.io.notices import examples
 

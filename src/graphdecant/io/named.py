@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from graphdecant.checks import to_array
-from graphdecant.errors import InputError
+from graphdecant._utils.errors import InputError
+from graphdecant.data.checks import to_array
 from graphdecant.io.arrays import Arrays
 
 DATA_SETS: dict[str, tuple[str, str | None]] = {

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from graphdecant.kernels.blocks import row_blocks
+from graphdecant._ops.blocks import row_blocks
 
 logger = logging.getLogger("graphdecant.io")
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from graphdecant.kernels.blocks import row_blocks
-from graphdecant.passes.files import raw, write_header
+from graphdecant._blockwise.files import raw, write_header
+from graphdecant._ops.blocks import row_blocks
 
 
 def pieces(array: np.ndarray) -> Iterator[np.ndarray]:

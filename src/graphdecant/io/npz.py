@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.lib.npyio import NpzFile
 
-from graphdecant.errors import InputError
+from graphdecant._utils.errors import InputError
 from graphdecant.io.arrays import ESSENTIAL
 from graphdecant.io.files import reading
 from graphdecant.io.notices import examples, logger

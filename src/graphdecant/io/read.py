@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from graphdecant.errors import InputError
-from graphdecant.graph import Graph
+from graphdecant._utils.errors import InputError
+from graphdecant.data.graph import Graph
 from graphdecant.io import formats
 from graphdecant.io.arrays import Arrays, graph_from_arrays, is_split
 from graphdecant.io.locate import locate, table_pair
@@ -111,7 +111,7 @@ def read(
                 raise InputError(f"--{option} names a table's column, but {name} holds arrays")
         return _from_arrays(content, name, label, features, split, feature_file, encoding)
 
-    from graphdecant.encoding.infer import Selection
+    from graphdecant.io.encoding.infer import Selection
     from graphdecant.io.tables.assemble import Request, read_tables
     from graphdecant.io.tables.load import Dialect
     from graphdecant.io.tables.roles import Roles

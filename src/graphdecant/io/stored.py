@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from graphdecant.checks import Features
-from graphdecant.errors import InputError
-from graphdecant.graph import MASKS, Graph
+from graphdecant._blockwise.files import mapped, raw
+from graphdecant._utils.errors import InputError
+from graphdecant._utils.types import Features
+from graphdecant.data.graph import MASKS, Graph
 from graphdecant.io.folder import MANIFEST, building
 from graphdecant.io.notices import logger
 from graphdecant.io.npy import GrowingArray, pieces
-from graphdecant.passes.files import mapped, raw
 
 FORMAT_VERSION = 1
 ALWAYS_VERIFIED_BYTES = 1 << 26
@@ -125,7 +125,7 @@ def _graph(folder: Path, manifest: dict[str, Any]) -> Graph:
     graph = Graph.from_state(state)
     if (saved := manifest["encoding"]) is None:
         return graph
-    from graphdecant.encoding.encoding import Encoding
+    from graphdecant.io.encoding.encoding import Encoding
 
     return graph.derive(encoding=replace(Encoding.from_state(saved), has_gaps=saved["has_gaps"]))
 

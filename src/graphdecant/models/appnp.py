@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from graphdecant.graph import Graph
-from graphdecant.kernels.adjacency import normalised
-from graphdecant.kernels.tensors import tensor
+from graphdecant._ops.adjacency import normalised
+from graphdecant._ops.tensors import tensor
+from graphdecant._utils.settings import require_counts, require_numbers
+from graphdecant.data.graph import Graph
 from graphdecant.models.base import Forward
 from graphdecant.models.layers import Hops, Inputs, Noise, Weights, dropout, multiply
 from graphdecant.models.mlp import MLP
-from graphdecant.settings import require_counts, require_numbers
 
 
 @dataclass(frozen=True, kw_only=True)

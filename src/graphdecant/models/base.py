@@ -12,13 +12,13 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import torch
 
-from graphdecant.graph import Graph
+from graphdecant._utils.registry import Registered
+from graphdecant._utils.settings import require_counts, require_numbers
+from graphdecant.data.graph import Graph
 from graphdecant.models.decay import default_decay
 from graphdecant.models.layers import Noise, Weights
 from graphdecant.models.lesson import Lesson
 from graphdecant.models.matrices import DENSE_SHARE, count_filled
-from graphdecant.registry import Registered
-from graphdecant.settings import require_counts, require_numbers
 
 _MODULES = {
     "gcn": "models.gcn",

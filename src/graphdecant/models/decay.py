@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.sparse as sp
 
-from graphdecant.kernels.sparse import operand, propagator
-from graphdecant.kernels.tensors import tensor
+from graphdecant._ops.sparse import operand, propagator
+from graphdecant._ops.tensors import tensor
 from graphdecant.models.lesson import Lesson
 
 WIDE = 500

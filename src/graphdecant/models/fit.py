@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from graphdecant.errors import InputError
-from graphdecant.kernels.adam import Adam
-from graphdecant.kernels.tensors import tensor
-from graphdecant.metrics import METRICS
+from graphdecant._ops.adam import Adam
+from graphdecant._ops.tensors import tensor
+from graphdecant._utils.errors import InputError
+from graphdecant.data.metrics import METRICS
 from graphdecant.models.base import Architecture
 from graphdecant.models.layers import Weights
 from graphdecant.models.lesson import Lesson
@@ -55,8 +55,10 @@ def fit(architecture: Architecture, lesson: Lesson) -> Fitted:
             loss = objective.run(rng)
         if not loss.isfinite():
             raise InputError(f"the loss is not finite at epoch {epoch}: lower learning_rate")
-        slopes = torch.autograd.grad(loss, [weights[name] for name in movable], allow_unused=True)
-        for name, slope in zip(movable, slopes, strict=True):
+        gradients = torch.autograd.grad(
+            loss, [weights[name] for name in movable], allow_unused=True
+        )
+        for name, slope in zip(movable, gradients, strict=True):
             if slope is not None:
                 decay = architecture.weight_decay * architecture.decays(name)
                 optimisers[name].step([slope], architecture.learning_rate, decay)

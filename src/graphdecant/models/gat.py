@@ -7,17 +7,17 @@ import numpy as np
 import torch
 from torch_geometric.nn import GATConv
 
-from graphdecant.graph import Graph
-from graphdecant.kernels.adjacency import entry_rows, rows_of
-from graphdecant.kernels.blocks import entry_blocks
-from graphdecant.kernels.sparse import Sparse
-from graphdecant.kernels.tensors import tensor
+from graphdecant._ops.adjacency import entry_rows, rows_of
+from graphdecant._ops.blocks import entry_blocks
+from graphdecant._ops.sparse import SparseMatrix
+from graphdecant._ops.tensors import tensor
+from graphdecant._utils.settings import require_counts
+from graphdecant.data.graph import Graph
 from graphdecant.models.base import Architecture, Forward
 from graphdecant.models.layers import Hops, Inputs, Noise, Weights, dropout, glorot
 from graphdecant.models.learned_product import LearnedProduct
 from graphdecant.models.lesson import Lesson
 from graphdecant.models.matrices import looped
-from graphdecant.settings import require_counts
 
 BLOCK_FACTOR = 16
 
@@ -82,7 +82,7 @@ class _Attention:
     """`GATConv` on rows already multiplied by its weight, so that sparse features stay sparse."""
 
     def __init__(
-        self, weights: Weights, name: str, links: Sparse, targets: torch.Tensor, rate: float
+        self, weights: Weights, name: str, links: SparseMatrix, targets: torch.Tensor, rate: float
     ) -> None:
         self.parameters = {key: weights[f"{name}_{key}"] for key in ("att_src", "att_dst", "bias")}
         _, heads, width = self.parameters["att_src"].shape

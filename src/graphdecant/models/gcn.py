@@ -6,12 +6,12 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from graphdecant.graph import Graph
+from graphdecant._utils.settings import require_flags
+from graphdecant.data.graph import Graph
 from graphdecant.models.base import Architecture, Forward
 from graphdecant.models.layers import Hops, Inputs, Noise, Weights, glorot, multiply, plus
 from graphdecant.models.lesson import Lesson
 from graphdecant.models.matrices import degree_scaled, looped, looped_where_lonely
-from graphdecant.settings import require_flags
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,17 +9,17 @@ import scipy.sparse as sp
 import torch
 from torch_geometric.utils import softmax
 
-from graphdecant.checks import Features
-from graphdecant.graph import Graph
-from graphdecant.kernels.adjacency import entry_rows, with_values
-from graphdecant.kernels.blocks import row_blocks
-from graphdecant.kernels.tensors import tensor
+from graphdecant._ops.adjacency import entry_rows, with_values
+from graphdecant._ops.blocks import row_blocks
+from graphdecant._ops.tensors import tensor
+from graphdecant._utils.settings import require_counts, require_numbers
+from graphdecant._utils.types import Features
+from graphdecant.data.graph import Graph
 from graphdecant.models.base import Forward
 from graphdecant.models.gcn import GCN
 from graphdecant.models.layers import Inputs, Noise, Weights, dropout
 from graphdecant.models.learned_product import LearnedProduct
 from graphdecant.models.lesson import Lesson
-from graphdecant.settings import require_counts, require_numbers
 
 Step = Callable[[torch.Tensor], torch.Tensor]
 

@@ -14,13 +14,13 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from graphdecant.checks import Features
-from graphdecant.kernels.adjacency import take_rows, with_values
-from graphdecant.kernels.blocks import row_blocks
-from graphdecant.kernels.sparse import Matrix, Sparse, operand, product_blocks, rows_times
-from graphdecant.kernels.tensors import tensor
+from graphdecant._blockwise.run import map_blocks
+from graphdecant._ops.adjacency import take_rows, with_values
+from graphdecant._ops.blocks import row_blocks
+from graphdecant._ops.sparse import Matrix, SparseMatrix, operand, product_blocks, rows_times
+from graphdecant._ops.tensors import tensor
+from graphdecant._utils.types import Features
 from graphdecant.models.matrices import for_products, restrict
-from graphdecant.passes.run import stack
 
 Weights = dict[str, torch.Tensor]
 Noise = np.random.Generator | None
@@ -82,7 +82,7 @@ def multiply(matrix: Matrix, other: torch.Tensor, finish: Finish = as_it_is, wid
         return finish(slice(0, matrix.shape[0]), matrix @ other)
     other = other.detach().contiguous()
     blocks = product_blocks(matrix, max(other.shape[1], width))
-    return stack(lambda block: finish(block, rows_times(matrix, block, other)), blocks)
+    return map_blocks(lambda block: finish(block, rows_times(matrix, block, other)), blocks)
 
 
 class Hops:
@@ -96,12 +96,12 @@ class Hops:
     def __init__(
         self, matrix: sp.csr_array, nodes: np.ndarray, count: int, device: torch.device
     ) -> None:
-        self.steps: list[Sparse] = []
+        self.steps: list[SparseMatrix] = []
         self.levels = [nodes.astype(matrix.indices.dtype)]
         for _ in range(count):
             if len(self.levels) < 2 or len(self.levels[0]) > len(self.levels[1]):
                 part, nodes = restrict(matrix, self.levels[0])
-                step = Sparse(part, device)
+                step = SparseMatrix(part, device)
             self.steps.insert(0, step)
             self.levels.insert(0, nodes)
         self.sources = nodes
@@ -111,7 +111,7 @@ class Hops:
     def places(self, level: int, among: int = 0) -> torch.Tensor:
         """Where the rows left after `level` steps stand among those left after `among` steps."""
         rows, others = self.levels[level], self.levels[among]
-        found = stack(lambda block: others.searchsorted(rows[block]), row_blocks(len(rows), 1))
+        found = map_blocks(lambda block: others.searchsorted(rows[block]), row_blocks(len(rows), 1))
         return tensor(found, self.device)
 
     def polynomial(self, coefficients: torch.Tensor, start: torch.Tensor) -> torch.Tensor:
@@ -128,7 +128,7 @@ class Hops:
         if is_learning(start):
             total = highest * start
         else:
-            total = stack(lambda block: highest * start[block], product_blocks(start, 1))
+            total = map_blocks(lambda block: highest * start[block], product_blocks(start, 1))
         for step, kept, share in zip(self.steps, self._kept, reversed(lower), strict=True):
             total = multiply(step, total, partial(added, kept, share))
         return total
@@ -145,16 +145,16 @@ class Hops:
 class Reweighted:
     """A sparsity pattern that takes new values at each product without being transposed again."""
 
-    def __init__(self, pattern: Sparse) -> None:
+    def __init__(self, pattern: SparseMatrix) -> None:
         self.pattern = pattern
 
     @cached_property
-    def _transposed(self) -> tuple[Sparse, torch.Tensor]:
+    def _transposed(self) -> tuple[SparseMatrix, torch.Tensor]:
         matrix = self.pattern.matrix
         moved = with_values(matrix, np.arange(matrix.nnz, dtype=matrix.indptr.dtype)).T.tocsr()
-        return Sparse(moved, self.pattern.device), tensor(moved.data, self.pattern.device)
+        return SparseMatrix(moved, self.pattern.device), tensor(moved.data, self.pattern.device)
 
-    def of(self, values: torch.Tensor) -> Sparse:
+    def of(self, values: torch.Tensor) -> SparseMatrix:
         """The matrix with these constant values."""
         transposed, order = self._transposed
         changed, flipped = copy.copy(self.pattern), copy.copy(transposed)
@@ -176,13 +176,13 @@ class Inputs:
         rows: np.ndarray,
         device: torch.device,
         rate: float = 0.0,
-        steps: tuple[Sparse, ...] = (),
+        steps: tuple[SparseMatrix, ...] = (),
     ) -> None:
         x = for_products(x if len(rows) == x.shape[0] else take_rows(x, rows))
         self.x: Matrix = operand(x, device)
         self.rate, self.steps = rate, steps
         hop_work = sum(step.matrix.nnz for step in steps)
-        if isinstance(self.x, Sparse):
+        if isinstance(self.x, SparseMatrix):
             self._pattern = Reweighted(self.x)
             self.work = self.x.matrix.nnz + hop_work
         elif rate:

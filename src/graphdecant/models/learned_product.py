@@ -6,8 +6,8 @@ from typing import Any
 import scipy.sparse as sp
 import torch
 
-from graphdecant.kernels.sparse import Sparse
-from graphdecant.kernels.tensors import csr_tensor
+from graphdecant._ops.sparse import SparseMatrix
+from graphdecant._ops.tensors import csr_tensor
 from graphdecant.models.layers import Reweighted
 
 
@@ -15,7 +15,7 @@ class LearnedProduct:
     """`self(values, other)` is the pattern with `values`, times `other`. Both get a gradient."""
 
     def __init__(self, pattern: sp.csr_array, device: torch.device) -> None:
-        self.pattern = Sparse(pattern, device)
+        self.pattern = SparseMatrix(pattern, device)
         self.reweighted = Reweighted(self.pattern)
 
     @cached_property
@@ -46,7 +46,7 @@ class _Product(torch.autograd.Function):
     def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         (values, other), product = context.saved_tensors, context.product
         gradient = gradient.contiguous()
-        slopes = torch.sparse.sampled_addmm(product.places, gradient, other.T, beta=0).values()
+        gradients = torch.sparse.sampled_addmm(product.places, gradient, other.T, beta=0).values()
         if not context.needs_input_grad[1]:
-            return slopes, None, None
-        return slopes, product.reweighted.of(values.detach()).T @ gradient, None
+            return gradients, None, None
+        return gradients, product.reweighted.of(values.detach()).T @ gradient, None

@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from graphdecant.graph import Graph
-from graphdecant.kernels.tensors import tensor
-from graphdecant.probes.judge import CLASS_WEIGHT_POWER
+from graphdecant._ops.tensors import tensor
+from graphdecant.data.graph import Graph
+from graphdecant.teachers.validation import CLASS_WEIGHT_POWER
 
 MAX_JUDGED = 4000
 """Validation nodes that choose the epoch. More would cost time and choose no better."""

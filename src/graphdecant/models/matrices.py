@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.sparse as sp
 
-from graphdecant.checks import Features
-from graphdecant.kernels.adjacency import (
+from graphdecant._blockwise.run import map_blocks, map_csr_blocks, sum_blocks
+from graphdecant._ops.adjacency import (
     entries_of,
     entry_rows,
     looped_rows,
@@ -13,18 +13,18 @@ from graphdecant.kernels.adjacency import (
     rows_of,
     take_rows,
 )
-from graphdecant.kernels.blocks import row_blocks
-from graphdecant.kernels.ordering import take
-from graphdecant.kernels.pruning import pruned
-from graphdecant.kernels.tensors import stored_as
-from graphdecant.passes.run import stack, stack_rows, total
+from graphdecant._ops.blocks import row_blocks
+from graphdecant._ops.pruning import pruned
+from graphdecant._ops.sorting import take
+from graphdecant._ops.tensors import stored_as
+from graphdecant._utils.types import Features
 
 DENSE_SHARE = 0.25
 """Above this share of non-zero features, a dense product is the faster one."""
 
 
 def looped(adjacency: sp.csr_array) -> sp.csr_array:
-    return stack_rows(lambda block: looped_rows(adjacency, block), matrix_blocks(adjacency))
+    return map_csr_blocks(lambda block: looped_rows(adjacency, block), matrix_blocks(adjacency))
 
 
 def looped_where_lonely(adjacency: sp.csr_array) -> sp.csr_array:
@@ -35,7 +35,7 @@ def looped_where_lonely(adjacency: sp.csr_array) -> sp.csr_array:
         lonely = (np.diff(part.indptr) == 0).astype(np.float32)
         return part + sp.diags_array(lonely, offsets=block.start, shape=part.shape)
 
-    return stack_rows(rows, matrix_blocks(adjacency))
+    return map_csr_blocks(rows, matrix_blocks(adjacency))
 
 
 def degree_scaled(links: sp.csr_array, power: float) -> sp.csr_array:
@@ -44,7 +44,7 @@ def degree_scaled(links: sp.csr_array, power: float) -> sp.csr_array:
     def scales(block: slice) -> np.ndarray:
         return (rows_of(links, block).sum(1, dtype=np.float64) ** -power).astype(np.float32)
 
-    scale = stack(scales, matrix_blocks(links))
+    scale = map_blocks(scales, matrix_blocks(links))
 
     def scaled(block: slice) -> np.ndarray:
         part = rows_of(links, block)
@@ -84,7 +84,9 @@ def restrict(matrix: sp.csr_array, rows: np.ndarray) -> tuple[sp.csr_array, np.n
 
 def count_filled(x: Features) -> int:
     values = x if isinstance(x, np.ndarray) else x.data[:, None]
-    return int(total(lambda block: np.count_nonzero(values[block] != 0), row_blocks(*values.shape)))
+    return int(
+        sum_blocks(lambda block: np.count_nonzero(values[block] != 0), row_blocks(*values.shape))
+    )
 
 
 def for_products(x: Features) -> Features:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from graphdecant.graph import Graph
+from graphdecant.data.graph import Graph
 from graphdecant.models.base import Architecture, Forward
 from graphdecant.models.layers import Inputs, Noise, Weights, perceptron, plus
 from graphdecant.models.lesson import Lesson

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from numpy.polynomial import Polynomial
 
-from graphdecant.graph import Graph
-from graphdecant.kernels.tensors import tensor
+from graphdecant._ops.tensors import tensor
+from graphdecant._utils.settings import require_counts, require_numbers
+from graphdecant.data.graph import Graph
 from graphdecant.models.base import Architecture, Forward
 from graphdecant.models.layers import Hops, Inputs, Noise, Weights, dropout, perceptron
 from graphdecant.models.lesson import Lesson
 from graphdecant.models.matrices import degree_scaled, looped
-from graphdecant.settings import require_counts, require_numbers
 
 
 @dataclass(frozen=True, kw_only=True)

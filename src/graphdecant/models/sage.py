@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from graphdecant.graph import Graph
-from graphdecant.kernels.sparse import rows_times
+from graphdecant._ops.sparse import rows_times
+from graphdecant.data.graph import Graph
 from graphdecant.models.base import Architecture, Forward
 from graphdecant.models.layers import (
     Hops,

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from graphdecant.graph import Graph
-from graphdecant.kernels.adjacency import normalised
+from graphdecant._ops.adjacency import normalised
+from graphdecant._utils.settings import require_counts
+from graphdecant.data.graph import Graph
 from graphdecant.models.base import Architecture, Forward
 from graphdecant.models.layers import Hops, Inputs, Weights, fan_in, plus
 from graphdecant.models.lesson import Lesson
-from graphdecant.settings import require_counts
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from graphdecant._ops.sparse import propagator
+from graphdecant._ops.tensors import dense, tensor
+from graphdecant._utils.types import State
 from graphdecant.condensers.base import Condenser
+from graphdecant.data.graph import Graph
 from graphdecant.denoisers.base import Denoiser
-from graphdecant.graph import Graph
-from graphdecant.io.decant import State
-from graphdecant.kernels.sparse import propagator
-from graphdecant.kernels.tensors import dense, tensor
-from graphdecant.pipeline.journal import Journal
-from graphdecant.probes.judge import Judge
-from graphdecant.probes.linear import smoothed
-from graphdecant.probes.student import student_logits
+from graphdecant.pipeline.checkpoint import CheckpointFile
+from graphdecant.preprocessing.task import Task
 from graphdecant.progress import track
-from graphdecant.task import Task
+from graphdecant.teachers.linear import smoothed
+from graphdecant.teachers.student import student_logits
+from graphdecant.teachers.validation import Validator
 
 CHECK_EVERY = 50
 """Steps between two checkpoints, where the denoiser sets no period."""
@@ -50,12 +50,16 @@ def alternate(
     def cleaned(state: State) -> Task:
         return denoiser.clean_task(state, task) if denoiser else task
 
-    journal = None if checkpoint is None else Journal(checkpoint, task, labels, condenser, denoiser)
-    run = journal.read() if journal else None
+    progress_file = (
+        None
+        if checkpoint is None
+        else CheckpointFile(checkpoint, task, labels, condenser, denoiser)
+    )
+    run = progress_file.read() if progress_file else None
     if run is None:
         run = {"step": 0, "denoiser": denoiser.warm_up(task) if denoiser else {}, "best": None}
-        if journal:
-            journal.write(run)
+        if progress_file:
+            progress_file.write(run)
     clean = cleaned(run["denoiser"])
     # Settled once, because a condenser may derive its length from a graph that then changes.
     length = run.setdefault("length", max(condenser.steps(clean), 1))
@@ -76,14 +80,14 @@ def alternate(
         if run["best"] is None or score >= run["best"]["score"]:
             run["best"] = {"score": score, "graph": snapshot.state(), "denoiser": run["denoiser"]}
         run["step"] = step
-        if journal:
-            journal.write(run)
+        if progress_file:
+            progress_file.write(run)
     return Checkpoint(Graph.from_state(run["best"]["graph"]), run["best"]["denoiser"])
 
 
 def validation_score(condensed: Graph, task: Task) -> float:
     """How well a small network that learns from `condensed` does on the validation nodes."""
-    judge, step = Judge.of(task), propagator(condensed.adjacency, task.device)
+    judge, step = Validator.of(task), propagator(condensed.adjacency, task.device)
     x, y = (tensor(part, task.device) for part in (dense(condensed.x), condensed.y))
     held_out = smoothed(task, task.validation).rows(judge.nodes)
     return judge.score(student_logits(step @ (step @ x), y, task.num_classes, held_out, task.seed))

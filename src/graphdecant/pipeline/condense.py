@@ -6,22 +6,22 @@ from typing import Any
 import numpy as np
 import torch
 
+from graphdecant._blockwise.workspace import Memory, Scratch, open_workspace
+from graphdecant._utils.errors import InputError
+from graphdecant._utils.torch_state import default_torch_state
 from graphdecant.condensers.base import Condenser
+from graphdecant.data.graph import Graph, class_numbers
 from graphdecant.denoisers.base import Denoiser
-from graphdecant.errors import InputError
-from graphdecant.graph import Graph, class_numbers
-from graphdecant.passes.workspace import Memory, Scratch, working
+from graphdecant.pipeline.allocation import condensed_labels, condensed_size
 from graphdecant.pipeline.alternation import alternate
-from graphdecant.pipeline.budget import condensed_labels, condensed_size
 from graphdecant.pipeline.preparation import Preparation
 from graphdecant.pipeline.result import Result
-from graphdecant.task import Task, require_graph
-from graphdecant.torch_state import plain_torch
+from graphdecant.preprocessing.task import Task, require_graph
 
 MANY_CLASSES = 100
 
 
-@plain_torch()
+@default_torch_state()
 def condense(
     graph: Graph,
     size: int | None = None,
@@ -60,7 +60,7 @@ def condense(
     condenser = Condenser.resolve(method)
     cleaner = None if denoiser is None else Denoiser.resolve(denoiser)
     require_graph(graph)
-    with working(graph, memory, scratch, client, device):
+    with open_workspace(graph, memory, scratch, client, device):
         task = Task.build(
             graph, inductive=inductive, scaling=scaling, metric=metric, seed=seed, device=device
         )

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING
 
 import torch
 
+from graphdecant._ops.tensors import resolve_device
+from graphdecant._utils.errors import InputError
+from graphdecant._utils.torch_state import default_torch_state
+from graphdecant._utils.types import State
+from graphdecant.data.graph import Graph
 from graphdecant.denoisers.base import Denoiser, unweighted
-from graphdecant.errors import InputError
-from graphdecant.graph import Graph
-from graphdecant.io.decant import State
-from graphdecant.kernels.tensors import resolve_device
-from graphdecant.scaling import Scaling
-from graphdecant.task import require_graph
-from graphdecant.torch_state import plain_torch
+from graphdecant.preprocessing.scaling import Scaling
+from graphdecant.preprocessing.task import require_graph
 
 if TYPE_CHECKING:
-    from graphdecant.encoding.encoding import Encoding
+    from graphdecant.io.encoding.encoding import Encoding
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class Preparation:
             )
         return graph
 
-    @plain_torch()
+    @default_torch_state()
     def apply(
         self,
         graph: Graph,
@@ -81,7 +81,7 @@ class Preparation:
         denoiser = saved and Denoiser.resolve(saved["name"], saved["settings"])
         encoding = None
         if state["encoding"] is not None:
-            from graphdecant.encoding.encoding import Encoding
+            from graphdecant.io.encoding.encoding import Encoding
 
             encoding = Encoding.from_state(state["encoding"])
         return cls(encoding, Scaling(**state["scaling"]), denoiser, state["denoiser_state"])

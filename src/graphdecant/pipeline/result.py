@@ -8,14 +8,16 @@ import sys
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
+import numpy as np
 import torch
 
-from graphdecant.graph import Graph
-from graphdecant.holdout import Holdout
-from graphdecant.io.decant import State, write_state
-from graphdecant.passes.workspace import Memory, Scratch, working
+from graphdecant._blockwise.workspace import Memory, Scratch, open_workspace
+from graphdecant._utils.types import State
+from graphdecant.data.graph import Graph, class_numbers
+from graphdecant.data.holdout import Holdout
+from graphdecant.io.decant import write_state
 from graphdecant.pipeline.preparation import Preparation
-from graphdecant.task import require_graph
+from graphdecant.preprocessing.task import require_graph
 
 GraphOrData = TypeVar("GraphOrData")
 _PYG_INPUTS = ("x", "edge_index", "edge_weight", "adj_t")
@@ -36,6 +38,11 @@ class Result:
     preparation: Preparation = field(repr=False)
     holdout: Holdout | None = field(repr=False)
     info: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        if self.graph.y_soft is None:  # so that one training loop serves every condenser
+            one_hot = self.graph.y[:, None] == class_numbers(self.graph.y)
+            object.__setattr__(self, "graph", self.graph.derive(y_soft=one_hot.astype(np.float32)))
 
     def transform(
         self,
@@ -62,7 +69,7 @@ class Result:
 
         def apply(given: Graph) -> Graph:
             require_graph(given)
-            with working(given, memory, scratch, client, device):
+            with open_workspace(given, memory, scratch, client, device):
                 return self.preparation.apply(
                     given, weighted=weighted, recalibrate=recalibrate, device=device
                 )

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 import polars as pl
 
-from graphdecant.kernels.blocks import row_blocks
-from graphdecant.kernels.ordering import sort
-from graphdecant.passes.run import stack
+from graphdecant._blockwise.run import map_blocks
+from graphdecant._ops.blocks import row_blocks
+from graphdecant._ops.sorting import sort
 
 ROW_WIDTH = 8
 
@@ -31,7 +31,9 @@ class Names:
     ) -> list[pl.Series]:
         """Columns of `count` rows. `places(block)` has, for each, the places of a block's names."""
         items = self._items
-        found = stack(lambda b: tuple(map(items.take, places(b))), row_blocks(count, ROW_WIDTH))
+        found = map_blocks(
+            lambda b: tuple(map(items.take, places(b))), row_blocks(count, ROW_WIDTH)
+        )
         return list(map(self._series, found))
 
     def at(self, places: np.ndarray) -> pl.Series:

@@ -12,7 +12,7 @@ import jinja2
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from graphdecant import __version__
+from graphdecant._utils.version import __version__
 from graphdecant.io.atomic import replacing
 from graphdecant.reports.text import Table
 

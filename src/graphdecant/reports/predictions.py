@@ -4,32 +4,34 @@ from typing import Any
 
 import numpy as np
 
-from graphdecant.graph import Graph
+from graphdecant._blockwise.run import map_blocks
+from graphdecant._ops.blocks import row_blocks
+from graphdecant.data.graph import Graph
+from graphdecant.data.metrics import accuracy, macro_f1
 from graphdecant.io.read import id_column
-from graphdecant.kernels.blocks import row_blocks
-from graphdecant.metrics import accuracy, macro_f1
-from graphdecant.passes.run import stack
 from graphdecant.reports.columns import Names
 
 
 class Predictions:
-    """`chances` is nodes × `classes`, and may be mapped."""
+    """`probabilities` is nodes × `classes`, and may be mapped."""
 
-    def __init__(self, graph: Graph, classes: np.ndarray, chances: np.ndarray) -> None:
+    def __init__(self, graph: Graph, classes: np.ndarray, probabilities: np.ndarray) -> None:
         def decided(block: slice) -> tuple[np.ndarray, np.ndarray]:
-            likeliest = chances[block].argmax(1)
-            return likeliest, chances[block][np.arange(len(likeliest)), likeliest]
+            likeliest = probabilities[block].argmax(1)
+            return likeliest, probabilities[block][np.arange(len(likeliest)), likeliest]
 
-        self.graph, self.classes, self.chances = graph, classes, chances
-        self.likeliest, self.confidence = stack(decided, row_blocks(*chances.shape))
+        self.graph, self.classes, self.probabilities = graph, classes, probabilities
+        self.likeliest, self.confidence = map_blocks(decided, row_blocks(*probabilities.shape))
 
-    def columns(self, with_chances: bool) -> dict[str, Any]:
+    def columns(self, with_probabilities: bool) -> dict[str, Any]:
         found = {
             "prediction": Names(self.classes).at(self.likeliest),
             "confidence": self.confidence,
         }
-        if with_chances:
-            found |= {f"p_{c}": self.chances[:, k] for k, c in enumerate(self.classes.tolist())}
+        if with_probabilities:
+            found |= {
+                f"p_{c}": self.probabilities[:, k] for k, c in enumerate(self.classes.tolist())
+            }
         ids = id_column(self.graph)
         return {"id" if ids in found else ids: self.graph.node_ids} | found
 

@@ -3,8 +3,8 @@ import pytest
 
 import graphdecant as gd
 from graphdecant.denoisers.posterior import Posterior
+from graphdecant.preprocessing.task import Task
 from graphdecant.synthetic import community_graph
-from graphdecant.task import Task
 
 
 @pytest.fixture(scope="module")

@@ -3,11 +3,11 @@ import pytest
 import scipy.sparse as sp
 import torch
 
+from graphdecant._ops.pairs import NodePairs, sparse_pair_dots
+from graphdecant._ops.tensors import CPU
 from graphdecant.denoisers.posterior.signals import Neighbourhoods, Nodes
 from graphdecant.denoisers.posterior.trust import fit_task_trust
-from graphdecant.kernels.pairs import NodePairs, sparse_pair_dots
-from graphdecant.kernels.tensors import CPU
-from graphdecant.task import Task
+from graphdecant.preprocessing.task import Task
 
 
 @pytest.mark.parametrize("edge", [0, 500, 1200])
@@ -28,7 +28,7 @@ def test_an_edge_has_the_signals_of_its_pair_in_the_graph_without_it(small_graph
 
 
 def test_sparse_pair_dots_match_the_dense_product(monkeypatch):
-    monkeypatch.setattr("graphdecant.kernels.blocks.BLOCK_VALUES", 16)
+    monkeypatch.setattr("graphdecant._ops.blocks.BLOCK_VALUES", 16)
     rng = np.random.default_rng(0)
     matrix = sp.random_array((30, 20), density=0.1, format="csr", dtype=np.float32, rng=rng)
     rows, columns = rng.integers(30, size=(2, 200))

@@ -6,19 +6,19 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
+from graphdecant._ops.adam import Adam
+from graphdecant._ops.adjacency import normalised
+from graphdecant._ops.decomposition import unit_rows
+from graphdecant._ops.spectrum import eigenpairs
+from graphdecant._ops.tensors import tensor
+from graphdecant._utils.errors import InputError
+from graphdecant._utils.settings import require_counts, require_numbers
+from graphdecant._utils.types import State
 from graphdecant.condensers.base import Condenser, condensed_graph
 from graphdecant.condensers.classwise import starting_features
 from graphdecant.condensers.gcem.spectrum import Spectrum
-from graphdecant.errors import InputError
-from graphdecant.graph import Graph
-from graphdecant.io.decant import State
-from graphdecant.kernels.adam import Adam
-from graphdecant.kernels.adjacency import normalised
-from graphdecant.kernels.embedding import unit_rows
-from graphdecant.kernels.spectrum import eigenpairs
-from graphdecant.kernels.tensors import tensor
-from graphdecant.settings import require_counts, require_numbers
-from graphdecant.task import Task
+from graphdecant.data.graph import Graph
+from graphdecant.preprocessing.task import Task
 
 PARTS = ("features", "basis")
 UPDATES = ("basis", "basis", "features", "features")
@@ -70,8 +70,10 @@ class GCEM(Condenser):
                 f"size is {len(labels)}, but gcem needs an eigenvector for each node and finds at "
                 f"most {most} on {task.graph.num_nodes:,} nodes; lower it or use another method"
             )
-        chances = np.where(labels[:, None] == labels, 1, 1 / 3) / task.num_classes
-        upper = np.triu(np.random.default_rng(task.seed).random(chances.shape) < chances, 1)
+        probabilities = np.where(labels[:, None] == labels, 1, 1 / 3) / task.num_classes
+        upper = np.triu(
+            np.random.default_rng(task.seed).random(probabilities.shape) < probabilities, 1
+        )
         step = normalised(sp.csr_array(upper | upper.T, dtype=np.float32))
         _, basis = eigenpairs(step, len(self.spectrum(task, len(labels)).values), "LA")
         return starting_features(task, labels) | {"basis": Adam.of([basis], task.device).state}

@@ -10,13 +10,13 @@ import scipy.sparse as sp
 import torch
 from scipy.sparse.csgraph import connected_components
 
+from graphdecant._ops.adjacency import induced, normalised
+from graphdecant._ops.decomposition import unit_rows
+from graphdecant._ops.sparse import operand, propagator
+from graphdecant._ops.spectrum import eigenpairs
+from graphdecant._ops.tensors import tensor
 from graphdecant.condensers.gcem.subspace import largest_eigenpairs
-from graphdecant.kernels.adjacency import induced, normalised
-from graphdecant.kernels.embedding import unit_rows
-from graphdecant.kernels.sparse import operand, propagator
-from graphdecant.kernels.spectrum import eigenpairs
-from graphdecant.kernels.tensors import tensor
-from graphdecant.task import Task
+from graphdecant.preprocessing.task import Task
 
 LANCZOS_VALUES = 1 << 20
 """Lanczos is the faster while all its vectors stay in cache."""

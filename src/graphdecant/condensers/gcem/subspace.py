@@ -10,8 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from graphdecant.kernels.sparse import Sparse
-from graphdecant.kernels.tensors import tensor
+from graphdecant._ops.sparse import SparseMatrix
+from graphdecant._ops.tensors import tensor
 from graphdecant.progress import track
 
 RESIDUAL = 1e-3
@@ -32,7 +32,7 @@ def largest_eigenpairs(
         return np.zeros(0, np.float32), np.zeros((size, 0), np.float32)
     width = min(count + max(count // 4, 16), size)
     basis = tensor(np.random.default_rng(0).standard_normal((size, width), np.float32), device)
-    step, cut = Sparse(matrix, device), 0.0
+    step, cut = SparseMatrix(matrix, device), 0.0
     for _ in track(range(MAX_ROUNDS), "Finding eigenvectors"):
         _damp(matrix, basis, cut)
         basis = torch.linalg.qr(basis).Q.contiguous()
@@ -52,7 +52,7 @@ def _damp(matrix: sp.csr_array, basis: torch.Tensor, cut: float) -> None:
     growth_a_degree = math.acosh(max((1 - centre) / radius, 1 + 1e-6))
     degree = min(int(math.acosh(MAX_GROWTH) / growth_a_degree), MAX_DEGREE)
     shifted = matrix - centre * sp.eye_array(matrix.shape[0], dtype=np.float32)
-    twice = Sparse(sp.csr_array(shifted * (2 / radius)), basis.device)
+    twice = SparseMatrix(sp.csr_array(shifted * (2 / radius)), basis.device)
     for columns in basis.split(COLUMNS, 1):
         before = columns.contiguous()
         now = (twice @ before).div_(2)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from graphdecant._ops.adam import Adam
+from graphdecant._utils.errors import InputError
+from graphdecant._utils.settings import require_counts
 from graphdecant.condensers.gcond.relays import RELAYS
 from graphdecant.condensers.matching import Matching
-from graphdecant.errors import InputError
-from graphdecant.kernels.adam import Adam
-from graphdecant.settings import require_counts
-from graphdecant.task import Task
+from graphdecant.preprocessing.task import Task
 
 RELAY_RATE = 0.01
 GRADIENT_VALUES = 1 << 26

@@ -10,11 +10,11 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
+from graphdecant._ops.adjacency import normalised
+from graphdecant._ops.sparse import SparseMatrix, operand
 from graphdecant.condensers.adjacency_network import two_hops
 from graphdecant.condensers.classwise import batch, class_members, smoothed_classes
-from graphdecant.kernels.adjacency import normalised
-from graphdecant.kernels.sparse import Sparse, operand
-from graphdecant.task import Task
+from graphdecant.preprocessing.task import Task
 
 HIDDEN = 256
 
@@ -77,7 +77,7 @@ class GCN:
             nodes = class_members(task)[label]
             rows = step[nodes[batch(len(nodes), rng)]]
             near = np.unique(rows.indices)
-            outer = Sparse(sp.csr_array(rows[:, near]), task.device)
+            outer = SparseMatrix(sp.csr_array(rows[:, near]), task.device)
             views.append((outer, operand(once[near], task.device)))
         return views
 
@@ -99,8 +99,8 @@ class GCN:
         return [_times(second.mT @ back * (hidden > 0), once), back @ hidden.mT]
 
 
-def _identity(size: int, device: torch.device) -> Sparse:
-    return Sparse(sp.eye_array(size, dtype=np.float32, format="csr"), device, symmetric=True)
+def _identity(size: int, device: torch.device) -> SparseMatrix:
+    return SparseMatrix(sp.eye_array(size, dtype=np.float32, format="csr"), device, symmetric=True)
 
 
 def _times(stack: torch.Tensor, matrix: Any) -> torch.Tensor:

@@ -5,32 +5,32 @@ from dataclasses import dataclass, replace
 import scipy.sparse as sp
 import torch
 
+from graphdecant._ops.propagation import NO_HOPS
+from graphdecant._utils.settings import require_flags
+from graphdecant._utils.types import State
+from graphdecant.data.graph import Graph
 from graphdecant.denoisers.base import Denoiser
-from graphdecant.denoisers.posterior.dial import Dial
-from graphdecant.denoisers.posterior.edges import Edges, judge_edges
+from graphdecant.denoisers.posterior.edges import Edges, score_edges
 from graphdecant.denoisers.posterior.labels import mend_labels
-from graphdecant.denoisers.posterior.setting import set_dial
 from graphdecant.denoisers.posterior.signals import Nodes
 from graphdecant.denoisers.posterior.trust import TrustModel, fit_task_trust
-from graphdecant.graph import Graph
-from graphdecant.io.decant import State
-from graphdecant.kernels.smoothing import NO_HOPS
-from graphdecant.probes.linear import fit_probe
-from graphdecant.settings import require_flags
-from graphdecant.task import Task
+from graphdecant.denoisers.posterior.tuning import tune_weighting
+from graphdecant.denoisers.posterior.weighting import EdgeWeighting
+from graphdecant.preprocessing.task import Task
+from graphdecant.teachers.linear import fit_probe
 
 
-def reweigh(task: Task, model: TrustModel, edges: Edges) -> tuple[Dial, Task]:
+def reweigh(task: Task, model: TrustModel, edges: Edges) -> tuple[EdgeWeighting, Task]:
     """The dial that validates best, and the task under it. `edges` are its own graph's."""
     held_out = edges if task.validation is task.graph else model.judge(task.validation, task.device)
 
-    def under(dial: Dial) -> Task:
+    def under(dial: EdgeWeighting) -> Task:
         return task.map_graphs(
             lambda graph: _joined(graph, dial.adjacency(edges if graph is task.graph else held_out))
         )
 
-    trusting = fit_probe(under(Dial(given=0.0).calibrated(held_out)))
-    dial = set_dial(task, held_out, [fit_probe(task, NO_HOPS).model, trusting.model])
+    trusting = fit_probe(under(EdgeWeighting(given=0.0).calibrated(held_out)))
+    dial = tune_weighting(task, held_out, [fit_probe(task, NO_HOPS).model, trusting.model])
     return dial, under(dial)
 
 
@@ -80,15 +80,15 @@ class Posterior(Denoiser):
 
     def apply(self, state: State, graph: Graph, device: torch.device) -> Graph:
         edges = TrustModel.from_state(state["trust"]).judge(graph, device)
-        return _joined(graph, Dial(**state["dial"]).adjacency(edges))
+        return _joined(graph, EdgeWeighting(**state["dial"]).adjacency(edges))
 
     def apply_unweighted(self, state: State, graph: Graph, device: torch.device) -> Graph:
         edges = TrustModel.from_state(state["trust"]).judge(graph, device)
-        return _joined(graph, Dial(**state["dial"]).hard_adjacency(edges))
+        return _joined(graph, EdgeWeighting(**state["dial"]).hard_adjacency(edges))
 
     def recalibrated(self, state: State, graph: Graph, device: torch.device) -> State:
-        model, dial = TrustModel.from_state(state["trust"]), Dial(**state["dial"])
-        refitted = judge_edges(graph.adjacency, Nodes(graph, model.lens, device))[0]
+        model, dial = TrustModel.from_state(state["trust"]), EdgeWeighting(**state["dial"])
+        refitted = score_edges(graph.adjacency, Nodes(graph, model.lens, device))[0]
         first, final = refitted.first, refitted.final
         if final.share > model.final.share + 0.1:  # trusting every edge suited a cleaner graph
             dial = replace(dial, cutoff=max(dial.cutoff, 0.0))

@@ -9,18 +9,18 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
+from graphdecant._blockwise.run import map_blocks, map_csr_blocks
+from graphdecant._blockwise.threads import thread_map
+from graphdecant._ops.adjacency import matrix_blocks, revalued, rows_of, undirected
+from graphdecant._ops.blocks import row_blocks
+from graphdecant._ops.neighbours import nearest_neighbours
+from graphdecant._ops.numbering import Numbering, at_entries
+from graphdecant._ops.pairs import NodePairs
+from graphdecant._ops.sorting import count_where
+from graphdecant._ops.tensors import tensor
 from graphdecant.denoisers.posterior.mixture import Mixture
 from graphdecant.denoisers.posterior.signals import SHORTEST, Neighbourhoods, Nodes
-from graphdecant.kernels.adjacency import matrix_blocks, revalued, rows_of, undirected
-from graphdecant.kernels.blocks import row_blocks
-from graphdecant.kernels.neighbours import nearest_neighbours
-from graphdecant.kernels.numbering import Numbering, at_entries
-from graphdecant.kernels.ordering import count_where
-from graphdecant.kernels.pairs import NodePairs
-from graphdecant.kernels.tensors import tensor
-from graphdecant.passes.run import stack, stack_rows
-from graphdecant.passes.threads import in_threads
-from graphdecant.probes.judge import sample_below
+from graphdecant.teachers.validation import sample_below
 
 FITTED_EDGES = 20_000
 MIN_RANDOM_PAIRS = 5_000
@@ -68,17 +68,19 @@ class Edges:
             others = found[block].where(described & (similarity[block] > 0), own)
             return own.expand_as(others).int().cpu().numpy(), others.int().cpu().numpy()
 
-        sources, targets = stack(pairs, row_blocks(count, 8 * FEATURE_NEIGHBOURS, found.device))
+        sources, targets = map_blocks(
+            pairs, row_blocks(count, 8 * FEATURE_NEIGHBOURS, found.device)
+        )
         near = undirected(sources.reshape(-1), targets.reshape(-1), None, count)
 
         def unlinked(block: slice) -> sp.csr_array:
             linked = rows_of(adjacency, block).astype(bool)
             return (rows_of(near, block) > linked).astype(np.float32)
 
-        return stack_rows(unlinked, matrix_blocks(near))
+        return map_csr_blocks(unlinked, matrix_blocks(near))
 
 
-def judge_edges(
+def score_edges(
     adjacency: sp.csr_array,
     nodes: Nodes,
     mixtures: tuple[Mixture, Mixture] | None = None,
@@ -97,7 +99,7 @@ def judge_edges(
         present = NodePairs(rows, columns, device)
         absent = random_pairs(adjacency, max(len(chosen), MIN_RANDOM_PAIRS), seed)
         samples = [(present, True), (NodePairs(*absent, device), False)]
-        direct = in_threads(lambda sample: nodes.signals(*sample), samples, device)
+        direct = thread_map(lambda sample: nodes.signals(*sample), samples, device)
         first = Mixture.fit(*direct)
 
     def first_look(block: slice) -> tuple[torch.Tensor, torch.Tensor]:
@@ -106,14 +108,14 @@ def judge_edges(
         return likeness.T, first.log_odds(nodes.signals(pairs, True, likeness)).sigmoid()
 
     entry_edges = numbering.of_entries()
-    likeness, own = stack(first_look, numbering.blocks(device, nodes.pair_width // 2))
+    likeness, own = map_blocks(first_look, numbering.blocks(device, nodes.pair_width // 2))
     trusted = revalued(adjacency, at_entries(adjacency, entry_edges, own.cpu().numpy()))
     del own
     around = Neighbourhoods(nodes, trusted)
     if not mixtures:
         weights = tensor(trusted.data[places], device), direct[1].new_zeros(len(absent[0]))
         known = list(zip((pairs for pairs, _ in samples), weights, direct, strict=True))
-        final = Mixture.fit(*in_threads(lambda sample: around.signals(*sample), known, device))
+        final = Mixture.fit(*thread_map(lambda sample: around.signals(*sample), known, device))
 
     def second_look(block: slice) -> tuple[torch.Tensor, torch.Tensor]:
         rows, columns, places = numbering.ends(block)
@@ -121,7 +123,7 @@ def judge_edges(
         signals = around.signals(pairs, own, nodes.signals(pairs, True, likeness[block].T))
         return final.log_odds(signals), signals[-1].clone()
 
-    odds, agreement = stack(second_look, numbering.blocks(device))
+    odds, agreement = map_blocks(second_look, numbering.blocks(device))
     of_nodes = nodes.embedding, nodes.lengths
     return Edges(numbering, entry_edges, first, final, odds, agreement, *of_nodes), around
 

@@ -85,9 +85,9 @@ def _maximise(
     solution[-1] = max(-1.0, least_share_logit)
     loss, chance, trust = evaluate(solution)
     for _ in range(STEPS):
-        slopes = torch.cat([design * trust, (1 - trust - solution[-1].sigmoid())[None]])
-        information = (slopes * (chance * (1 - chance))) @ slopes.T + ridge.diag()
-        gradient = slopes @ (is_edge - chance) - ridge * solution
+        gradients = torch.cat([design * trust, (1 - trust - solution[-1].sigmoid())[None]])
+        information = (gradients * (chance * (1 - chance))) @ gradients.T + ridge.diag()
+        gradient = gradients @ (is_edge - chance) - ridge * solution
         step = torch.linalg.solve(information, gradient)
         if solution[-1] <= least_share_logit and step[-1] < 0:  # π is at its bound: hold it there
             step[:-1], step[-1] = torch.linalg.solve(information[:-1, :-1], gradient[:-1]), 0

@@ -8,13 +8,13 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from graphdecant.graph import Graph
-from graphdecant.kernels.adjacency import row_sums, rows_of
-from graphdecant.kernels.blocks import map_rows
-from graphdecant.kernels.pairs import NodePairs, sparse_pair_dots
-from graphdecant.kernels.sparse import Matrix, Sparse, operand, product_blocks, rows_times
-from graphdecant.kernels.tensors import compact, gather, tensor
-from graphdecant.passes.run import stack
+from graphdecant._blockwise.run import map_blocks
+from graphdecant._ops.adjacency import row_sums, rows_of
+from graphdecant._ops.blocks import map_rows
+from graphdecant._ops.pairs import NodePairs, sparse_pair_dots
+from graphdecant._ops.sparse import Matrix, SparseMatrix, operand, product_blocks, rows_times
+from graphdecant._ops.tensors import compact, gather, tensor
+from graphdecant.data.graph import Graph
 
 HUB_DEGREE = 128
 """Common neighbours are not counted for a node with more: its degree already vouches for it."""
@@ -22,7 +22,7 @@ SHORTEST = 1e-6
 
 
 @dataclass(frozen=True)
-class Lens:
+class NodeEncoder:
     """The fitted maps from a node's features to an embedding and to class probabilities.
 
     `mixing[a, b]` is how much more often classes a and b are joined than chance would have it.
@@ -44,7 +44,11 @@ class Nodes:
     """
 
     def __init__(
-        self, graph: Graph, lens: Lens, device: torch.device, logits: torch.Tensor | None = None
+        self,
+        graph: Graph,
+        lens: NodeEncoder,
+        device: torch.device,
+        logits: torch.Tensor | None = None,
     ) -> None:
         self.device = device
         x = self.x = operand(compact(graph.x), device)
@@ -61,7 +65,7 @@ class Nodes:
                 return embedding, *lengths
             return embedding, *lengths, rows_times(x, block, weight).add_(bias)
 
-        tables = stack(described, product_blocks(x, len(centre) + len(bias)))
+        tables = map_blocks(described, product_blocks(x, len(centre) + len(bias)))
         self.embedding, self.lengths, self.embedded_lengths = tables[:3]
         self.logits = tables[3] if logits is None else logits
         self.mixing = mixing
@@ -71,11 +75,11 @@ class Nodes:
     @property
     def pair_width(self) -> int:
         """The longest row that judging a pair reads."""
-        return max(self.logits.shape[1], 0 if isinstance(self.x, Sparse) else self.x.shape[1])
+        return max(self.logits.shape[1], 0 if isinstance(self.x, SparseMatrix) else self.x.shape[1])
 
     def likeness(self, pairs: NodePairs) -> torch.Tensor:
         """Two cosines, and how well the classes go together."""
-        if isinstance(self.x, Sparse):
+        if isinstance(self.x, SparseMatrix):
             overlap = tensor(
                 sparse_pair_dots(self.x.matrix, pairs.rows, pairs.columns), self.device
             )
@@ -114,7 +118,7 @@ class Neighbourhoods:
 
     def __init__(self, nodes: Nodes, trusted: sp.csr_array) -> None:
         self.nodes, self.trusted = nodes, trusted
-        step = Sparse(trusted, nodes.device)
+        step = SparseMatrix(trusted, nodes.device)
         embedding, logits, mixing = nodes.embedding, nodes.logits, nodes.mixing
 
         def context(block: slice) -> tuple[torch.Tensor, torch.Tensor]:
@@ -129,11 +133,13 @@ class Neighbourhoods:
             return (beliefs.softmax(1) @ mixing).log_()
 
         blocks = step.blocks(logits.shape[1])
-        messages = stack(lambda b: message(logits[b]), product_blocks(logits, 1))
-        messages = stack(lambda b: message(step.rows_times(b, messages).add_(logits[b])), blocks)
+        messages = map_blocks(lambda b: message(logits[b]), product_blocks(logits, 1))
+        messages = map_blocks(
+            lambda b: message(step.rows_times(b, messages).add_(logits[b])), blocks
+        )
         self.messages = messages
-        self.beliefs = stack(lambda b: step.rows_times(b, messages).add_(logits[b]), blocks)
-        self.context, self._products = stack(context, step.blocks(embedding.shape[1]))
+        self.beliefs = map_blocks(lambda b: step.rows_times(b, messages).add_(logits[b]), blocks)
+        self.context, self._products = map_blocks(context, step.blocks(embedding.shape[1]))
 
     def signals(self, pairs: NodePairs, own: torch.Tensor, direct: torch.Tensor) -> torch.Tensor:
         """All signals: the `direct` ones, common neighbours, the neighbourhoods' cosine, how well

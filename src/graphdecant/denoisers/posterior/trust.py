@@ -9,22 +9,21 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from graphdecant.checks import Features
-from graphdecant.denoisers.posterior.edges import Edges, judge_edges
+from graphdecant._blockwise.run import sum_blocks
+from graphdecant._blockwise.threads import mostly_passes
+from graphdecant._ops.adjacency import matrix_blocks, rows_of
+from graphdecant._ops.blocks import row_blocks
+from graphdecant._ops.decomposition import principal_directions
+from graphdecant._ops.logistic import Linear
+from graphdecant._ops.propagation import NO_HOPS
+from graphdecant._utils.types import Features, State
+from graphdecant.data.graph import Graph
+from graphdecant.denoisers.posterior.edges import Edges, score_edges
 from graphdecant.denoisers.posterior.mixture import Mixture
-from graphdecant.denoisers.posterior.signals import Lens, Neighbourhoods, Nodes
-from graphdecant.graph import Graph
-from graphdecant.io.decant import State
-from graphdecant.kernels.adjacency import matrix_blocks, rows_of
-from graphdecant.kernels.blocks import row_blocks
-from graphdecant.kernels.embedding import principal_directions
-from graphdecant.kernels.logistic import Linear
-from graphdecant.kernels.smoothing import NO_HOPS
-from graphdecant.passes.run import total
-from graphdecant.passes.threads import mostly_passes
-from graphdecant.probes.judge import Judge
-from graphdecant.probes.linear import cross_fitted_logits, fit_probe
-from graphdecant.task import Task
+from graphdecant.denoisers.posterior.signals import Neighbourhoods, NodeEncoder, Nodes
+from graphdecant.preprocessing.task import Task
+from graphdecant.teachers.linear import cross_fitted_logits, fit_probe
+from graphdecant.teachers.validation import Validator
 
 EMBEDDING_WIDTH = 64
 EDGES_A_CLASS_PAIR = 20
@@ -34,21 +33,23 @@ EDGES_A_CLASS_PAIR = 20
 class TrustModel:
     """`first` judges a pair by its nodes. `final` adds their neighbours, as `first` trusts them."""
 
-    lens: Lens
+    lens: NodeEncoder
     first: Mixture
     final: Mixture
 
     @mostly_passes()
     def judge(self, graph: Graph, device: torch.device) -> Edges:
         nodes = Nodes(graph, self.lens, device)
-        return judge_edges(graph.adjacency, nodes, (self.first, self.final))[0]
+        return score_edges(graph.adjacency, nodes, (self.first, self.final))[0]
 
     def state(self) -> State:
         return {name: vars(part) for name, part in vars(self).items()}
 
     @classmethod
     def from_state(cls, state: State) -> TrustModel:
-        return cls(Lens(**state["lens"]), Mixture(**state["first"]), Mixture(**state["final"]))
+        return cls(
+            NodeEncoder(**state["lens"]), Mixture(**state["first"]), Mixture(**state["final"])
+        )
 
 
 class Trust(NamedTuple):
@@ -62,7 +63,7 @@ class Trust(NamedTuple):
 def fit_task_trust(task: Task) -> Trust:
     """Fit to the task's graph, with a classifier of its features alone."""
     alone = fit_probe(task, NO_HOPS)
-    sharpness = Judge.of(task).sharpness(alone.validation_logits)
+    sharpness = Validator.of(task).sharpness(alone.validation_logits)
     classifier = Linear(alone.model.weight * sharpness, alone.model.bias * sharpness)
     unseen_logits = cross_fitted_logits(task, alone, NO_HOPS, sharpness)
     return fit_trust(task.graph, classifier, unseen_logits, task.seed)
@@ -75,7 +76,7 @@ def fit_trust(graph: Graph, classifier: Linear, logits: torch.Tensor, seed: int)
     labelled_edges = graph.num_edges * graph.train_mask.mean() ** 2
     enough = labelled_edges > EDGES_A_CLASS_PAIR * logits.shape[1] ** 2
     guesses = np.where(graph.train_mask, graph.y, -1 if enough else logits.argmax(1).cpu().numpy())
-    lens = Lens(
+    lens = NodeEncoder(
         directions.numpy(),
         (torch.from_numpy(_mean_row(graph.x)) @ directions).numpy(),
         classifier.weight[:, 0].cpu().numpy(),
@@ -83,14 +84,14 @@ def fit_trust(graph: Graph, classifier: Linear, logits: torch.Tensor, seed: int)
         _mixing(graph.adjacency, guesses.astype(np.int32), logits.shape[1]),
     )
     nodes = Nodes(graph, lens, logits.device, logits)
-    edges, neighbourhoods = judge_edges(graph.adjacency, nodes, seed=seed)
+    edges, neighbourhoods = score_edges(graph.adjacency, nodes, seed=seed)
     return Trust(TrustModel(lens, edges.first, edges.final), edges, neighbourhoods)
 
 
 def _mean_row(x: Features) -> np.ndarray:
     count, width = x.shape
     blocks = matrix_blocks(x) if sp.issparse(x) else row_blocks(count, width)
-    sums = total(lambda block: x[block].sum(0, dtype=np.float64), blocks, width)
+    sums = sum_blocks(lambda block: x[block].sum(0, dtype=np.float64), blocks, width)
     return (sums / count).astype(np.float32)
 
 
@@ -104,7 +105,7 @@ def _mixing(adjacency: sp.csr_array, labels: np.ndarray, num_classes: int) -> np
         pairs += labels.take(part.indices) + 1
         return np.bincount(pairs, minlength=(num_classes + 1) ** 2)
 
-    counts = total(counted, matrix_blocks(adjacency), (num_classes + 1) ** 2)
+    counts = sum_blocks(counted, matrix_blocks(adjacency), (num_classes + 1) ** 2)
     counts = counts.reshape(num_classes + 1, -1)[1:, 1:]
     by_chance = np.outer(counts.sum(0), counts.sum(0).astype(float)) / max(counts.sum(), 1)
     return ((counts + 1) / (by_chance + 1)).astype(np.float32)

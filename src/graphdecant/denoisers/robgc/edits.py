@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
+from graphdecant._ops.adjacency import edge_list, mirrored
+from graphdecant._ops.walks import Pairs
+from graphdecant.data.graph import Graph
 from graphdecant.denoisers.neighbours import typical_weight
 from graphdecant.denoisers.robgc.reliability import Reliability
-from graphdecant.graph import Graph
-from graphdecant.kernels.adjacency import edge_list, mirrored
-from graphdecant.kernels.walks import Pairs
 
 
 @dataclass(frozen=True)

@@ -6,18 +6,18 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
+from graphdecant._ops.adjacency import undirected
+from graphdecant._ops.tensors import tensor
+from graphdecant._ops.walks import Pairs, within_hops
+from graphdecant._utils.settings import require_counts, require_flags
+from graphdecant._utils.types import State
+from graphdecant.data.graph import Graph
 from graphdecant.denoisers.base import Denoiser
 from graphdecant.denoisers.neighbours import nearest_by_cosine, search_rows
 from graphdecant.denoisers.robgc.edits import Candidates, Edits
 from graphdecant.denoisers.robgc.reliability import Reliability, by_row_sums, reference
 from graphdecant.denoisers.robgc.search import correct_labels, grid
-from graphdecant.graph import Graph
-from graphdecant.io.decant import State
-from graphdecant.kernels.adjacency import undirected
-from graphdecant.kernels.tensors import tensor
-from graphdecant.kernels.walks import Pairs, within_hops
-from graphdecant.settings import require_counts, require_flags
-from graphdecant.task import Task
+from graphdecant.preprocessing.task import Task
 
 LARGE_GRAPH = 50_000
 SHORTLIST = 32

@@ -10,13 +10,13 @@ import scipy.sparse as sp
 import torch
 from numba import njit
 
-from graphdecant.checks import Features
-from graphdecant.graph import Graph
-from graphdecant.kernels.adjacency import normalised, with_values
-from graphdecant.kernels.embedding import unit_rows
-from graphdecant.kernels.sparse import operand
-from graphdecant.kernels.tensors import compact, dense, tensor
-from graphdecant.kernels.walks import Pairs
+from graphdecant._ops.adjacency import normalised, with_values
+from graphdecant._ops.decomposition import unit_rows
+from graphdecant._ops.sparse import operand
+from graphdecant._ops.tensors import compact, dense, tensor
+from graphdecant._ops.walks import Pairs
+from graphdecant._utils.types import Features
+from graphdecant.data.graph import Graph
 
 
 def reference(condensed: Graph, orders: int) -> dict[str, np.ndarray]:

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from numba import njit
 
+from graphdecant._blockwise.threads import thread_map
 from graphdecant.denoisers.robgc.edits import Edits, Scored
-from graphdecant.passes.threads import in_threads
 
 ALPHA = 0.9
 ROUNDS = 10
@@ -53,7 +53,7 @@ def correct_labels(
             scores = _propagate(chosen, bars, seeds, classes, work)
             correct[row, first : first + batch] = _count(scores, y, classes, len(thresholds))
 
-    in_threads(fill, list(product(range(0, len(add_above), batch), range(jobs))))
+    thread_map(fill, list(product(range(0, len(add_above), batch), range(jobs))))
     return correct
 
 

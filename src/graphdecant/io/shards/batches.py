@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 import pyarrow.parquet as pq
 
-from graphdecant.errors import InputError
+from graphdecant._utils.errors import InputError
 from graphdecant.io.files import reading
 from graphdecant.io.notices import examples
 from graphdecant.io.shards.paths import Shard

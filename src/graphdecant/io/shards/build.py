@@ -10,10 +10,13 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
-import graphdecant
-from graphdecant.encoding.structure import BYTES_A_NODE, Structure
-from graphdecant.errors import InputError
-from graphdecant.graph import MASKS
+from graphdecant._blockwise.files import mapped
+from graphdecant._blockwise.workspace import Memory, Workspace, parse_bytes, using
+from graphdecant._ops.adjacency import undirected
+from graphdecant._utils.errors import InputError
+from graphdecant._utils.version import __version__
+from graphdecant.data.graph import MASKS
+from graphdecant.io.encoding.structure import BYTES_A_NODE, Structure
 from graphdecant.io.folder import Draft
 from graphdecant.io.notices import logger, note_direction, recording
 from graphdecant.io.npy import GrowingArray
@@ -28,9 +31,6 @@ from graphdecant.io.tables.ids import BLOCK, id_blocks
 from graphdecant.io.tables.load import checked_nodes, edge_heading, load, node_heading
 from graphdecant.io.tables.side_files import with_feature_file
 from graphdecant.io.tables.table import Table
-from graphdecant.kernels.adjacency import undirected
-from graphdecant.passes.files import mapped
-from graphdecant.passes.workspace import Memory, Workspace, parse_bytes, using
 
 BATCH_BYTES = 1 << 24
 """Larger batches are no faster."""
@@ -173,7 +173,7 @@ def _with_feature_file(nodes: ShardedTable, ids: pl.Series, request: Request) ->
 
 def _identity(shards: list[Shard], options: object) -> str:
     files = [(s.path.resolve(), s.path.stat().st_size, s.path.stat().st_mtime_ns) for s in shards]
-    return hashlib.sha256(repr((graphdecant.__version__, files, options)).encode()).hexdigest()
+    return hashlib.sha256(repr((__version__, files, options)).encode()).hexdigest()
 
 
 def _write_adjacency(

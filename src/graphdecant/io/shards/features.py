@@ -8,21 +8,21 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
-from graphdecant.checks import Features
-from graphdecant.encoding.base import Block, Remarks
-from graphdecant.encoding.encoding import Encoding, count_entries, is_sparse, side_by_side
-from graphdecant.encoding.numeric import Scalar
-from graphdecant.errors import InputError
-from graphdecant.graph import Graph
+from graphdecant._blockwise.files import mapped
+from graphdecant._ops.adjacency import rows_of
+from graphdecant._ops.blocks import row_blocks
+from graphdecant._utils.errors import InputError
+from graphdecant._utils.types import Features
+from graphdecant.data.graph import Graph
+from graphdecant.io.encoding.base import Block, Remarks
+from graphdecant.io.encoding.encoding import Encoding, count_entries, is_sparse, side_by_side
+from graphdecant.io.encoding.numeric import Scalar
 from graphdecant.io.files import reading
 from graphdecant.io.folder import Draft
 from graphdecant.io.npy import GrowingArray
 from graphdecant.io.shards.nodes import ShardedTable
 from graphdecant.io.stored import Entries, open_matrix
 from graphdecant.io.tables.side_files import file_rows
-from graphdecant.kernels.adjacency import rows_of
-from graphdecant.kernels.blocks import row_blocks
-from graphdecant.passes.files import mapped
 from graphdecant.progress import track
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from graphdecant.errors import InputError
+from graphdecant._utils.errors import InputError
 from graphdecant.io.notices import examples, logger
 from graphdecant.io.tables.load import PARQUET_SUFFIXES, check_table_file
 

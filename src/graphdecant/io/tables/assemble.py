@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from graphdecant.encoding.encoding import Encoding
-from graphdecant.encoding.infer import Selection, fit_encoders
-from graphdecant.encoding.structure import Structure
-from graphdecant.errors import InputError
-from graphdecant.graph import Graph
+from graphdecant._ops.adjacency import undirected
+from graphdecant._utils.errors import InputError
+from graphdecant.data.graph import Graph
+from graphdecant.io.encoding.encoding import Encoding
+from graphdecant.io.encoding.infer import Selection, fit_encoders
+from graphdecant.io.encoding.structure import Structure
 from graphdecant.io.notices import counted, examples, logger, note_direction
 from graphdecant.io.tables import roles
 from graphdecant.io.tables.edges import edge_arrays, mentioned_ids
@@ -22,7 +23,6 @@ from graphdecant.io.tables.load import Dialect, edge_heading, load, node_table
 from graphdecant.io.tables.roles import Roles
 from graphdecant.io.tables.side_files import split_file, with_feature_file
 from graphdecant.io.tables.table import Table
-from graphdecant.kernels.adjacency import undirected
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from graphdecant.errors import InputError
+from graphdecant._utils.errors import InputError
 
 MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "-", "–", "?", "."]
 """Lower-case spellings of a missing number, date or boolean. In a category they are levels."""

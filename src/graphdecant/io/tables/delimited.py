@@ -16,7 +16,7 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
-from graphdecant.errors import InputError
+from graphdecant._utils.errors import InputError
 from graphdecant.io.notices import counted, examples, logger
 from graphdecant.io.tables.table import Table
 

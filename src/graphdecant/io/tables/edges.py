@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import polars as pl
 
-from graphdecant.errors import InputError
+from graphdecant._utils.errors import InputError
 from graphdecant.io.notices import examples, logger
 from graphdecant.io.tables.cells import text
 from graphdecant.io.tables.ids import Finder, id_array, id_cells

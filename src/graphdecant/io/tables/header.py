@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from graphdecant.errors import InputError
+from graphdecant._utils.errors import InputError
 from graphdecant.io.notices import examples, logger
 from graphdecant.io.tables.table import UNNAMED, Table, is_position, plain_name
 
@@ -13,14 +13,14 @@ SAMPLE_CELLS = 4000
 USUAL, GIVEN = 1, 2
 
 Row = list[str]
-Judge = Callable[[Row, list[Row]], bool]
+Validator = Callable[[Row, list[Row]], bool]
 """Whether a row is a header, given the rows below it."""
 
 _NUMERIC = re.compile(r"[+-]?[\d.,]*\d[\d.,]*([eE][+-]?\d+)?")
 
 
 def with_header(
-    cells: Table, comment: Row, names: Mapping[str, int], header: bool | None, judge: Judge
+    cells: Table, comment: Row, names: Mapping[str, int], header: bool | None, judge: Validator
 ) -> Table:
     """The table with its columns named. Without a header they are "0", "1" and so on.
 

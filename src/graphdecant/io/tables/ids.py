@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from graphdecant.errors import InputError
+from graphdecant._utils.errors import InputError
 from graphdecant.io.limits import require_memory
 from graphdecant.io.notices import examples
 from graphdecant.io.tables.cells import text

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from graphdecant.errors import InputError
-from graphdecant.graph import MASKS
+from graphdecant._utils.errors import InputError
+from graphdecant.data.graph import MASKS
 from graphdecant.io.limits import MAX_CLASSES
 from graphdecant.io.notices import examples, logger
 from graphdecant.io.tables.cells import MISSING, booleans, distinct, filled, text

@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from graphdecant.errors import InputError
+from graphdecant._utils.errors import InputError
 from graphdecant.io.files import reading
 from graphdecant.io.notices import examples, logger
 from graphdecant.io.tables.delimited import find_layout, read_cells
 from graphdecant.io.tables.header import (
     GIVEN,
     USUAL,
-    Judge,
     Row,
+    Validator,
     heads_numbers,
     recurs,
     refuse_repeated_names,
@@ -53,7 +53,7 @@ class Heading(NamedTuple):
 
     names: dict[str, int]
     header: bool | None
-    judge: Judge
+    judge: Validator
 
 
 def node_heading(dialect: Dialect, names: Collection[str]) -> Heading:

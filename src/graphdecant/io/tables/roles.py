@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from graphdecant.errors import InputError
-from graphdecant.graph import MASKS
+from graphdecant._utils.errors import InputError
+from graphdecant.data.graph import MASKS
 from graphdecant.io.notices import examples
 from graphdecant.io.tables.cells import text
 from graphdecant.io.tables.labels import SPLIT_WORDS

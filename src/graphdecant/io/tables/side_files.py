@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from graphdecant import checks
-from graphdecant.errors import InputError
-from graphdecant.graph import MASKS
+from graphdecant._utils.errors import InputError
+from graphdecant.data import checks
+from graphdecant.data.graph import MASKS
 from graphdecant.io.files import reading
 from graphdecant.io.notices import examples, logger
 from graphdecant.io.npz import read_arrays, read_matrix

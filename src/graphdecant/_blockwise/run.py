@@ -1,0 +1,176 @@
+"""Passes: a function of a block of rows, run on every block, with the results put together.
+
+The function may run on another thread or machine, or twice. It therefore changes nothing, and
+names only the arrays that it reads. What a pass returns may be mapped read-only: never write to it.
+"""
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from graphdecant._blockwise.cluster import on_cluster
+from graphdecant._blockwise.files import ArrayFile
+from graphdecant._blockwise.shipping import as_tensor, fingerprint, shipped
+from graphdecant._blockwise.threads import thread_map
+from graphdecant._blockwise.workspace import IN_MEMORY, Workspace, current, using
+from graphdecant.progress import track
+
+Compute = Callable[[slice], Any]
+
+MAX_PARTIAL_SUMS = 64
+PARTIAL_SUM_VALUES = 1 << 22
+BLOCKS_A_REPORT = 256
+MAX_WAITING_BLOCKS = 128
+
+
+def map_blocks(compute: Compute, blocks: Iterable[slice], starts: np.ndarray | None = None) -> Any:
+    """`compute(block)` of consecutive blocks, end to end: an array, a tensor or a tuple of them.
+
+    A block gives one row for each of its own, or rows `starts[block.start]` up to
+    `starts[block.stop]`.
+    """
+    blocks = list(blocks) or [slice(0, 0)]
+    workspace = current()
+    if len(blocks) == 1:
+        with using(IN_MEMORY):
+            return compute(blocks[0])
+    filling = _Filling(compute, blocks[-1].stop if starts is None else int(starts[-1]), starts)
+    if workspace.resumes:
+        _resume(filling, blocks, workspace)
+    else:
+        filling.fill(blocks, workspace)
+    return filling.result(workspace)
+
+
+def sum_blocks(compute: Compute, blocks: Iterable[slice], size: int = 1) -> np.ndarray:
+    """The sum of the arrays `compute(block)`, of `size` values each, in a fixed order."""
+    parts = list(blocks) or [slice(0, 0)]
+    count = min(len(parts), MAX_PARTIAL_SUMS, max(PARTIAL_SUM_VALUES // size, 2))
+
+    def partial_sum(group: slice) -> np.ndarray:
+        return np.asarray(sum(map(compute, parts[group.start :: count])))[None]
+
+    return map_blocks(partial_sum, (slice(group, group + 1) for group in range(count))).sum(0)
+
+
+def map_csr_blocks(compute: Compute, blocks: Iterable[slice]) -> sp.csr_array:
+    """`map_blocks` for blocks of a CSR matrix, whose sizes are not known beforehand.
+
+    Where they may not all wait in memory, each is computed twice: to be counted, and to be placed.
+    """
+    blocks = list(blocks) or [slice(0, 0)]
+    if len(blocks) == 1:
+        return map_blocks(compute, blocks)
+    if len(blocks) <= MAX_WAITING_BLOCKS and np.isinf(current().allowance):
+        waiting = dict(zip((b.start for b in blocks), thread_map(compute, blocks), strict=True))
+        lengths = np.concatenate([np.diff(part.indptr) for part in waiting.values()])
+        width = waiting[0].shape[1]
+        return place_rows(lambda block: waiting.pop(block.start), blocks, lengths, width)
+    lengths = map_blocks(lambda block: np.diff(compute(block).indptr), blocks)
+    return place_rows(compute, blocks, lengths, map_blocks(compute, blocks[:1]).shape[1])
+
+
+def place_rows(
+    compute: Compute, blocks: Iterable[slice], lengths: np.ndarray, width: int
+) -> sp.csr_array:
+    """`map_csr_blocks`, where the number of entries in each row is known."""
+    index_type = sp.get_index_dtype(maxval=max(int(lengths.sum()), len(lengths), width))
+    indptr = np.zeros(len(lengths) + 1, index_type)
+    np.cumsum(lengths, out=indptr[1:])
+
+    def entries(block: slice) -> tuple[np.ndarray, np.ndarray]:
+        part = compute(block)
+        return part.data, part.indices.astype(index_type, copy=False)
+
+    return sp.csr_array((*map_blocks(entries, blocks, indptr), indptr), shape=(len(lengths), width))
+
+
+class _Filling:
+    """The outputs of one pass. The first block to finish tells what they must look like."""
+
+    def __init__(self, compute: Compute, length: int, starts: np.ndarray | None) -> None:
+        self.compute, self.length, self.starts = compute, length, starts
+        self.outputs: list[Any] = []
+        self.are_tensors: list[bool] = []
+        self.is_tuple = False
+
+    def fill(self, blocks: Sequence[slice], workspace: Workspace, name: str | None = None) -> None:
+        lock = threading.Lock()
+
+        def work(block: slice) -> None:
+            parts = self.compute(block)
+            with lock:
+                if not self.outputs:
+                    self._allocate(parts, workspace, name)
+            _write(self.outputs, self.starts, block, parts)
+
+        if workspace.client is not None:
+            thread_map(work, blocks[:1])
+            job = partial(_compute_and_write, self.compute, self.outputs, self.starts)
+            on_cluster(workspace.client, shipped(job, workspace.share), blocks[1:])
+        elif len(blocks) <= BLOCKS_A_REPORT:
+            thread_map(work, blocks)
+        else:
+            for first in track(range(0, len(blocks), BLOCKS_A_REPORT), "Pass"):
+                thread_map(work, blocks[first : first + BLOCKS_A_REPORT])
+
+    def describe(self, parts: Any) -> tuple[Any, ...]:
+        self.is_tuple = isinstance(parts, tuple)
+        parts = parts if self.is_tuple else (parts,)
+        self.are_tensors = [not isinstance(part, np.ndarray) for part in parts]
+        return parts
+
+    def _allocate(self, parts: Any, workspace: Workspace, name: str | None) -> None:
+        outputs = []
+        for number, part in enumerate(self.describe(parts)):
+            shape = (self.length, *part.shape[1:])
+            if getattr(part, "is_cuda", False):
+                outputs.append(part.new_empty(shape))
+            else:
+                dtype = np.asarray(part).dtype
+                outputs.append(workspace.allocate(shape, dtype, name and f"{name}-{number}"))
+        self.outputs = outputs
+
+    def result(self, workspace: Workspace) -> Any:
+        def finished(output: Any, is_tensor: bool) -> Any:
+            if isinstance(output, ArrayFile | Path):
+                output = workspace.opened(output if isinstance(output, Path) else output.path)
+            return as_tensor(output) if is_tensor and isinstance(output, np.ndarray) else output
+
+        found = tuple(map(finished, self.outputs, self.are_tensors))
+        return found if self.is_tuple else found[0]
+
+
+def _resume(filling: _Filling, blocks: Sequence[slice], workspace: Workspace) -> None:
+    """Take the outputs from an earlier run that finished this pass, or else fill and keep them."""
+    name, scratch = fingerprint((filling.compute, filling.starts, blocks)), workspace.scratch
+    if scratch.has_finished(name):
+        parts = filling.describe(thread_map(filling.compute, blocks[:1])[0])
+        kept = [scratch.path / f"{name}-{number}.npy" for number in range(len(parts))]
+        if all(path.exists() for path in kept):
+            filling.outputs = kept
+            return
+        scratch.forget(name)
+    filling.fill(blocks, workspace, name)
+    scratch.keep(name, [output.path for output in filling.outputs])
+
+
+def _compute_and_write(
+    compute: Compute, outputs: list[Any], starts: np.ndarray | None, block: slice
+) -> None:
+    _write(outputs, starts, block, compute(block))
+
+
+def _write(outputs: list[Any], starts: np.ndarray | None, block: slice, parts: Any) -> None:
+    first, last = (block.start, block.stop) if starts is None else starts[[block.start, block.stop]]
+    for output, part in zip(outputs, parts if isinstance(parts, tuple) else (parts,), strict=True):
+        assert len(part) == last - first, "a block gave another number of rows than its place has"
+        if isinstance(output, ArrayFile):
+            output.write(first, np.asarray(part))
+        else:
+            output[first:last] = np.asarray(part) if isinstance(output, np.ndarray) else part

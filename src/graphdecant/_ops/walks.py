@@ -1,0 +1,144 @@
+"""Nodes a few hops apart, and the best of them: irregular loops that Numba compiles."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+from numba import njit
+
+from graphdecant._ops.adjacency import induced
+from graphdecant._utils.types import Features
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Node i is paired with `columns[starts[i]:starts[i + 1]]`."""
+
+    starts: np.ndarray
+    columns: np.ndarray
+
+    @classmethod
+    def of(cls, matrix: sp.csr_array) -> "Pairs":
+        return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32))
+
+    def dots(self, x: Features, other: np.ndarray | None = None) -> np.ndarray:
+        """x[i] · x[j] for each pair, or x[i] · other[j] where both are dense."""
+        if isinstance(x, np.ndarray):
+            left = np.require(x, np.float32, ["C", "W"])  # one signature, compiled once
+            return _dense_dots(self.starts, self.columns, left, left if other is None else other)
+        rows = Pairs.of(x)
+        return _sparse_dots(
+            self.starts, self.columns, rows.starts, rows.columns, x.data.copy(), x.shape[1]
+        )
+
+    def best(self, scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Rows, columns and scores of each node's `count` best pairs. Of equals, the first wins."""
+        places = _best_places(self.starts, scores, count)
+        rows = np.nonzero(places >= 0)[0]
+        places = places[places >= 0]
+        return rows, self.columns[places].astype(np.int64), scores[places]
+
+
+def within_hops(adjacency: sp.csr_array, x: Features, hops: int, reach: int) -> Pairs:
+    """Each node's non-neighbours within `hops` hops, by a walk of bounded length.
+
+    The walk is breadth first and reads at most `reach` edges beyond the node's own. It visits
+    nodes of low degree first, so a hub cannot crowd the others out, and settles ties by the
+    features `x`, so that the order of the rows decides nothing.
+    """
+    direction = np.random.default_rng(0).standard_normal((x.shape[1],)).astype(np.float32)
+    heights = np.einsum("ij,j->i", x, direction) if isinstance(x, np.ndarray) else x @ direction
+    order = np.lexsort((heights, np.diff(adjacency.indptr)))
+    ranked = Pairs.of(induced(adjacency, order))
+    names, ranks = order.astype(np.uint32), np.argsort(order)
+    return Pairs(*_walk(ranked.starts, ranked.columns, names, ranks, hops, reach))
+
+
+@njit(cache=True)
+def _walk(
+    starts: np.ndarray,
+    neighbours: np.ndarray,
+    names: np.ndarray,
+    ranks: np.ndarray,
+    hops: int,
+    reach: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    count = len(ranks)
+    bounds = np.zeros(count + 1, np.int64)
+    found = np.empty(count * min(reach, count), np.uint32)  # pages never written cost no memory
+    seen_by = np.full(count, -1, np.int32)
+    queue = np.empty(count + 1, np.uint32)
+    for row in range(count):
+        node, tail, left = ranks[row], 0, reach
+        seen_by[node] = row
+        for other in neighbours[starts[node] : starts[node + 1]]:
+            seen_by[other], queue[tail] = row, other
+            tail += 1
+        head, degree = 0, tail
+        for _ in range(hops - 1):
+            end = tail
+            while head < end and left:
+                first = starts[queue[head]]
+                read = min(starts[queue[head] + 1] - first, left)
+                for other in neighbours[first : first + read]:
+                    queue[tail] = other
+                    tail += seen_by[other] != row
+                    seen_by[other] = row
+                head, left = head + 1, left - read
+        for place in range(degree, tail):
+            found[bounds[row] + place - degree] = names[queue[place]]
+        bounds[row + 1] = bounds[row] + tail - degree
+    return bounds, found[: bounds[count]]
+
+
+@njit(cache=True, fastmath={"reassoc", "contract"})
+def _dense_dots(
+    starts: np.ndarray, columns: np.ndarray, left: np.ndarray, right: np.ndarray
+) -> np.ndarray:
+    out = np.empty(len(columns), np.float32)
+    for row in range(len(starts) - 1):
+        for pair in range(starts[row], starts[row + 1]):
+            other, total = columns[pair], np.float32(0)
+            for feature in range(left.shape[1]):
+                total += left[row, feature] * right[other, feature]
+            out[pair] = total
+    return out
+
+
+@njit(cache=True)
+def _sparse_dots(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    x_starts: np.ndarray,
+    features: np.ndarray,
+    values: np.ndarray,
+    width: int,
+) -> np.ndarray:
+    out = np.empty(len(columns), np.float32)
+    spread = np.zeros(width, np.float32)
+    for row in range(len(starts) - 1):
+        own = slice(x_starts[row], x_starts[row + 1])
+        spread[features[own]] = values[own]
+        for pair in range(starts[row], starts[row + 1]):
+            other, total = columns[pair], np.float32(0)
+            for entry in range(np.uint64(x_starts[other]), np.uint64(x_starts[other + 1])):
+                total += values[entry] * spread[features[entry]]
+            out[pair] = total
+        spread[features[own]] = 0
+    return out
+
+
+@njit(cache=True)
+def _best_places(starts: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
+    places = np.full((len(starts) - 1, count), -1, np.int64)
+    for row in range(len(starts) - 1):
+        kept, bar = places[row], -np.inf
+        for pair in range(starts[row], starts[row + 1]):
+            if scores[pair] > bar:
+                slot = count - 1
+                while slot and (kept[slot - 1] < 0 or scores[kept[slot - 1]] < scores[pair]):
+                    kept[slot] = kept[slot - 1]
+                    slot -= 1
+                kept[slot] = pair
+                bar = scores[kept[-1]] if kept[-1] >= 0 else -np.inf
+    return places

@@ -1,0 +1,1 @@
+"""Errors, types and settings that every other part uses."""

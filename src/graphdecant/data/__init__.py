@@ -1,0 +1,1 @@
+"""The graph, its target, its splits and the scores of predictions. It knows nothing of files."""

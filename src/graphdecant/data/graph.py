@@ -1,0 +1,241 @@
+"""The one data type: an immutable, undirected graph with features, labels and splits."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from graphdecant._ops.adjacency import edge_list, induced, take_rows, undirected
+from graphdecant._utils.types import Features
+from graphdecant.data import checks
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
+
+    from graphdecant._utils.types import State
+
+MASKS = ("train_mask", "val_mask", "test_mask")
+_NODE_FIELDS = ("x", "y", "node_ids", *MASKS)
+
+
+class Graph:
+    """An undirected graph, checked once and immutable afterwards.
+
+    Arrays may be lists, NumPy arrays, SciPy sparse matrices or torch tensors; they are copied.
+
+    Args:
+        edge_index: 2 × E node numbers, in one direction or both, or a sparse adjacency matrix.
+            A repeated edge counts once, at its largest weight.
+        x: nodes × features. Sparse features stay sparse.
+        y: class numbers with -1 for unknown, or text with "" for unknown.
+        train_mask: nodes whose labels teach. By default, the labelled nodes in no other mask.
+        val_mask: nodes whose labels choose between candidates.
+        test_mask: nodes whose labels only score.
+        edge_weight: one non-negative weight for each edge.
+        node_ids: distinct integers or strings. By default, the row numbers.
+        class_names: the labels that the numbers in `y` stand for.
+        y_soft: nodes × `classes()`, probabilities to train on in place of `y`.
+
+    Every model gives each node a unit self-loop, so `adjacency` holds none. `self_loops` says
+    whether `to_pyg` lists them, and is true when the input had one on every node.
+
+    >>> Graph([[0, 1, 1], [1, 0, 2]], [[1.0], [2.0], [3.0]], ["cat", "", "dog"])
+    Graph(nodes=3, edges=2, features=1, classes=2, train=2, val=0, test=0)
+    """
+
+    adjacency: sp.csr_array
+    x: Features
+    y: np.ndarray
+    y_soft: np.ndarray | None = None
+    train_mask: np.ndarray
+    val_mask: np.ndarray
+    test_mask: np.ndarray
+    node_ids: np.ndarray
+    class_names: np.ndarray | None
+    self_loops: bool
+    encoding: Any
+    """How a reader made `x` from a table's columns; None for features given as numbers."""
+
+    def __init__(
+        self,
+        edge_index: Any,
+        x: Any,
+        y: Any = None,
+        *,
+        train_mask: Any = None,
+        val_mask: Any = None,
+        test_mask: Any = None,
+        edge_weight: Any = None,
+        node_ids: Any = None,
+        class_names: Any = None,
+        y_soft: Any = None,
+    ) -> None:
+        x = checks.features(x)
+        count = x.shape[0]
+        ends, weights = checks.edges(edge_index, edge_weight, count)
+        y, class_names = checks.labels(y, class_names, count)
+        val = checks.mask(val_mask, "val_mask", count)
+        test = checks.mask(test_mask, "test_mask", count)
+        if train_mask is None:
+            train = (y >= 0) & ~val & ~test
+        else:
+            train = checks.mask(train_mask, "train_mask", count)
+        checks.disjoint(train_mask=train, val_mask=val, test_mask=test)
+        self._set(
+            adjacency=undirected(ends[0], ends[1], weights, count),
+            x=x,
+            y=y,
+            y_soft=checks.soft_labels(y_soft, count, len(class_numbers(y))),
+            train_mask=train,
+            val_mask=val,
+            test_mask=test,
+            node_ids=checks.node_ids(node_ids, count),
+            class_names=class_names,
+            self_loops=len(np.unique(ends[0][ends[0] == ends[1]])) == count,
+            encoding=None,
+        )
+
+    def _set(self, **fields: Any) -> None:
+        for name, value in fields.items():
+            is_array = isinstance(value, np.ndarray) or sp.issparse(value)
+            vars(self)[name] = checks.read_only(value) if is_array else value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"a Graph is immutable; use graph.replace({name}=...)")
+
+    def __repr__(self) -> str:
+        return (
+            f"Graph(nodes={self.num_nodes}, edges={self.num_edges}, features={self.num_features}, "
+            f"classes={self.num_classes}, train={self.train_mask.sum()}, "
+            f"val={self.val_mask.sum()}, test={self.test_mask.sum()})"
+        )
+
+    @property
+    def num_nodes(self) -> int:
+        return self.x.shape[0]
+
+    @property
+    def num_edges(self) -> int:
+        """Undirected edges, each counted once, without self-loops."""
+        return self.adjacency.nnz // 2
+
+    @property
+    def num_features(self) -> int:
+        return self.x.shape[1]
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.classes())
+
+    @property
+    def edge_index(self) -> np.ndarray:
+        """2 × E: each edge once, the smaller node first, in sorted order."""
+        return np.stack(edge_list(self.adjacency)[:2]).astype(np.int64)
+
+    @property
+    def edge_weight(self) -> np.ndarray:
+        """The weight of each column of `edge_index`."""
+        return edge_list(self.adjacency)[2]
+
+    @property
+    def training_labels(self) -> np.ndarray:
+        """`y` on the training nodes, and -1 elsewhere."""
+        return np.where(self.train_mask, self.y, -1)
+
+    @property
+    def nbytes(self) -> int:
+        """Bytes of the features, edges and labels."""
+        return _nbytes(self.x) + _nbytes(self.adjacency) + self.y.nbytes
+
+    def classes(self, mask: np.ndarray | None = None) -> np.ndarray:
+        """The distinct labels, as the user gave them, of all nodes or of those in `mask`."""
+        numbers = class_numbers(self.y if mask is None else self.y[mask])
+        return numbers if self.class_names is None else self.class_names[numbers]
+
+    def codes(self, classes: np.ndarray) -> np.ndarray:
+        """Each node's position in `classes`; -1 if it has no label, or another one."""
+        position = {str(label): code for code, label in enumerate(classes.tolist())}
+        own = [position.get(str(label), -1) for label in self.classes().tolist()]
+        numbers = class_numbers(self.y)
+        if numbers.max(initial=0) >= self.num_nodes:
+            return np.array([-1, *own], np.int64)[numbers.searchsorted(self.y, "right")]
+        table = np.full(numbers.max(initial=0) + 2, -1)  # the last is for -1
+        table[numbers] = own
+        return table[self.y]
+
+    def replace(self, **changes: Any) -> Graph:
+        """A checked copy with some of the constructor's arguments changed.
+
+        A training mask that held every labelled node outside the other masks goes on doing so.
+        """
+        fields = {name: getattr(self, name) for name in (*_NODE_FIELDS, "class_names")}
+        if np.array_equal(self.train_mask, (self.y >= 0) & ~self.val_mask & ~self.test_mask):
+            fields["train_mask"] = None
+        if "y" not in changes:
+            fields["y_soft"] = self.y_soft
+        if "edge_index" not in changes:
+            fields |= {"edge_index": self.edge_index, "edge_weight": self.edge_weight}
+        changed = Graph(**(fields | changes))
+        return changed.derive(
+            encoding=None if "x" in changes else self.encoding,
+            self_loops=changed.self_loops if "edge_index" in changes else self.self_loops,
+        )
+
+    def derive(self, **fields: Any) -> Graph:
+        """A copy that shares its arrays, with some attributes swapped and nothing checked.
+
+        For methods whose output already has the stored form. Other callers want `replace`.
+        """
+        copy = object.__new__(Graph)
+        copy._set(**(vars(self) | fields))
+        return copy
+
+    def subgraph(self, nodes: Any) -> Graph:
+        """The graph induced by a boolean mask, or by distinct node numbers in their order."""
+        nodes = checks.selection(nodes, self.num_nodes)
+        if np.array_equal(nodes, np.arange(self.num_nodes)):
+            return self
+        rows = {name: take_rows(getattr(self, name), nodes) for name in _NODE_FIELDS}
+        if self.y_soft is not None:
+            left = np.isin(class_numbers(self.y), rows["y"])
+            soft = self.y_soft[nodes][:, left] + np.finfo(np.float32).tiny
+            rows["y_soft"] = soft / soft.sum(1, keepdims=True)
+        return self.derive(adjacency=induced(self.adjacency, nodes), **rows)
+
+    def state(self) -> State:
+        """The graph as arrays and JSON, for a `.decant` file."""
+        return {name: value for name, value in vars(self).items() if name != "encoding"}
+
+    @classmethod
+    def from_state(cls, state: State) -> Graph:
+        graph = object.__new__(cls)
+        graph._set(**state, encoding=None)
+        return graph
+
+    @classmethod
+    def from_pyg(cls, data: Data, *, split: int = 0) -> Graph:
+        """A graph from a PyG `Data`. `split` picks the column of masks that hold several."""
+        from graphdecant.data.pyg import from_pyg
+
+        return from_pyg(data, split)
+
+    def to_pyg(self, *, sparse: bool = False) -> Data:
+        """A PyG `Data` with both directions of each edge. `sparse=True` gives CSR features."""
+        from graphdecant.data.pyg import to_pyg
+
+        return to_pyg(self, sparse)
+
+
+def class_numbers(y: np.ndarray) -> np.ndarray:
+    """The distinct values in `y` other than -1, in order."""
+    if y.max(initial=0) < len(y):  # the usual case, which needs no sort
+        return np.flatnonzero(np.bincount(y + 1)[1:])
+    return np.unique(y[y >= 0])
+
+
+def _nbytes(matrix: Features) -> int:
+    if isinstance(matrix, np.ndarray):
+        return matrix.nbytes
+    return matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes

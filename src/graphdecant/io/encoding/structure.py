@@ -1,0 +1,98 @@
+"""Features for a graph that has none."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from hashlib import shake_128
+
+import numpy as np
+
+from graphdecant._ops.adjacency import normalised
+from graphdecant.data.graph import Graph
+from graphdecant.data.holdout import hash_ids
+from graphdecant.io.encoding.base import Block, Encoder, Remarks
+from graphdecant.io.limits import require_memory
+from graphdecant.io.tables.table import Table
+
+DEGREE_FEATURES = 4
+POSITION_FEATURES = 128
+MAX_ANCHORS = 4096
+STEPS = range(4, 17)
+BYTES_A_NODE = 20 * (DEGREE_FEATURES + POSITION_FEATURES)
+
+
+@dataclass(frozen=True)
+class Structure(Encoder):
+    """A node's degree profile, and its position among the nodes that were fitted on.
+
+    The profile is log(1 + degree), its mean and spread over the neighbours, and the mean of that
+    mean (after Cai and Wang 2018). The position is a row of (Â⁴ + … + Â¹⁶) R at unit length: a
+    random projection, as in FastRP (Chen et al. 2019). R has random signs in the rows of the
+    `anchors`, which are hashes of ids, and zeros elsewhere. A new node therefore adds no noise,
+    and lands near the known nodes that it links to.
+    """
+
+    anchors: list[int]
+
+    @classmethod
+    def fit(cls, ids: np.ndarray) -> Structure:
+        return cls(None, "structure", np.sort(hash_ids(ids))[:MAX_ANCHORS].tolist())
+
+    @property
+    def width(self) -> int:
+        return DEGREE_FEATURES + POSITION_FEATURES
+
+    def summary(self) -> str:
+        return "degree profile and position in the graph"
+
+    def encode(self, table: Table, column: str, graph: Graph, remarks: Remarks) -> Block:
+        from graphdecant._utils.torch_state import default_torch_state
+
+        require_memory(BYTES_A_NODE * graph.num_nodes, "the structural features")
+        # Sums run in id order, so that the order of a table's rows changes no bit.
+        order = np.argsort(graph.node_ids, kind="stable")
+        graph = graph.subgraph(order)
+        block = np.empty((graph.num_nodes, self.width), np.float32)
+        block[order, :DEGREE_FEATURES] = _degree_profile(graph)
+        with default_torch_state():
+            block[order, DEGREE_FEATURES:] = _position(graph, self.anchors)
+        lost = (~block[:, DEGREE_FEATURES:].any(1)).sum()
+        remarks.counts["with no path to a known node"] += lost
+        return block
+
+
+def _degree_profile(graph: Graph) -> np.ndarray:
+    strength = graph.adjacency.sum(1, dtype=np.float64)
+    strength[strength == 0] = 1
+    degree = np.log1p(np.diff(graph.adjacency.indptr))
+    mean, square = (graph.adjacency @ np.stack([degree, degree**2], 1)).T / strength
+    spread = np.sqrt(np.maximum(square - mean**2, 0))
+    return np.stack([degree, mean, spread, graph.adjacency @ mean / strength], 1)
+
+
+def _position(graph: Graph, anchors: list[int]) -> np.ndarray:
+    import torch
+
+    from graphdecant._ops.sparse import SparseMatrix
+
+    hashes = hash_ids(graph.node_ids)
+    rows = np.flatnonzero(np.isin(hashes, np.array(anchors, np.uint64)))
+    digests = b"".join(
+        shake_128(b"%d" % own).digest(POSITION_FEATURES // 8) for own in hashes[rows]
+    )
+    start = np.zeros((graph.num_nodes, POSITION_FEATURES), np.float32)
+    start[rows] = (
+        np.unpackbits(np.frombuffer(digests, np.uint8)).reshape(-1, POSITION_FEATURES) - 0.5
+    )
+    walked = torch.from_numpy(start)
+    step = SparseMatrix(normalised(graph.adjacency))
+    # Â keeps its top eigenvector, which says nothing of position and would drown the rest.
+    steady = torch.from_numpy(np.sqrt(graph.adjacency.sum(1) + 1, dtype=np.float32))
+    steady /= steady.norm()
+    walked.addr_(steady, steady @ walked, alpha=-1)
+    position = torch.zeros_like(walked)
+    for done in range(1, STEPS[-1] + 1):
+        walked = step @ walked
+        if done in STEPS:
+            position += walked
+    return torch.nn.functional.normalize(position, eps=1e-12).numpy()

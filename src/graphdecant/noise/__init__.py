@@ -1,5 +1,0 @@
-"""Damage done to a graph on purpose, to measure how well a method stands it."""
-
-from graphdecant.noise.kinds import KINDS, perturb
-
-__all__ = ["KINDS", "perturb"]

@@ -1,0 +1,1 @@
+"""From a graph as given to what a method may learn from."""

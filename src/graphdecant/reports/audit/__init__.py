@@ -1,0 +1,1 @@
+"""`audit`: what looks wrong in a graph, with its tables and its page."""

@@ -1,0 +1,1 @@
+"""`evaluate`: what a condensed graph is worth, with its tables and its page."""

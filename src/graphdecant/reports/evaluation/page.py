@@ -1,0 +1,124 @@
+"""The page of an evaluation: accuracy against size, and the condensed nodes among the real ones."""
+
+import os
+from functools import partial
+
+import numpy as np
+import polars as pl
+import torch
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from sklearn.manifold import TSNE
+
+from graphdecant._ops.decomposition import principal_directions, unit_rows
+from graphdecant._ops.sparse import operand, propagator
+from graphdecant._utils.torch_state import default_torch_state
+from graphdecant.data.graph import Graph
+from graphdecant.pipeline.result import Result
+from graphdecant.reports.evaluation.scores import CONDENSED, FEATURES, SAMPLE, WHOLE, Evaluation
+from graphdecant.reports.page import BLUE, GREY, INK, ORANGE, Section, plot, write_page
+from graphdecant.reports.text import shortened
+
+MAP_REAL_NODES = 1200
+MAP_CONDENSED_NODES = 500
+MAP_WIDTH = 32
+MAP_COLOURS = (0, 1, 2, 3, 4, 5, 6, 8, 9)  # Tableau's ten, less the grey kept for "other"
+
+
+@default_torch_state()
+def write_evaluation_page(evaluation: Evaluation, path: str | os.PathLike[str]) -> None:
+    graph, size = evaluation.graph, evaluation.suggested_size
+    curve = "Test accuracy, with one standard deviation over the seeds."
+    if len(evaluation.results) == 1:
+        curve += " Only one size was tried: give several, or none, to see the curve."
+    node_map = (
+        f"Dots are real training and validation nodes and diamonds are condensed nodes (size "
+        f"{size:,}), placed by t-SNE on their features after two rounds of neighbour averaging. "
+        "A cluster of dots with no diamond near it may need a larger size."
+    )
+    sections = [
+        Section("Scores and costs", table=evaluation.formatted()),
+        Section(
+            "Accuracy against size",
+            [curve],
+            plot("Test accuracy against condensed size", partial(_curve, evaluation.table), 3.6),
+        ),
+        Section(
+            "The condensed nodes among the real ones",
+            [node_map],
+            plot(
+                "A map of real and condensed nodes",
+                partial(_map, evaluation.results[size], graph),
+                5.6,
+            ),
+        ),
+        Section("How this was measured", evaluation.protocol()),
+    ]
+    subtitle = f"{graph.num_nodes:,} nodes, {graph.num_edges:,} edges, {graph.num_classes} classes"
+    write_page(path, "Condensation report", subtitle, evaluation.verdict(), sections)
+
+
+def _curve(table: pl.DataFrame, figure: Figure) -> None:
+    axes = figure.subplots()
+    for name, colour in ((CONDENSED, BLUE), (SAMPLE, ORANGE)):
+        rows = table.filter(trained_on=name)
+        mean, spread = 100 * rows["accuracy"], 100 * rows["accuracy_std"]
+        axes.errorbar(rows["nodes"], mean, spread, fmt="o-", capsize=3, color=colour, label=name)
+    for name, colour, dashes in ((WHOLE, INK, "--"), (FEATURES, GREY, ":")):
+        score = 100 * table.filter(trained_on=name)["accuracy"].item()
+        axes.axhline(score, color=colour, linestyle=dashes, label=name)
+    axes.set(xscale="log", xlabel="nodes trained on", ylabel="test accuracy (%)")
+    axes.set_xticks(rows["nodes"], [f"{size:,}" for size in rows["nodes"]])
+    axes.minorticks_off()
+    figure.legend(loc="outside right upper")
+
+
+def _map(result: Result, graph: Graph, figure: Figure) -> None:
+    rng = np.random.default_rng(0)
+    graphs, classes = (result.transform(graph), result.graph), result.graph.classes()
+    nodes = [
+        rng.permutation(_known(part, classes))[:limit]
+        for part, limit in zip(graphs, (MAP_REAL_NODES, MAP_CONDENSED_NODES), strict=True)
+    ]
+    directions = principal_directions(graphs[0].x, MAP_WIDTH)
+    rows = [_averaged(part, directions)[some] for part, some in zip(graphs, nodes, strict=True)]
+    points = _layout(unit_rows(torch.cat(rows)).numpy())
+    codes = np.concatenate([p.codes(classes)[some] for p, some in zip(graphs, nodes, strict=True)])
+    is_real = np.arange(len(codes)) < len(nodes[0])
+
+    largest = np.argsort(-np.bincount(codes), kind="stable")[: len(MAP_COLOURS)]
+    groups = [
+        (shortened(classes[code], 24), codes == code, colormaps["tab10"](colour))
+        for code, colour in zip(np.sort(largest), MAP_COLOURS, strict=False)
+    ]
+    if len(classes) > len(largest):
+        groups.append(("other classes", ~np.isin(codes, largest), colormaps["tab10"](7)))
+    axes, handles = figure.subplots(), []
+    for _, members, colour in groups:
+        real, condensed = points[members & is_real].T, points[members & ~is_real].T
+        axes.scatter(real[0], real[1], s=16, color=colour, alpha=0.55, linewidths=0)
+        handles.append(
+            axes.scatter(
+                condensed[0], condensed[1], s=42, color=colour, marker="D", edgecolors=INK, zorder=2
+            )
+        )
+    axes.set_axis_off()
+    # Matplotlib drops a legend entry that starts with an underscore.
+    names = [f" {name}" for name, _, _ in groups]
+    figure.legend(handles, names, loc="outside right upper", title="class")
+
+
+def _known(graph: Graph, classes: np.ndarray) -> np.ndarray:
+    return np.flatnonzero((graph.train_mask | graph.val_mask) & (graph.codes(classes) >= 0))
+
+
+def _averaged(graph: Graph, directions: torch.Tensor) -> torch.Tensor:
+    """Â²X along `directions`."""
+    step = propagator(graph.adjacency)
+    return step @ (step @ (operand(graph.x) @ directions))
+
+
+def _layout(rows: np.ndarray) -> np.ndarray:
+    perplexity = min(30.0, (len(rows) - 1) / 3)
+    layout = TSNE(perplexity=perplexity, max_iter=400, init="random", random_state=0)
+    return layout.fit_transform(rows)

@@ -1,0 +1,113 @@
+"""The PR-BCD attack of Geisler et al. (2021), "Robustness of Graph Neural Networks at Scale"."""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from graphdecant._ops.adjacency import entry_rows, undirected, with_values
+from graphdecant._ops.sparse import SparseMatrix, operand, propagator
+from graphdecant._utils.errors import InputError
+from graphdecant.data.graph import Graph
+from graphdecant.preprocessing.scaling import Scaling
+from graphdecant.synthetic.noise.edges import with_new_edges
+
+HIDDEN = 16
+TRAINING_EPOCHS = 200
+SMALLEST_BLOCK = 50_000
+BLOCK_PER_FLIP = 10
+LISTED_VALUES = 1 << 21
+"""PyG sorts the edges that it is given at every step, and each then carries a message. Beyond so
+many values in those messages it is given none, and the victim adds them by a sparse product."""
+
+
+def attack(graph: Graph, level: float, rng: np.random.Generator) -> Graph:
+    """Flip the pairs that most mislead a GCN trained on `graph`, over all labelled nodes.
+
+    The attacker knows every label, those of the test nodes included, and ignores edge weights.
+    """
+    labels = torch.from_numpy(graph.codes(graph.classes()))
+    if len(graph.classes(graph.train_mask)) < 2:
+        raise InputError("prbcd attacks a classifier, so y needs 2 classes among training nodes")
+    budget = int(level * graph.num_edges)
+    if not budget:
+        return graph
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # PyG announces on import that `contrib` may change
+        from torch_geometric.contrib.nn import PRBCDAttack
+
+    pattern = with_values(graph.adjacency, np.ones_like(graph.adjacency.data))
+    is_small = pattern.nnz * max(HIDDEN, graph.num_classes) <= LISTED_VALUES
+    listed = pattern if is_small else sp.csr_array(pattern.shape)
+    ends = torch.from_numpy(np.stack([entry_rows(listed), listed.indices], dtype=np.int64))
+    # PyG draws from torch's global generator, which is put back afterwards.
+    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        torch.default_generator.manual_seed(int(rng.integers(2**63)))
+        victim = Victim(graph.num_features, graph.num_classes, None if is_small else pattern)
+        projected = victim.fit(graph.derive(adjacency=pattern), labels)
+        block = max(SMALLEST_BLOCK, BLOCK_PER_FLIP * budget)
+        search = PRBCDAttack(victim, block, lr=2000, log=False)
+        _, flipped = search.attack(projected, ends, labels, budget, torch.where(labels >= 0)[0])
+    rows, columns = flipped.numpy()
+    flips = undirected(rows, columns, None, graph.num_nodes)
+    added = (flips > pattern).nonzero()
+    grown = with_new_edges(graph, added[0], added[1], rng).adjacency
+    return graph.derive(adjacency=grown - graph.adjacency * flips)
+
+
+class Victim(torch.nn.Module):
+    """A two-layer GCN that is differentiable in its edge weights.
+
+    With `fixed` edges, the weights that `forward` is given flip pairs of that graph.
+    """
+
+    def __init__(self, features: int, classes: int, fixed: sp.csr_array | None = None) -> None:
+        super().__init__()
+        self.fixed = None if fixed is None else SparseMatrix(fixed, symmetric=True)
+        self.first = torch.nn.Linear(features, HIDDEN)
+        self.second = torch.nn.Linear(HIDDEN, classes)
+
+    def fit(self, graph: Graph, labels: torch.Tensor) -> torch.Tensor:
+        """Train and freeze the weights. The result, XW₁, is all that `forward` needs of X."""
+        x, step = operand(Scaling.fit(graph.x).apply(graph.x)), propagator(graph.adjacency)
+        taught = torch.from_numpy(graph.train_mask & (graph.y >= 0))
+        optimiser = torch.optim.Adam(self.parameters(), lr=0.01, weight_decay=5e-4)
+        for _ in range(TRAINING_EPOCHS):
+            optimiser.zero_grad()
+            hidden = (step @ (x @ self.first.weight.T) + self.first.bias).relu()
+            logits = self._logits(hidden, step.__matmul__)[taught]
+            torch.nn.functional.cross_entropy(logits, labels[taught]).backward()
+            optimiser.step()
+        self.requires_grad_(False)
+        return x @ self.first.weight.T
+
+    def forward(
+        self, projected: torch.Tensor, ends: torch.Tensor, weights: torch.Tensor
+    ) -> torch.Tensor:
+        if not weights.requires_grad:  # a scoring pass, in which most candidates weigh nothing
+            ends, weights = ends[:, weights > 0], weights[weights > 0]
+        degrees = weights.new_ones(len(projected))
+        if self.fixed is not None:
+            degrees += self.fixed.indptr.diff()
+            if len(weights):  # SciPy answers an empty question with a matrix
+                weights = weights * torch.from_numpy(1 - 2 * self.fixed.matrix[tuple(ends.numpy())])
+        scale = degrees.index_add(0, ends[0], weights).rsqrt()[:, None]
+
+        def spread(values: torch.Tensor) -> torch.Tensor:
+            values = values * scale
+            messages = values.index_select(0, ends[1]) * weights[:, None]
+            if self.fixed is not None:
+                values = values + self.fixed @ values
+            return values.index_add(0, ends[0], messages) * scale
+
+        hidden = (spread(projected) + self.first.bias).relu()
+        return self._logits(hidden, spread)
+
+    def _logits(
+        self, hidden: torch.Tensor, spread: Callable[[torch.Tensor], torch.Tensor]
+    ) -> torch.Tensor:
+        if self.second.out_features > HIDDEN:  # the narrower side goes over the edges
+            return self.second(spread(hidden))
+        return spread(hidden @ self.second.weight.T) + self.second.bias

@@ -1,0 +1,79 @@
+"""Extending few labels to the unlabelled nodes that can be trusted."""
+
+import numpy as np
+import torch
+
+from graphdecant._ops.label_propagation import spread_labels
+from graphdecant._ops.propagation import NO_HOPS, PAGERANK, TWO_HOPS
+from graphdecant.preprocessing.task import Task
+from graphdecant.teachers.linear import (
+    Probe,
+    fit_probe,
+    relabelled,
+    smoothed,
+    step_of,
+)
+from graphdecant.teachers.validation import Validator
+
+ENOUGH_LABELS_A_CLASS = 500
+CONFIDENT_SHARE = 0.6
+ROUNDS = 2
+
+
+def extend_labels(task: Task) -> Task:
+    """The task with labels on more nodes, if few are labelled and validation gains by it.
+
+    A guide predicts every node from far-reaching propagation. Its predictions become labels on
+    the ELU set (where label propagation agrees), on the most confident nodes, or on all nodes.
+    """
+    taught = task.graph.training_labels
+    few = min(task.graph.num_nodes / 3, ENOUGH_LABELS_A_CLASS * task.num_classes)
+    if task.graph.train_mask.sum() > few:
+        return task
+    features = smoothed(task, task.graph)
+    # Each step of a fit to sparse features would take all of PageRank's hops.
+    filters = (TWO_HOPS, NO_HOPS, PAGERANK)[
+        : 3 if features.is_dense or not features.is_large else 2
+    ]
+    best, guides = task, [fit_probe(task, hops) for hops in filters]
+    for _ in range(ROUNDS):
+        confidence, predicted = _best_guidance(task, guides)
+        trials = [
+            relabelled(task, np.where(trusted & (taught < 0), predicted, taught))
+            for trusted in _trusted_sets(task, confidence, predicted)
+        ]
+        leader = max([best, *trials], key=lambda trial: fit_probe(trial).score)
+        if leader is best:
+            break
+        best, guides = leader, [fit_probe(leader)]
+    return best
+
+
+def _best_guidance(task: Task, guides: list[Probe]) -> tuple[np.ndarray, np.ndarray]:
+    """Each node's confidence and class, by the guide that validates best once propagated."""
+    judge, features = Validator.of(task), smoothed(task, task.validation, PAGERANK)
+    logits = [
+        features.times(judge.nodes, guide.model.weight[:, 0]) + guide.model.bias for guide in guides
+    ]
+    best = max(range(len(guides)), key=lambda guide: judge.score(logits[guide]))
+    model, sharpness = guides[best].model, judge.sharpness(logits[best])
+
+    def likeliest(_: slice, rows: torch.Tensor) -> tuple[np.ndarray, ...]:
+        found = rows.add_(model.bias).mul_(sharpness).softmax(1).max(1)
+        return tuple(part.cpu().numpy() for part in found)
+
+    return smoothed(task, task.graph, PAGERANK).map(model.weight[:, 0], likeliest)
+
+
+def _trusted_sets(task: Task, confidence: np.ndarray, predicted: np.ndarray) -> list[np.ndarray]:
+    def reached() -> tuple[torch.Tensor, torch.Tensor]:
+        taught = task.graph.training_labels
+        return spread_labels(step_of(task, task.graph), taught, task.num_classes, 5).max(1)
+
+    reach, label = task.cached(spread_labels, reached)
+    elu_set = (reach > 0).cpu().numpy() & (label.cpu().numpy() == predicted)
+    counts = np.bincount(predicted)
+    rank = np.empty_like(predicted)
+    rank[np.lexsort((-confidence, predicted))] = np.arange(len(predicted))
+    confident = rank - (np.cumsum(counts) - counts)[predicted] < CONFIDENT_SHARE * counts[predicted]
+    return [elu_set, confident, np.ones_like(confident)]

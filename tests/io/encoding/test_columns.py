@@ -1,0 +1,132 @@
+import datetime as dt
+import logging
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+import graphdecant as gd
+from graphdecant._ops.tensors import dense
+from graphdecant.io import limits
+
+EDGES = pl.DataFrame({"source": [0], "target": [1]})
+
+
+def read(cells, name="c", **options):
+    nodes = pl.DataFrame({"id": range(len(cells)), name: cells})
+    return gd.read(nodes=nodes, edges=EDGES, **options)
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind", "expected"),
+    [
+        ([1, 2, 4], "number", [[1], [2], [4]]),
+        ([1.0, float("nan"), 3, None, 2], "number", [[1, 0], [2, 1], [3, 0], [2, 1], [2, 0]]),
+        (["50%", "−1", "(2)", "1 000"], "number", [[0.5], [-1], [-2], [1000]]),
+        ([1_700_000_000, 1_700_000_001, 1_700_000_003], "number", [[-1], [0], [2]]),
+        ([True, False], "boolean", [[1], [0]]),
+        (["Yes", "no", "TRUE", "n/a"], "boolean", [[1, 0], [0, 0], [1, 0], [1, 1]]),
+        (["F", "F"], "category", [[1], [1]]),
+        (["EU", "NA", None, " EU"], "category", [[1, 0], [0, 1], [0, 0], [1, 0]]),
+        (["01", "10", "01"], "category", [[1, 0], [0, 1], [1, 0]]),
+        ([[1.5, 2], None], "vector", [[1.5, 2, 0], [0, 0, 1]]),
+        (["[1.5, 2]", "[3. 4e0]"], "vector", [[1.5, 2], [3, 4]]),
+        (["0,1,0", "1,1,0"], "vector", [[0, 1, 0], [1, 1, 0]]),
+        ([[4], [4, 9], []], "tags", [[1, 0], [1, 1], [0, 0]]),
+        (["a|new york", "a"], "tags", [[1, 1], [1, 0]]),
+        (["['a', 'b']", '["b"]', "[]"], "tags", [[1, 1], [0, 1], [0, 0]]),
+        ([dt.date(1970, 1, 3), dt.date(1970, 2, 1)], "date", [[2], [31]]),
+        (["1970-01-03", "1970-02-01T12:00:00Z"], "date", [[2], [31.5]]),
+        (["3 Jan 1970", "February 1, 1970"], "date", [[2], [31]]),
+        (["03.01.1970", "31/1/70 12:00"], "date-dmy", [[2], [30.5]]),
+        (["1/3/1970", "1/31/1970"], "date-mdy", [[2], [30]]),
+    ],
+)
+def test_what_a_column_becomes(cells, kind, expected):
+    graph = read(pl.Series(cells, strict=False), "x0" if "50%" in cells else "c")
+    assert [encoder.kind for encoder in graph.encoding.encoders] == [kind]
+    assert graph.x.tolist() == expected
+
+
+def test_text_is_what_scikit_learn_makes_of_it():
+    rng = np.random.default_rng(0)
+    cells = [" ".join(f"Wörd{n}," for n in rng.integers(0, 90, 8)) for _ in range(60)]
+    expected = TfidfVectorizer(min_df=2, sublinear_tf=True).fit_transform(cells)
+    assert np.allclose(dense(read(cells).x), expected.toarray(), atol=1e-6)
+
+
+def test_a_heavy_tail_goes_on_a_log_scale_unless_told_otherwise():
+    cells = [*range(1, 21), 10**6]
+    assert np.allclose(read(cells).x[:, 0], np.arcsinh(np.array(cells) / 11))
+    assert read(cells, kinds={"c": "number"}).x[:, 0].tolist() == cells
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("email", [f"u{n}@example.org" for n in range(30)]),
+        ("accountId", list(range(30))),
+        ("Unnamed: 0", list(range(5))),
+        ("notes", [None] * 5),
+    ],
+)
+def test_a_column_that_says_nothing_is_left_out_aloud(name, cells, caplog):
+    assert read(cells, name).encoding.columns == []
+    assert f"{name}: left out" in caplog.text
+
+
+def test_repeated_codes_are_a_category():
+    assert read([3, 9, 3], "shop_id").x.tolist() == [[1, 0], [0, 1], [1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ([*"1234567", "8 kg"], r"'8 kg' in row 7.*--kind 'c=category'"),
+        (["01/02/2024", "03/04/2024"], r"'01/02/2024'.*date-dmy"),
+        ([[1.5, 2], [1.5, 2], [1.5]], r"\[1.5\] in row 2.*a vector has 2 numbers"),
+        ([[1.5, 2], [1.5, float("inf")]], r"in row 1.*not a finite number"),
+        ([{"a": 1}, {"a": 2}], r"--exclude"),
+    ],
+)
+def test_unclear_cells_are_refused(cells, message):
+    with pytest.raises(gd.InputError, match=message):
+        read(pl.Series(cells, strict=False))
+
+
+def test_pandas_types():
+    nodes = pd.DataFrame(
+        {
+            "grade": pd.Categorical([2, 1]),
+            "count": pd.array([3, None], "Int64"),
+            "embedding": [np.array([1.0, 2]), np.array([3.0, 4])],
+            "mixed": [1.5, "2.5"],
+            "flag": [True, None],
+        }
+    )
+    graph = gd.read(nodes=nodes, edges=EDGES.to_pandas(), id="index")
+    assert graph.x.tolist() == [[0, 1, 3, 0, 1, 2, 1.5, 1, 0], [1, 0, 3, 1, 3, 4, 2.5, 1, 1]]
+
+
+def test_the_run_says_what_it_made_of_each_column(caplog):
+    caplog.set_level(logging.INFO, "graphdecant")
+    nodes = pl.DataFrame({"id": [0, 1], "age": [3, None], "plan": ["a", "b"], "label": ["p", None]})
+    gd.read(nodes=nodes, edges=EDGES)
+    assert caplog.messages == [
+        "id: ids of 2 nodes",
+        "label: labels, 1 class, 1 unknown",
+        "source, target: 1 undirected edge from 1 row",
+        "age: number, 1 missing -> 2 features",
+        "plan: category -> 2 features",
+    ]
+
+
+def test_limits(monkeypatch):
+    with pytest.raises(gd.InputError, match="100,001 levels"):
+        read(np.arange(100_001), kinds={"c": "category"})
+    monkeypatch.setattr(limits.psutil, "virtual_memory", lambda: SimpleNamespace(available=1000))
+    with pytest.raises(gd.InputError, match="dense features would take"):
+        read(np.arange(300.0))

@@ -1,7 +1,0 @@
-import pytest
-
-
-@pytest.fixture(autouse=True)
-def small_blocks(monkeypatch):
-    """So that small arrays take many blocks."""
-    monkeypatch.setattr("graphdecant.kernels.blocks.BLOCK_VALUES", 20_000)
