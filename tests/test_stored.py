@@ -33,3 +33,60 @@ def test_a_version_1_stored_graph_opens_whole():
     masks = graph.train_mask, graph.val_mask, graph.test_mask
     assert [np.flatnonzero(mask).tolist() for mask in masks] == [[0], [1], [3]]
     assert graph.encoding.roles.id == "id"
+
+
+@pytest.fixture(scope="module")
+def released():
+    """The graph that the files `KIND-1-NAME.decant` were fitted on, and what 0.1.0 made of it."""
+    with np.load(STORED / "expected-1-all.npz") as file:
+        return dict(file)
+
+
+def _names(kind):
+    return sorted(path.stem.split("-", 2)[2] for path in STORED.glob(f"{kind}-1-*.decant"))
+
+
+def _graph_for(name, fitted, released):
+    if name in ("tables", "structure"):
+        return gd.read(nodes=STORED / "nodes-1.csv", edges=STORED / "edges-1.csv", like=fitted)
+    return gd.Graph(
+        released["edge_index"],
+        np.abs(released["x"]) if name == "row-sum" else released["x"],
+        released["y"],
+        train_mask=released["train_mask"],
+        edge_weight=released["edge_weight"] if name.startswith("weighted") else None,
+    )
+
+
+@pytest.mark.parametrize("name", _names("model"))
+def test_a_released_model_predicts_the_same_also_when_saved_again(name, released, tmp_path):
+    model = gd.load(STORED / f"model-1-{name}.decant")
+    model.save(tmp_path / "again.decant")
+    for opened in (model, gd.load(tmp_path / "again.decant")):
+        found = opened.predict_proba(_graph_for(name, opened, released))
+        np.testing.assert_allclose(found, released[f"model-{name}"], atol=1e-3)
+
+
+@pytest.mark.parametrize("name", _names("result"))
+def test_a_released_result_transforms_the_same_and_still_trains(name, released):
+    def expected(part):
+        return released[f"result-{name}-{part}"]
+
+    result = gd.load(STORED / f"result-1-{name}.decant")
+    assert np.array_equal(result.graph.x, expected("x"))
+    assert np.array_equal(result.graph.y, expected("y"))
+    assert np.array_equal(result.graph.edge_weight, expected("condensed_weight"))
+    graph = _graph_for(name, result, released)
+    clean = result.transform(graph)
+    assert np.array_equal(clean.edge_index, expected("edge_index"))
+    np.testing.assert_allclose(clean.edge_weight, expected("edge_weight"), atol=1e-4)
+    assert np.array_equal(result.transform(graph, weighted=False).edge_index, expected("hard"))
+    predicted = gd.train(result, "gcn", epochs=50).predict(graph)
+    assert np.mean(predicted == graph.classes()[graph.y]) > 0.5
+
+
+def test_a_released_elu_graph_is_the_same_opened_or_made_from_its_model(released):
+    model = gd.load(STORED / "model-1-elu-gcn.decant")
+    graph = _graph_for("elu-gcn", model, released)
+    for learned in (gd.load(STORED / "elu-graph-1.decant"), gd.elu_graph(model, graph)):
+        np.testing.assert_allclose(learned @ graph.x, released["elu-product"], atol=1e-5)
