@@ -153,21 +153,32 @@ def looped_rows(adjacency: sp.csr_array, block: slice) -> sp.csr_array:
     return rows_of(adjacency, block) + sp.csr_array(loops, shape=(count, adjacency.shape[1]))
 
 
-def normalised(adjacency: sp.csr_array) -> sp.csr_array:
-    """Â = D^-½ (A + I) D^-½, as a stock GCN computes it."""
-    blocks = matrix_blocks(adjacency)
+def normalised(
+    adjacency: sp.csr_array, left: float = 0.5, right: float = 0.5, *, self_loops: bool = True
+) -> sp.csr_array:
+    """D^-left (A + I) D^-right, with D the row sums. By default it is a stock GCN's Â.
 
-    def degrees(block: slice) -> tuple[np.ndarray, np.ndarray]:
-        part = looped_rows(adjacency, block)
-        degree = np.add.reduceat(part.data, part.indptr[:-1], dtype=np.float64)
-        return (degree**-0.5).astype(np.float32), np.diff(part.indptr)
+    `left=1, right=0` averages over each row. Without `self_loops`, an empty row scales by 0.
+    """
+    blocks, rows = matrix_blocks(adjacency), looped_rows if self_loops else rows_of
 
-    scale, lengths = map_blocks(degrees, blocks)
+    def scales(block: slice) -> tuple[np.ndarray, ...]:
+        part = rows(adjacency, block)
+        degree = row_sums(part.data, part.indptr)
+        degree[degree == 0] = np.inf
+        return np.diff(part.indptr), *((degree**-p).astype(np.float32) for p in (left, right))
+
+    lengths, row_scale, column_scale = map_blocks(scales, blocks)
+
+    def values(block: slice, part: sp.csr_array) -> np.ndarray:
+        return part.data * np.repeat(row_scale[block], lengths[block]) * column_scale[part.indices]
+
+    if not self_loops:
+        return revalued(adjacency, lambda block: values(block, rows_of(adjacency, block)))
 
     def scaled(block: slice) -> sp.csr_array:
         part = looped_rows(adjacency, block)
-        part.data *= np.repeat(scale[block], lengths[block])
-        part.data *= scale[part.indices]
+        part.data = values(block, part)
         return part
 
     return place_rows(scaled, blocks, lengths, adjacency.shape[1])
