@@ -5,7 +5,6 @@ import torch
 
 from graphdecant._ops.sparse import SparseMatrix
 from graphdecant._ops.tensors import CPU
-from graphdecant.models.calibration import fit_temperature
 from graphdecant.models.fit import MIN_CHECKS, check_epochs
 from graphdecant.models.layers import Hops, Reweighted, dropout
 from graphdecant.models.matrices import looped
@@ -33,19 +32,6 @@ def test_hops_read_only_the_receptive_field():
         2,
         *range(48, 53),
     ]
-
-
-def test_the_temperature_of_overconfident_logits_is_found():
-    rng = np.random.default_rng(0)
-    logits = 2 * rng.standard_normal((5000, 4))
-    truth = (logits + rng.gumbel(size=logits.shape)).argmax(1)
-    assert fit_temperature(torch.tensor(3 * logits), truth) == pytest.approx(3, rel=0.05)
-
-
-def test_eight_right_answers_give_nine_tenths_not_certainty():
-    logits = torch.eye(2).repeat(4, 1)
-    temperature = fit_temperature(logits, np.array([0, 1] * 4))
-    assert (logits / temperature).softmax(1).max().item() == pytest.approx(0.9, abs=1e-4)
 
 
 def test_cheap_validation_runs_every_epoch_and_costly_validation_seldom():

@@ -66,7 +66,7 @@ def fit(architecture: Architecture, lesson: Lesson) -> Fitted:
             continue
         with torch.no_grad():
             logits = judge.run(None)
-        score = METRICS[lesson.metric](truth, logits.argmax(1).cpu().numpy())
+        score = METRICS[lesson.metric](truth, logits.cpu().numpy())
         misfit = torch.nn.functional.cross_entropy(logits, tensor(truth, lesson.device))
         if (rank := (score, -misfit.item())) > best_rank:
             best, best_rank = Fitted(_frozen(weights), epoch, logits, score), rank

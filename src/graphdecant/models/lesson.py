@@ -10,7 +10,7 @@ import torch
 
 from graphdecant._ops.tensors import tensor
 from graphdecant.data.graph import Graph
-from graphdecant.teachers.validation import CLASS_WEIGHT_POWER
+from graphdecant.data.target import CLASS_WEIGHT_POWER
 
 MAX_JUDGED = 4000
 """Validation nodes that choose the epoch. More would cost time and choose no better."""

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 
 from graphdecant._blockwise.workspace import Memory, Scratch, open_workspace, unkept
+from graphdecant._ops.calibration import fit_temperature
 from graphdecant._ops.tensors import resolve_device
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.torch_state import default_torch_state
 from graphdecant.data.graph import Graph
 from graphdecant.models.base import Architecture
-from graphdecant.models.calibration import fit_temperature
 from graphdecant.models.fit import Fitted, fit
 from graphdecant.models.lesson import Lesson
 from graphdecant.pipeline.model import Model
@@ -182,7 +182,7 @@ def _assessment(fitted: Fitted, lesson: Lesson, classes: np.ndarray) -> dict[str
             f"{advice if lesson.metric == 'accuracy' else ''}."
         )
     return {
-        "temperature": fit_temperature(fitted.logits, truth),
+        "temperature": fit_temperature(fitted.logits.cpu(), torch.tensor(truth)),
         "validation": {"metric": lesson.metric, "score": fitted.score, "nodes": len(truth)},
         "notes": notes,
     }

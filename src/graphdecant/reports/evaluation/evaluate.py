@@ -116,7 +116,8 @@ def score_test_nodes(graph: Graph, predicted: np.ndarray) -> dict[str, Any]:
     scored = _labelled(graph, "test")
     truth = graph.y[scored] if graph.class_names is None else graph.class_names[graph.y[scored]]
     truth, predicted = truth.astype(str), predicted[scored].astype(str)
-    return {"accuracy": accuracy(truth, predicted), "macro_f1": macro_f1(truth, predicted)}
+    _, (y, scores) = np.unique([truth, predicted], return_inverse=True)
+    return {"accuracy": accuracy(y, scores), "macro_f1": macro_f1(y, scores)}
 
 
 def _labelled(graph: Graph, split: str) -> np.ndarray:
