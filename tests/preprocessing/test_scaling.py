@@ -12,6 +12,9 @@ NUMBERS = rng.normal([5, -300, 0], [1, 100, 1e-3], (200, 3)).astype(np.float32)
 WORDS = rng.poisson(0.05, (200, 300)).astype(np.float32)
 WORDS[0] = WORDS[:, 0] = 0
 TABLES = {"numbers": NUMBERS, "words": WORDS, "mixed": np.hstack([NUMBERS, WORDS])}
+TABLES["heavy"] = np.hstack(
+    [NUMBERS, np.exp(NUMBERS[:, :1] * 3), WORDS[:, :9] * NUMBERS[:, :1] ** 9]
+)
 
 
 def scaled(x, kind="auto"):
@@ -83,9 +86,69 @@ def test_a_rare_column_of_a_large_graph_is_kept():
     assert scaled(x)[1, 0] > 0
 
 
-def test_new_values_that_overflow_are_refused():
-    with pytest.raises(InputError, match="row 0, column 0"):
-        Scaling.fit(NUMBERS * np.float32(1e-20)).apply(NUMBERS * np.float32(1e30))
+@pytest.mark.parametrize("table", ["numbers", "heavy"])
+def test_a_wild_new_value_is_bounded_and_changes_no_other(table):
+    x = TABLES[table]
+    wild = x.copy()
+    wild[0] = 3e38
+    out = Scaling.fit(x).apply(wild)
+    assert np.abs(out[0]).max() <= 8 * np.abs(scaled(x)).max()
+    np.testing.assert_array_equal(out[1:], scaled(x)[1:])
+
+
+def column(kind, count):
+    rng = np.random.default_rng(1)
+    return {
+        "normal": rng.normal(20_000, 200, count),
+        "binary": rng.random(count) < 0.3,
+        "mostly one": rng.random(count) < 0.9,
+        "mostly zero": rng.uniform(1, 3, count) * (rng.random(count) < 0.2),
+        "rare": rng.uniform(1, 3, count) * (rng.random(count) < 20 / count),
+        "counts": rng.poisson(1, count),
+    }[kind].astype(np.float32)[:, None]
+
+
+@pytest.mark.parametrize("form", [np.array, sp.csr_array])
+@pytest.mark.parametrize("wild", [3e6, -1e9, 1e30])
+@pytest.mark.parametrize("count", [300, 30_000])
+@pytest.mark.parametrize(
+    "kind", ["normal", "binary", "mostly one", "mostly zero", "rare", "counts"]
+)
+def test_one_cell_does_not_decide_a_column(kind, count, wild, form):
+    clean = column(kind, count)
+    x = clean.copy()
+    x[7] = wild
+    got, expected = (np.delete(dense(scaled(form(each))), 7) for each in (x, clean))
+    assert np.corrcoef(got, expected)[0, 1] > 0.95
+    assert 0.7 < got.std() / expected.std() < 1.3
+
+
+@pytest.mark.parametrize("code", [0, -999, 3e6])
+@pytest.mark.parametrize("share", [0.05, 0.3, 0.8])
+def test_a_code_for_no_value_does_not_erase_the_values(code, share):
+    x = column("normal", 2000)
+    coded = np.random.default_rng(2).random(2000) < share
+    x[coded] = code
+    out = scaled(x)
+    assert out[~coded].std() > 0.15 * out.std()
+
+
+def test_a_heavy_tail_becomes_log_like_and_keeps_its_order():
+    logs = np.sort(np.random.default_rng(0).normal(0, 2, 5000))
+    out = scaled(np.exp(logs, dtype=np.float32)[:, None])[:, 0]
+    assert (np.diff(out) >= 0).all()
+    assert np.corrcoef(out, logs)[0, 1] > 0.85
+
+
+def test_only_a_wild_word_is_squashed_and_no_cell_is_stored():
+    assert Scaling.fit(TABLES["mixed"]).squashing is None
+    x = WORDS.copy()
+    x[3, 5] = 1e7
+    fitted = Scaling.fit(x)
+    assert fitted.squashing["columns"].tolist() == [5]
+    np.testing.assert_allclose(fitted.apply(x)[4:], scaled(WORDS)[4:], rtol=0.5)
+    heavy = TABLES["heavy"]
+    assert not np.isin(Scaling.fit(heavy).squashing["location"], heavy).any()
 
 
 def test_another_width_or_an_unknown_kind_is_refused():
