@@ -4,6 +4,7 @@ import pickle
 from collections.abc import Sequence
 from typing import Any
 
+from graphdecant._blockwise.threads import thread_map
 from graphdecant._utils.errors import InputError
 from graphdecant.progress import track
 
@@ -38,4 +39,4 @@ def on_cluster(client: Any, job: bytes, blocks: Sequence[slice]) -> None:
 def _run(blocks: Sequence[slice], job: bytes) -> None:
     work = pickle.loads(job)
     for block in blocks:
-        work(block)
+        thread_map(work, [block])

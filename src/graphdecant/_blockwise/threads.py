@@ -6,11 +6,12 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, nullcontext
-from contextvars import Context, ContextVar
+from contextlib import ExitStack
+from contextvars import Context
 from functools import lru_cache
-from types import ModuleType
 from typing import Any, TypeVar
+
+from graphdecant._utils.openmp import num_threads, single_threaded
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -18,7 +19,7 @@ Value = TypeVar("Value")
 MAX_THREADS = 16
 """More would only queue for the interpreter lock."""
 _NAME = "graphdecant"
-_lent: ContextVar[int] = ContextVar("threads", default=0)
+mostly_passes = single_threaded
 
 
 def thread_map(
@@ -28,20 +29,24 @@ def thread_map(
 
     Work on a GPU `device` stays on this thread.
     """
-    torch = sys.modules.get("torch")
-    count = _lent.get() or (torch.get_num_threads() if torch else os.cpu_count() or 1)
-    if getattr(device, "type", "cpu") != "cpu":
-        count = 1
+    count = min(num_threads(), MAX_THREADS)
 
     def run(item: Item) -> Value:
-        with torch.no_grad() if torch else nullcontext():
+        with ExitStack() as stack:
+            if torch := sys.modules.get("torch"):  # converting tables does without it
+                from graphdecant._utils.torch_state import float32_default
+
+                stack.enter_context(torch.no_grad())
+                stack.enter_context(float32_default())
             return Context().run(job, item)  # a job's own passes stay in memory
 
-    if min(count, len(items)) < 2 or threading.current_thread().name.startswith(_NAME):
+    is_nested = threading.current_thread().name.startswith(_NAME)
+    if min(count, len(items)) < 2 or is_nested or getattr(device, "type", "cpu") != "cpu":
         return [run(item) for item in items]
     waiting = deque(enumerate(items))
     values: dict[int, Value] = {}
 
+    @single_threaded()
     def drain() -> None:
         """One task a thread, so that the caller wakes once and not for every item."""
         try:
@@ -54,8 +59,7 @@ def thread_map(
         finally:
             waiting.clear()  # after an error, the other threads stop too
 
-    pool = _pool(count, torch, os.getpid())
-    tasks = [pool.submit(drain) for _ in range(min(count, MAX_THREADS, len(items)))]
+    tasks = [_pool(count, os.getpid()).submit(drain) for _ in range(min(count, len(items)))]
     try:
         wait(tasks)
     finally:
@@ -65,40 +69,7 @@ def thread_map(
     return [values[place] for place in range(len(items))]
 
 
-@contextmanager
-def mostly_passes() -> Iterator[None]:
-    """Inside, the small steps between passes take one core.
-
-    torch's own threads spin for a while after each step, which would slow the next pass down.
-    """
-    torch = sys.modules["torch"]
-    count = torch.get_num_threads()
-    if count == 1:
-        yield
-        return
-    _pool(count, torch, os.getpid())
-    token = _lent.set(count)
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(count)
-        _lent.reset(token)
-
-
 @lru_cache(maxsize=1)
-def _pool(count: int, torch: ModuleType | None, process: int) -> ThreadPoolExecutor:
-    """Kept between passes. `process` is in the key because a fork leaves the threads behind."""
-    size = min(count, MAX_THREADS)
-    pool, everyone = ThreadPoolExecutor(size, _NAME), threading.Barrier(size)
-
-    def take_one_core(_: int) -> None:
-        assert torch is not None
-        torch.get_num_threads()  # or a thread's first use of torch would undo the next line
-        torch.set_num_threads(1)
-        everyone.wait()
-
-    if torch:
-        list(pool.map(take_one_core, range(size)))
-        torch.set_num_threads(count)  # the last setting is also the default of new threads
-    return pool
+def _pool(count: int, process: int) -> ThreadPoolExecutor:
+    """Kept between passes, one for each `process`, because a fork leaves the threads behind."""
+    return ThreadPoolExecutor(count, _NAME)

@@ -101,5 +101,6 @@ def csr_from_parts(
 
 
 # torch says once that its CSR type is in beta. A filter around each use would not be thread-safe.
-with warnings.catch_warnings(action="ignore"):
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", "Sparse (CSR|invariant)", module=__name__)
     csr_tensor(sp.csr_array((1, 1), dtype=np.float32))

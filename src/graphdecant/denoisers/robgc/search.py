@@ -3,10 +3,10 @@
 from itertools import product
 
 import numpy as np
-import torch
 from numba import njit
 
 from graphdecant._blockwise.threads import thread_map
+from graphdecant._utils.openmp import num_threads
 from graphdecant.denoisers.robgc.edits import Edits, Scored
 
 ALPHA = 0.9
@@ -39,7 +39,7 @@ def correct_labels(
     rows, columns, weights, keeping, adding = _entries(edits.edges, edits.additions)
     correct = np.empty((len(keep_above), len(add_above)), np.int64)
     batch = max(1, STATE_VALUES // (edits.num_nodes * classes))
-    jobs = min(torch.get_num_threads(), MAX_JOBS)
+    jobs = min(num_threads(), MAX_JOBS)
 
     def fill(place: tuple[int, int]) -> None:
         first, job = place

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,6 +11,7 @@ import torch
 from graphdecant._ops.adjacency import entry_rows, undirected, with_values
 from graphdecant._ops.sparse import SparseMatrix, operand, propagator
 from graphdecant._utils.errors import InputError
+from graphdecant._utils.rng import local_rng
 from graphdecant.data.graph import Graph
 from graphdecant.preprocessing.scaling import Scaling
 from graphdecant.synthetic.noise.edges import with_new_edges
@@ -34,27 +36,32 @@ def attack(graph: Graph, level: float, rng: np.random.Generator) -> Graph:
     budget = int(level * graph.num_edges)
     if not budget:
         return graph
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # PyG announces on import that `contrib` may change
-        from torch_geometric.contrib.nn import PRBCDAttack
-
     pattern = with_values(graph.adjacency, np.ones_like(graph.adjacency.data))
     is_small = pattern.nnz * max(HIDDEN, graph.num_classes) <= LISTED_VALUES
     listed = pattern if is_small else sp.csr_array(pattern.shape)
     ends = torch.from_numpy(np.stack([entry_rows(listed), listed.indices], dtype=np.int64))
-    # PyG draws from torch's global generator, which is put back afterwards.
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        torch.default_generator.manual_seed(int(rng.integers(2**63)))
+    with local_rng(int(rng.integers(2**63))), torch.enable_grad():
         victim = Victim(graph.num_features, graph.num_classes, None if is_small else pattern)
         projected = victim.fit(graph.derive(adjacency=pattern), labels)
         block = max(SMALLEST_BLOCK, BLOCK_PER_FLIP * budget)
-        search = PRBCDAttack(victim, block, lr=2000, log=False)
+        search = _attack_class()(victim, block, lr=2000, log=False)
         _, flipped = search.attack(projected, ends, labels, budget, torch.where(labels >= 0)[0])
     rows, columns = flipped.numpy()
     flips = undirected(rows, columns, None, graph.num_nodes)
     added = (flips > pattern).nonzero()
     grown = with_new_edges(graph, added[0], added[1], rng).adjacency
     return graph.derive(adjacency=grown - graph.adjacency * flips)
+
+
+@cache
+def _attack_class() -> type:
+    """Imported on first use, which takes seconds, and without PyG's notice that it may change."""
+    import torch_geometric  # noqa: F401  (the slow part, outside the filter)
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "'torch_geometric.contrib' contains experimental code")
+        from torch_geometric.contrib.nn import PRBCDAttack
+    return PRBCDAttack
 
 
 class Victim(torch.nn.Module):
@@ -72,13 +79,13 @@ class Victim(torch.nn.Module):
     def fit(self, graph: Graph, labels: torch.Tensor) -> torch.Tensor:
         """Train and freeze the weights. The result, XW₁, is all that `forward` needs of X."""
         x, step = operand(Scaling.fit(graph.x).apply(graph.x)), propagator(graph.adjacency)
-        taught = torch.from_numpy(graph.train_mask & (graph.y >= 0))
+        train_mask = torch.from_numpy(graph.train_mask & (graph.y >= 0))
         optimiser = torch.optim.Adam(self.parameters(), lr=0.01, weight_decay=5e-4)
         for _ in range(TRAINING_EPOCHS):
             optimiser.zero_grad()
             hidden = (step @ (x @ self.first.weight.T) + self.first.bias).relu()
-            logits = self._logits(hidden, step.__matmul__)[taught]
-            torch.nn.functional.cross_entropy(logits, labels[taught]).backward()
+            logits = self._logits(hidden, step.__matmul__)[train_mask]
+            torch.nn.functional.cross_entropy(logits, labels[train_mask]).backward()
             optimiser.step()
         self.requires_grad_(False)
         return x @ self.first.weight.T

@@ -1,0 +1,58 @@
+"""torch's thread count for one thread. `torch.set_num_threads` also sets that of later threads."""
+
+import ctypes
+import multiprocessing
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+
+from threadpoolctl import ThreadpoolController
+
+from graphdecant._utils import IMPORTING_PROCESS
+
+_callers_threads: ContextVar[int] = ContextVar("threads", default=0)
+
+
+def num_threads() -> int:
+    """The cores that the caller allows: as many as torch uses outside `single_threaded`."""
+    torch = sys.modules.get("torch")
+    return _callers_threads.get() or (torch.get_num_threads() if torch else os.cpu_count() or 1)
+
+
+def is_forked() -> bool:
+    """Whether this process is a fork, in which OpenMP would wait for its parent's threads."""
+    is_child = multiprocessing.parent_process() is not None
+    by_fork = is_child and multiprocessing.get_start_method(allow_none=True) == "fork"
+    return by_fork or os.getpid() != IMPORTING_PROCESS
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Inside, torch's operations on this thread take one core. Also a decorator.
+
+    It suits the small steps between blockwise passes: OpenMP's threads spin for a while after each
+    step, which would slow the next pass down.
+    """
+    torch = sys.modules.get("torch")
+    # The first question also initialises the thread, which would otherwise undo the limit.
+    if torch is None or torch.get_num_threads() == 1:
+        yield
+        return
+    openmp, set_mkl_threads = _runtimes(torch._C.__file__)
+    token, mkl_threads = _callers_threads.set(num_threads()), set_mkl_threads(1)
+    try:
+        with openmp.limit(limits=1):
+            yield
+    finally:
+        set_mkl_threads(mkl_threads)
+        _callers_threads.reset(token)
+
+
+@cache
+def _runtimes(torch_library: str) -> tuple[ThreadpoolController, Callable[[int], int]]:
+    """OpenMP, and the setter of the MKL that some builds link into torch. Both act on a thread."""
+    setter = getattr(ctypes.CDLL(torch_library), "MKL_Set_Num_Threads_Local", lambda count: 0)
+    return ThreadpoolController().select(user_api="openmp"), setter
