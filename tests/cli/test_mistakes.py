@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import graphdecant as gd
+from graphdecant.cli.flags import with_flags
 
 TABLES = "--nodes users.csv --edges follows.edges.csv --id user --label segment"
 
@@ -23,7 +24,7 @@ def refusal(shell, line):
         ("condense -o a.decant", "no data"),
         ("condense absent.npz -o a.decant --json", "absent.npz"),
         ("condense result.decant -o a.decant", "a graph is needed"),
-        ("condense graph.npz --size 2 -o result.decant", "size is 2"),
+        ("condense graph.npz --size 2 -o result.decant", "--size is 2"),
         ("condense graph.npz --method magic -o a.decant", "choose from partition"),
         ("condense graph.npz --device gpu -o a.decant", "device is 'gpu'"),
         ("condense graph.npz --seed -1 -o a.decant", "seed is -1"),
@@ -69,6 +70,8 @@ def test_a_mistake_gets_one_line_and_changes_no_file(shell, line, message):
         ("predict model.decant graph.npz -o p.xlsx", ".csv"),
         (f"denoise {TABLES} -o follows.csv", "follows.edges.csv: it is one of"),
         (f"audit {TABLES} -o follows.csv", "follows.edges.csv: it is one of"),
+        ("audit graph.npz -o follows.csv", "follows.edges.csv: it exists"),
+        ("export graph.npz -o follows.csv", "follows.edges.csv: it exists"),
         ("audit graph.npz -o report.pdf", "must end in .html"),
         ("evaluate graph.npz -o absent/e.html", "folder does not exist"),
         ("perturb graph.npz -o folder.decant/../graph.npz", "inputs"),
@@ -97,3 +100,26 @@ def test_the_machines_errors_and_odd_text_get_one_line_too(shell, error, message
 
     monkeypatch.setattr(gd, "read", fail)
     assert message in refusal(shell, "info graph.npz")
+
+
+def test_a_command_replaces_its_own_tables_and_no_others(shell):
+    for _ in range(2):
+        shell.text("perturb graph.npz -o out.csv")
+    assert "out.edges.csv: it exists" in refusal(shell, "audit graph.npz -o out.csv")
+    tables = "--nodes out.nodes.csv --edges out.edges.csv"
+    assert "inputs" in refusal(shell, f"perturb {tables} -o out.csv")
+
+
+@pytest.mark.parametrize(
+    ("python", "shown"),
+    [
+        ("pass allow_shift=True to go on", "pass --allow-shift to go on"),
+        ("give id='user id', or id='key'.", "give --id 'user id', or --id key."),
+        ("give exclude=['a', 'b'] or exclude=", "give --exclude a --exclude b or --exclude"),
+        ("convert it with like=model", "convert it with --like MODEL"),
+        ("it's in the table's row: give id=3", "it's in the table's row: give --id 3"),
+        ("the cell 'a id=3' in data/id=3/a.csv, x=1", None),
+    ],
+)
+def test_pythons_arguments_are_shown_as_options(python, shown):
+    assert with_flags(python, {"allow_shift", "id", "exclude", "like"}) == (shown or python)

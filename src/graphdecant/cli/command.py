@@ -18,6 +18,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TimeElapsedColumn
 
 from graphdecant._utils.errors import InputError
+from graphdecant.cli.flags import with_flags
 from graphdecant.progress import showing
 from graphdecant.reports.text import Table, printable
 
@@ -49,11 +50,14 @@ def as_command(job: Callable[..., Outcome]) -> Callable[..., None]:
         parameters += signature(groups[name]).parameters.values() if name in groups else [own[name]]
     parameters += [Parameter("as_json", Parameter.KEYWORD_ONLY, default=False, annotation=AsJson)]
 
+    options = {parameter.name for parameter in parameters if _is_option(parameter)}
+    spelt = functools.partial(with_flags, options=options)
+
     @functools.wraps(job)
     def command(as_json: bool, **given: Any) -> None:
         for name, group in groups.items():
             given[name] = group(**{f.name: given.pop(f.name) for f in dataclasses.fields(group)})
-        _run(functools.partial(job, **given), job.__name__, as_json)
+        _run(functools.partial(job, **given), job.__name__, as_json, spelt)
 
     flat = [parameter.replace(kind=Parameter.KEYWORD_ONLY) for parameter in parameters]
     vars(command)["__signature__"] = signature(job).replace(parameters=flat)
@@ -61,13 +65,17 @@ def as_command(job: Callable[..., Outcome]) -> Callable[..., None]:
     return command
 
 
-def _run(job: Callable[[], Outcome], name: str, as_json: bool) -> None:
+def _is_option(parameter: Parameter) -> bool:
+    return isinstance(parameter.annotation.__metadata__[0], typer.models.OptionInfo)
+
+
+def _run(job: Callable[[], Outcome], name: str, as_json: bool, spelt: Callable[[str], str]) -> None:
     stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
     try:
-        with _stopping_cleanly(), _messages(stderr) as messages, _progress(stderr, name):
+        with _stopping_cleanly(), _messages(stderr, spelt) as messages, _progress(stderr, name):
             outcome = job()
     except (InputError, OSError, MemoryError) as error:
-        stderr.print(f"error: {printable(_explained(error))}", style="red")
+        stderr.print(f"error: {printable(spelt(_explained(error)))}", style="red")
         raise typer.Exit(1) from error
     except _Terminated:
         raise typer.Exit(128 + signal.SIGTERM) from None
@@ -119,14 +127,14 @@ def _explained(error: Exception) -> str:
 
 
 @contextmanager
-def _messages(console: Console) -> Iterator[list[str]]:
+def _messages(console: Console, spelt: Callable[[str], str]) -> Iterator[list[str]]:
     """Print what the library logs, such as what it made of each column, and collect it."""
     messages: list[str] = []
 
     class Handler(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             warns = record.levelno >= logging.WARNING
-            messages.append(f"{'note: ' * warns}{record.getMessage()}")
+            messages.append(f"{'note: ' * warns}{spelt(record.getMessage())}")
             console.print(printable(messages[-1]), style="yellow" if warns else "dim")
 
     logger, handler = logging.getLogger("graphdecant"), Handler()

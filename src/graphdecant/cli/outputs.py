@@ -8,13 +8,12 @@ from typing import Any
 import typer
 
 from graphdecant._utils.errors import InputError
-from graphdecant.io.atomic import replacing
+from graphdecant.io import atomic
 
 GRAPH_HELP = (
     "A .npz, .graphml or .pt file, or a .graph folder; .csv, .tsv or .parquet gives a node and an "
     "edge table."
 )
-_NEVER_DATA = (".decant", ".html")
 
 
 class _Rehearsal(Exception):
@@ -25,38 +24,31 @@ def output_option(text: str) -> Any:
     return typer.Option("--output", "-o", metavar="FILE", help=text)
 
 
-def check_outputs(outputs: Iterable[Path | None], inputs: Sequence[Path] = ()) -> None:
+def check_outputs(
+    outputs: Iterable[Path | None], inputs: Sequence[Any] = (), maker: str | None = None
+) -> None:
     """Each output can be written, is named once, and is nothing that the command reads."""
-    seen: set[Path] = set()
-    for path in filter(None, outputs):
-        if path.resolve() in seen:
+    paths = list(filter(None, outputs))
+    for number, path in enumerate(paths):
+        if path.resolve() in map(Path.resolve, paths[:number]):
             raise InputError(f"cannot write {path}: it is named for two outputs")
-        seen.add(path.resolve())
-        _rehearse(path)
-        if any(_is_part_of(path, source) for source in inputs):
-            raise InputError(f"cannot write {path}: it is one of this command's inputs")
+    try:
+        atomic.check_outputs(paths, inputs)
+        for path in paths:
+            _rehearse(path, maker)
+    except OSError as error:
+        raise InputError(f"cannot write {error.filename}: {error.strerror}") from error
 
 
-def _rehearse(path: Path) -> None:
+def _rehearse(path: Path, maker: str | None) -> None:
     from graphdecant.io.folder import SUFFIX, check_replaceable
 
     if path.name.lower().endswith(SUFFIX):
         check_replaceable(path)
         return
-    try:
-        with suppress(_Rehearsal), replacing(path) as scratch:
-            scratch.touch()
-            raise _Rehearsal
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error
-
-
-def _is_part_of(path: Path, source: Path) -> bool:
-    if not (path.exists() and source.exists()):
-        return False
-    if source.is_dir():
-        return path.resolve().is_relative_to(source.resolve()) and path.suffix not in _NEVER_DATA
-    return path.samefile(source)
+    with suppress(_Rehearsal), atomic.replacing(path, maker) as scratch:
+        scratch.touch()
+        raise _Rehearsal
 
 
 def require_suffix(path: Path | None, *suffixes: str) -> None:
@@ -67,4 +59,5 @@ def require_suffix(path: Path | None, *suffixes: str) -> None:
 def check_graph_output(path: Path, inputs: Sequence[Path]) -> None:
     from graphdecant.io.export import export_paths
 
-    check_outputs(export_paths(path), inputs)
+    paths = export_paths(path)
+    check_outputs(paths, inputs, None if paths == [path] else "export")

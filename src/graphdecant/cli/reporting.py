@@ -32,8 +32,10 @@ def audit(
     from graphdecant.reports.audit.findings import table_paths
 
     pages, tables = _pages_and_tables(output)
-    written = [*pages, *(file for table in tables for file in table_paths(table).values())]
-    check_outputs(written, data.files(path))
+    parts = [file for table in tables for file in table_paths(table).values()]
+    check_outputs(pages, data.files(path))
+    check_outputs(parts, data.files(path), "audit")
+    written = [*pages, *parts]
     first = output[0] if output else None
     with resources.working_on(lambda: data.read(path), first, device) as graph:
         found = gd.audit(graph, seed, device=device)

@@ -18,7 +18,7 @@ from graphdecant.io.atomic import replacing
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".csv.gz", ".tsv.gz")
 BATCH_CELLS = 1 << 22
 
-_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+_FORMULA = r"^'*(?:\s*[=+\-@]|[\t\r])"  # reading takes one apostrophe off again
 # Signed numbers, lone signs and handles such as @ada can call nothing.
 _HARMLESS = r"^(?:[+-](?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?|[+-]|@\w+)$"
 
@@ -49,15 +49,18 @@ def write_table(rows: Rows, path: str | os.PathLike[str]) -> None:
     In CSV and TSV, text that a spreadsheet would run as a formula gets a leading apostrophe.
     Parquet keeps every value as it is.
     """
-    write_tables({path: rows})
+    write_tables({path: rows}, maker=None)
 
 
-def write_tables(tables: Mapping[Any, Rows]) -> None:
-    """`write_table` for several paths. No file is replaced until all have been written."""
+def write_tables(tables: Mapping[Any, Rows], maker: str | None = "export") -> None:
+    """`write_table` for the `sibling`s of a name. None is replaced until all have been written.
+
+    The user did not name these files, so they replace only what the same `maker` wrote.
+    """
     with ExitStack() as stack:
         for path, rows in tables.items():
             suffix = check_table_path(path)
-            with stack.enter_context(replacing(path)).open("wb") as file:
+            with stack.enter_context(replacing(path, maker)).open("wb") as file:
                 if suffix == ".parquet":
                     _write_parquet(_frames(rows), file)
                 elif escaped := _write_text(_frames(rows), file, suffix):

@@ -121,7 +121,7 @@ class Audit:
         paths = table_paths(path)
         tables = {paths[n]: sorted_batches(getattr(self, n), *_WORST_FIRST[n]) for n in paths}
         with open_workspace(self.graph, self.memory, self.scratch):
-            write_tables(tables)
+            write_tables(tables, "audit")
         return list(paths.values())
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
@@ -149,7 +149,7 @@ def audit(
     scratch: Scratch = None,
     client: Any = None,
 ) -> Audit:
-    """Validator every edge, label and node. Labels are optional; test labels are not read.
+    """Judge every edge, label and node. Labels are optional; test labels are not read.
 
     `memory`, `scratch` and `client` are as for `condense`.
     """
