@@ -51,7 +51,7 @@ def test_other_tools_read_an_export(tmp_path, small_graph):
 def test_a_failed_export_leaves_the_old_files(tmp_path, graphs):
     (tmp_path / "g.nodes.csv").write_text("old")
     (tmp_path / "g.edges.csv").mkdir()
-    with pytest.raises(gd.InputError, match="not a regular file"):
+    with pytest.raises(gd.InputError, match="it exists"):
         export(graphs[0], tmp_path / "g.csv")
     with pytest.raises(gd.InputError, match="npz, graphml"):
         export(graphs[0], tmp_path / "g.xlsx")

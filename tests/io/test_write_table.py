@@ -33,7 +33,7 @@ def test_formulas_become_text_in_csv_and_stay_in_parquet(tmp_path, caplog):
 def test_a_failure_replaces_no_file(tmp_path):
     (tmp_path / "a.csv").write_text("old")
     with pytest.raises(InputError, match=r"b\.xlsx"):
-        write_tables({tmp_path / "a.csv": {"n": [1]}, tmp_path / "b.xlsx": {"n": [1]}})
+        write_tables({tmp_path / "a.csv": {"n": [1]}, tmp_path / "b.xlsx": {"n": [1]}}, None)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 

@@ -23,6 +23,7 @@ from graphdecant.data.graph import Graph
 from graphdecant.data.holdout import Holdout
 from graphdecant.elu.influence import GROUPS, label_influence
 from graphdecant.io.write_table import sibling, write_tables
+from graphdecant.preprocessing.leakage import describe_leakage, leaking_columns
 from graphdecant.preprocessing.task import require_graph
 from graphdecant.reports.audit.diagnosis import Diagnosis, diagnose
 from graphdecant.reports.audit.mixing import class_mixing
@@ -82,7 +83,7 @@ class Audit:
 
     def verdict(self) -> list[str]:
         """The findings in plain words."""
-        return verdict(self.summary)
+        return verdict(self.summary) + describe_leakage(self.summary["leaking_columns"])
 
     def denoised(self, *, weighted: bool = True) -> Graph:
         """The graph with each edge's weight times its trust, or with only the trusted edges."""
@@ -192,6 +193,7 @@ def _findings(
         "checked_labels": len(labels),
         "suspect_labels": int(labels["suspect"].sum()),
         "outlying_nodes": int((found.feature_outlyingness > OUTLYING).sum()),
+        "leaking_columns": leaking_columns(graph),
         "validation": usefulness,
         "homophily": homophily,
         "influence": influence,
