@@ -1,35 +1,43 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
-from graphdecant._ops import sorting as ordering
+from graphdecant._ops import sorting
 from graphdecant._ops.sorting import count_where, sort, take
 
 
-@pytest.fixture(autouse=True)
-def small_blocks(monkeypatch):
-    monkeypatch.setattr("graphdecant._ops.blocks.BLOCK_VALUES", 800)
+@pytest.fixture(autouse=True, scope="module")
+def small_blocks():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("graphdecant._ops.blocks.BLOCK_VALUES", 80)
+        yield
 
 
-@pytest.mark.parametrize("count", [0, 1, 100, 101, 3001])
-@pytest.mark.parametrize("distinct", [1, 7, 10**6])
-@pytest.mark.parametrize(("descending", "above"), [(False, None), (True, None), (True, 2.0)])
-def test_sorting_in_runs_is_a_stable_sort(count, distinct, descending, above):
-    values = (np.random.default_rng(count).integers(distinct, size=count) - 1).astype(np.float32)
+def check_sort(values, descending):
     expected = np.argsort(-values if descending else values, kind="stable")
-    if above is not None:
-        expected = expected[values[expected] > above]
-    ordered, order = sort(values, descending=descending, above=above)
+    ordered, order = sort(values, descending=descending)
     np.testing.assert_array_equal(order, expected)
-    np.testing.assert_array_equal(ordered, values[expected])
+    np.testing.assert_array_equal(ordered, values[expected], strict=True)
+
+
+@given(arrays(st.sampled_from([np.float32, np.float64]), st.integers(0, 120)), st.booleans())
+def test_any_floats_sort_as_numpy_sorts_them(values, descending):
+    check_sort(values, descending)
+
+
+@pytest.mark.parametrize("descending", [False, True])
+def test_close_doubles_signed_zeros_and_many_runs(descending):
+    close = 1 + np.random.default_rng(0).integers(2**34, size=6000) * 2.0**-52
+    check_sort(np.r_[0.0, -0.0, np.nan, -np.nan, 0.0, close, -close, -np.inf, np.inf], descending)
 
 
 def test_a_flood_of_equal_values_is_never_merged_at_once(monkeypatch):
-    sizes, stable_order = [], ordering._stable_order
-    monkeypatch.setattr(
-        ordering, "_stable_order", lambda keys: sizes.append(len(keys)) or stable_order(keys)
-    )
+    sizes, in_order = [], sorting._sorted
+    monkeypatch.setattr(sorting, "_sorted", lambda keys: sizes.append(len(keys)) or in_order(keys))
     sort(np.ones(5000))
-    assert max(sizes) <= 200
+    assert max(sizes) <= 40
 
 
 def test_taking_and_counting():

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from numba import njit
 from scipy.sparse.csgraph import shortest_path
 
 from graphdecant import Graph
+from graphdecant._ops.jit import compiled
 from graphdecant._ops.walks import Pairs, within_hops
 from graphdecant.synthetic import community_graph
 
@@ -20,6 +22,17 @@ def test_an_unbounded_walk_finds_exactly_the_nodes_in_range(hops):
     expected = (distance >= 2) & (distance <= hops)
     assert as_sets(pairs) == [set(np.flatnonzero(row)) for row in expected]
     assert len(pairs.columns) == expected.sum()
+
+
+def test_loops_compile_where_no_cache_can_be_written(monkeypatch):
+    monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
+
+    def double(value):
+        return 2 * value
+
+    with pytest.raises(RuntimeError, match="no locator"):
+        njit(cache=True)(double)
+    assert compiled()(double)(4) == 8
 
 
 def test_a_hub_neither_floods_the_walk_nor_hides_the_quiet_path():
@@ -40,7 +53,9 @@ def test_a_cut_walk_does_not_depend_on_row_order(small_graph):
     assert [set(order[list(found)]) for found in after] == [before[node] for node in order]
 
 
-def test_dots_and_best_match_the_dense_product():
+@pytest.mark.parametrize("block_values", [40, 1 << 20])
+def test_dots_and_best_match_the_dense_product(block_values, monkeypatch):
+    monkeypatch.setattr("graphdecant._ops.blocks.BLOCK_VALUES", block_values)
     rng = np.random.default_rng(0)
     x = (rng.standard_normal((40, 37)) * (rng.random((40, 37)) < 0.6)).astype(np.float32)
     chosen = rng.random((40, 40)) < 0.1

@@ -7,17 +7,23 @@ import scipy.sparse as sp
 
 from graphdecant._blockwise.run import map_blocks, map_csr_blocks, place_rows
 from graphdecant._ops.blocks import entry_blocks
-from graphdecant._ops.merging import DROPPED, Keyed, SortedRuns, packed
-from graphdecant._ops.sorting import take
+from graphdecant._ops.sorting import DROPPED, Keyed, SortedRuns, packed, take
 
 ENTRY_WIDTH = 4
 """About how many values of temporaries a pass over entries holds for each."""
 
 
 def undirected(
-    sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, num_nodes: int
+    sources: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray | None,
+    num_nodes: int,
+    reduce: np.ufunc = np.maximum,
 ) -> sp.csr_array:
-    """The adjacency of an edge list, without loops or zero weights. Repeats keep their maximum."""
+    """The adjacency of an edge list, without loops or zero weights.
+
+    The `weights` of a repeated pair, in either direction, are joined by `reduce`.
+    """
 
     def keyed(block: slice) -> Keyed:
         first, second = sources[block].astype(np.int64), targets[block].astype(np.int64)
@@ -28,25 +34,29 @@ def undirected(
         keys[:, weights[block] == 0] = DROPPED
         return keys.ravel(), np.tile(weights[block], 2)
 
-    runs = SortedRuns(keyed, len(sources))
+    runs = SortedRuns(keyed, len(sources), 2)
 
     def merged(block: slice) -> sp.csr_array:
         keys, *given = runs.of_rows(block)
-        return keyed_rows(block, num_nodes, keys, *given)
+        return keyed_rows(block, num_nodes, keys, given[0] if given else None, reduce)
 
     return map_csr_blocks(merged, runs.row_blocks(num_nodes))
 
 
 def keyed_rows(
-    block: slice, width: int, keys: np.ndarray, values: np.ndarray | None = None
+    block: slice,
+    width: int,
+    keys: np.ndarray,
+    values: np.ndarray | None = None,
+    reduce: np.ufunc = np.maximum,
 ) -> sp.csr_array:
-    """A block of rows from its sorted, `packed` entries. Repeats keep their largest value, or 1."""
+    """A block of rows from its sorted, `packed` entries. Without `values`, each is 1."""
     is_new = np.ones(len(keys), bool)
     np.not_equal(keys[1:], keys[:-1], out=is_new[1:])
     keys = keys[is_new]
     data = np.ones(len(keys), np.float32)
     if values is not None:
-        data[:] = np.maximum.reduceat(values, np.flatnonzero(is_new))
+        data[:] = reduce.reduceat(values, np.flatnonzero(is_new), dtype=np.float64)
     indptr = keys.searchsorted(np.arange(block.start, block.stop + 1, dtype=np.int64) << 32)
     parts = data, keys.astype(np.int32), indptr.astype(np.int32)  # the cast keeps the low half
     return sp.csr_array(parts, shape=(block.stop - block.start, width))

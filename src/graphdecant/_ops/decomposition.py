@@ -13,7 +13,8 @@ POWER_STEPS = 2
 def principal_directions(x: Features, width: int, seed: int = 0) -> torch.Tensor:
     """features × width: the leading right singular vectors of a sample of rows, randomised.
 
-    There are fewer columns when `x` has fewer rows or columns than `width`.
+    There are fewer columns when `x` has fewer rows or columns than `width`. A stored denoiser that
+    searches for neighbours repeats this at each `transform`, so the draw and the steps are fixed.
     """
     sample = operand(x[:: -(-x.shape[0] // SAMPLE_ROWS)])
     span = min(width + OVERSAMPLING, *sample.shape)

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from graphdecant._blockwise.run import map_blocks
 from graphdecant._ops.adjacency import entries_of, entry_rows, matrix_blocks, row_sums, rows_of
 from graphdecant._ops.blocks import row_blocks
-from graphdecant._ops.merging import Keyed, SortedRuns, packed
+from graphdecant._ops.sorting import LOW_HALF, Keyed, SortedRuns, packed
 
 EDGE_WIDTH = 32
 """Makes a block of edges large enough to repay the many small steps that judge it."""
@@ -54,10 +54,10 @@ class Numbering:
             numbers = np.arange(block.start, block.stop)
             return (np.concatenate([packed(end, numbers) for end in self.ends(block)[:2]]),)
 
-        runs, number_type = SortedRuns(keyed, self.count), self.starts.dtype
+        runs, number_type = SortedRuns(keyed, self.count, 2), self.starts.dtype
 
         def numbers(block: slice) -> np.ndarray:
-            return (runs.of_rows(block)[0] & 0xFFFFFFFF).astype(number_type)
+            return (runs.of_rows(block)[0] & LOW_HALF).astype(number_type)
 
         adjacency = self.adjacency
         return map_blocks(numbers, runs.row_blocks(adjacency.shape[0]), adjacency.indptr)

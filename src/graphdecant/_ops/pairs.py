@@ -5,7 +5,7 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant._blockwise.threads import thread_map
-from graphdecant._ops.blocks import row_blocks, uneven_blocks
+from graphdecant._ops.blocks import uneven_blocks
 from graphdecant._ops.tensors import csr_from_parts, gather, tensor
 
 
@@ -32,24 +32,19 @@ class NodePairs:
 
     def dots(self, firsts: torch.Tensor, seconds: torch.Tensor) -> torch.Tensor:
         """The dot product of each pair, for rows laid out as `sides` gives them."""
-        zeros = seconds.new_zeros(len(self))
-        if not len(self):
-            return zeros
-        every = torch.arange(len(self), device=zeros.device)
-        pattern = csr_from_parts(self._runs, every, zeros, (len(firsts), len(self)))
-        return torch.sparse.sampled_addmm(pattern, firsts, seconds.T, beta=0).values()
+        every = torch.arange(len(self), device=seconds.device)
+        return sampled_dots(self._runs, every, firsts, seconds)
 
 
-def pair_dots(
-    left: torch.Tensor, right: torch.Tensor, rows: np.ndarray, columns: np.ndarray
+def sampled_dots(
+    indptr: torch.Tensor, indices: torch.Tensor, left: torch.Tensor, right: torch.Tensor
 ) -> torch.Tensor:
-    """left[rows[k]] · right[columns[k]] for each k."""
-    first, second = tensor(rows, left.device), tensor(columns, left.device)
-    out = left.new_empty(len(rows))
-    for block in row_blocks(len(rows), 8 * left.shape[1], left.device):
-        products = left.index_select(0, first[block]).mul_(right.index_select(0, second[block]))
-        torch.sum(products, 1, out=out[block])
-    return out
+    """left[i] · right[j] for each entry (i, j) of a CSR pattern."""
+    zeros = left.new_zeros(len(indices))
+    if not len(indices) or not left.shape[1]:
+        return zeros
+    pattern = csr_from_parts(indptr, indices, zeros, (len(left), len(right)))
+    return torch.sparse.sampled_addmm(pattern, left, right.T, beta=0).values()
 
 
 def sparse_pair_dots(matrix: sp.csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

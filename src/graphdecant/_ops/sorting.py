@@ -1,83 +1,117 @@
-"""Gathering, counting and sorting the values of long vectors, as passes."""
+"""Gathering, counting and sorting the values of vectors that may be longer than memory."""
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Literal
 
 import numpy as np
 import scipy.sparse as sp
 
 from graphdecant._blockwise.run import map_blocks, sum_blocks
 from graphdecant._ops.blocks import block_values, row_blocks
-from graphdecant._ops.merging import MAX_RUNS, packed
 
-SAMPLES_A_RUN = 256
-_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
+MAX_RUNS = 256
+DROPPED = np.iinfo(np.int64).max
+"""A key that no merge collects."""
+LOW_HALF = 0xFFFFFFFF
+
+Keyed = tuple[np.ndarray, ...]
+"""int64 keys, and perhaps a value for each."""
 
 
-def take(values: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """`values[places]` for a matrix, or for a vector, whose items may be long texts."""
-    blocks = row_blocks(len(places), values[:1].nbytes // 4)
-    return map_blocks(lambda block: values.take(places[block], axis=0), blocks)
+def take(values: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """`values[indices]` for a matrix, or for a vector, whose items may be long texts."""
+    blocks = row_blocks(len(indices), values[:1].nbytes // 4)
+    return map_blocks(lambda block: values.take(indices[block], axis=0), blocks)
 
 
 def count_where(test: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> int:
     return int(sum_blocks(lambda b: np.count_nonzero(test(values[b])), row_blocks(len(values), 1)))
 
 
-def sort(
-    values: np.ndarray, *, descending: bool = False, above: float | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The floats in order, and where each came from. Equal ones keep their order.
+def packed(high_half: np.ndarray, low_half: np.ndarray) -> np.ndarray:
+    """Keys that sort by `high_half` first."""
+    return high_half.astype(np.int64) << 32 | low_half
 
-    Runs are sorted one by one, and then merged in stretches. With `above`, the others drop out.
+
+class SortedRuns:
+    """An external merge sort of the keys that `keyed(block)` gives for `count` items.
+
+    Runs are sorted one by one. A range of keys is then merged from its part of every run.
     """
-    step = max(block_values() // 8, -(-len(values) // MAX_RUNS), 1)
-    runs = [slice(run, run + 1) for run in range(max(-(-len(values) // step), 1))]
-    sign, place_type = -1 if descending else 1, sp.get_index_dtype(maxval=len(values))
 
-    def members(run: slice) -> np.ndarray:
-        places = np.arange(run.start * step, min(run.stop * step, len(values)), dtype=place_type)
-        return places if above is None else places[values.take(places) > above]
+    def __init__(self, keyed: Callable[[slice], Keyed], count: int, keys_per_item: int) -> None:
+        step = max(block_values() // (4 * keys_per_item), -(-count // MAX_RUNS), 1)
+        self.run_length = keys_per_item * step
+        self.bounds = keys_per_item * np.r_[np.arange(0, max(count, 1), step), count]
 
-    def sorted_run(run: slice) -> tuple[np.ndarray, np.ndarray]:
-        places = members(run)
-        keys = sign * values.take(places)
-        order = _stable_order(keys)
-        return keys.take(order), places.take(order)
+        def sorted_run(run: slice) -> Keyed:
+            return _sorted(*keyed(slice(run.start * step, min(run.stop * step, count))))
 
-    bounds = np.r_[0, np.cumsum(map_blocks(lambda run: np.array([len(members(run))]), runs))]
-    keys, places = map_blocks(sorted_run, runs, bounds)
-    cuts = _cuts(keys, bounds, step)
+        self.columns: Keyed = map_blocks(sorted_run, _singly(len(self.bounds) - 1), self.bounds)
 
-    def merged(stretch: slice) -> tuple[np.ndarray, np.ndarray]:
-        parts = list(map(slice, cuts[stretch.start], cuts[stretch.stop]))
-        found, origins = (np.concatenate([all_[part] for part in parts]) for all_ in (keys, places))
-        order = _stable_order(found)
-        return sign * found.take(order), origins.take(order)
+    def pivots(self) -> np.ndarray:
+        """Keys with about a run's length of others between each two, by an even sample."""
+        stride = max(self.run_length // 1024, 1)
+        return np.sort(self.columns[0][::stride])[:: self.run_length // stride][1:]
 
-    stretches = (slice(stretch, stretch + 1) for stretch in range(len(cuts) - 1))
-    return map_blocks(merged, stretches, (cuts - bounds[:-1]).sum(1))
+    def positions(self, keys: np.ndarray) -> np.ndarray:
+        """runs × keys: where each of `keys` would go in each run."""
+        stored = self.columns[0]
+        return np.stack([a + stored[a:b].searchsorted(keys) for a, b in pairwise(self.bounds)])
+
+    def between(self, low: int, high: int) -> Keyed:
+        """The keys from `low` and below `high` in order, and their values."""
+        parts = [slice(*ends) for ends in self.positions(np.array([low, high], np.int64))]
+        found = tuple(np.concatenate([whole[part] for part in parts]) for whole in self.columns)
+        return _sorted(*found) if len(parts) > 1 else found
+
+    def row_blocks(self, num_rows: int) -> list[slice]:
+        """Blocks of the rows that are the keys' high halves, with about a run's keys each."""
+        cuts = np.unique(np.r_[0, (self.pivots() >> 32).clip(max=num_rows), num_rows]).tolist()
+        return list(map(slice, cuts[:-1], cuts[1:]))
+
+    def of_rows(self, block: slice) -> Keyed:
+        return self.between(block.start << 32, block.stop << 32)
 
 
-def _stable_order(keys: np.ndarray) -> np.ndarray:
-    """NumPy's own stable sort of floats is several times slower than two vectorised ones."""
+def sort(values: np.ndarray, *, descending: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """Up to 2³² floats in order, and their indices. The sort is stable, with NaN last."""
+
+    def bits(block: slice) -> np.ndarray:
+        """Integers in the floats' order. Adding to zero makes -0.0 equal to 0.0."""
+        part = 0 - values[block] if descending else 0 + values[block]
+        part = np.where(np.isnan(part), np.nan, part).view(f"i{values.itemsize}")
+        return np.where(part < 0, part ^ np.iinfo(part.dtype).max, part)
+
+    count = len(values)
+    if values.itemsize <= 4:
+        order = _argsort(bits, count)
+    else:  # a radix sort of two digits
+        low = _argsort(lambda block: (bits(block) & LOW_HALF) - 2**31, count)
+        high = take(map_blocks(lambda block: bits(block) >> 32, row_blocks(count, 4)), low)
+        order = take(low, _argsort(lambda block: high[block], count))
+    return take(values, order), order
+
+
+def _argsort(digits: Callable[[slice], np.ndarray], count: int) -> np.ndarray:
+    """By 32-bit `digits`. With its index packed in, each key differs: ties are stable and split."""
+    runs = SortedRuns(lambda b: (packed(digits(b), np.arange(b.start, b.stop)),), count, 1)
+    cuts, index_type = np.r_[-DROPPED - 1, runs.pivots(), DROPPED], sp.get_index_dtype(maxval=count)
+
+    def merged(part: slice) -> np.ndarray:
+        return (runs.between(cuts[part.start], cuts[part.stop])[0] & LOW_HALF).astype(index_type)
+
+    starts = runs.positions(cuts).sum(0) - runs.bounds[:-1].sum()
+    return map_blocks(merged, _singly(len(cuts) - 1), starts)
+
+
+def _singly(count: int) -> list[slice]:
+    return [slice(index, index + 1) for index in range(count)]
+
+
+def _sorted(keys: np.ndarray, values: np.ndarray | None = None) -> Keyed:
+    if values is None:
+        keys.sort()
+        return (keys,)
     order = np.argsort(keys)
-    ordered = keys.take(order)
-    ranks = np.zeros(len(keys), np.int64)
-    np.cumsum(ordered[1:] > ordered[:-1], out=ranks[1:])
-    return np.sort(packed(ranks, order)) & 0xFFFFFFFF
-
-
-def _cuts(keys: np.ndarray, bounds: np.ndarray, step: int) -> np.ndarray:
-    """Stretches + 1 × runs: where each stretch of about `step` keys starts in each sorted run.
-
-    A stretch starts at a sampled key's very place, so a flood of equal keys is cut as well.
-    """
-    stride = max(step // SAMPLES_A_RUN, 1)
-    pivots = stride * np.argsort(keys[::stride], kind="stable")[:: step // stride][1:]
-    cuts = np.empty((len(pivots), len(bounds) - 1), np.int64)
-    for run, (start, stop) in enumerate(pairwise(bounds)):
-        low, high = (start + keys[start:stop].searchsorted(keys[pivots], s) for s in _SIDES)
-        cuts[:, run] = pivots.clip(low, high)
-    return np.vstack([bounds[:-1], cuts, bounds[1:]])
+    return keys[order], values[order]

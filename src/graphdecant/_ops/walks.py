@@ -4,9 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
-from numba import njit
+import torch
 
+from graphdecant._blockwise.threads import thread_map
 from graphdecant._ops.adjacency import induced
+from graphdecant._ops.blocks import entry_blocks
+from graphdecant._ops.jit import compiled
+from graphdecant._ops.pairs import sampled_dots
+from graphdecant._ops.tensors import tensor
 from graphdecant._utils.types import Features
 
 
@@ -21,15 +26,31 @@ class Pairs:
     def of(cls, matrix: sp.csr_array) -> "Pairs":
         return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32))
 
+    @classmethod
+    def of_edges(cls, adjacency: sp.csr_array) -> "Pairs":
+        """Each edge once, in the order of `edge_list`."""
+        return cls.of(sp.triu(adjacency, format="csr"))
+
     def dots(self, x: Features, other: np.ndarray | None = None) -> np.ndarray:
         """x[i] · x[j] for each pair, or x[i] · other[j] where both are dense."""
         if isinstance(x, np.ndarray):
-            left = np.require(x, np.float32, ["C", "W"])  # one signature, compiled once
-            return _dense_dots(self.starts, self.columns, left, left if other is None else other)
+            return self._dense_dots(tensor(x), tensor(x if other is None else other))
         rows = Pairs.of(x)
         return _sparse_dots(
             self.starts, self.columns, rows.starts, rows.columns, x.data.copy(), x.shape[1]
         )
+
+    def _dense_dots(self, left: torch.Tensor, right: torch.Tensor) -> np.ndarray:
+        starts, columns, out = self.starts, self.columns, np.empty(len(self.columns), np.float32)
+
+        def fill(block: slice) -> None:
+            pairs = slice(starts[block.start], starts[block.stop])
+            indptr = (starts[block.start : block.stop + 1] - pairs.start).astype(np.int32)
+            pattern = tensor(indptr), tensor(columns[pairs].view(np.int32))
+            out[pairs] = sampled_dots(*pattern, left[block], right).numpy()
+
+        thread_map(fill, list(entry_blocks(starts, 4)))
+        return out
 
     def best(self, scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Rows, columns and scores of each node's `count` best pairs. Of equals, the first wins."""
@@ -54,7 +75,7 @@ def within_hops(adjacency: sp.csr_array, x: Features, hops: int, reach: int) -> 
     return Pairs(*_walk(ranked.starts, ranked.columns, names, ranks, hops, reach))
 
 
-@njit(cache=True)
+@compiled()
 def _walk(
     starts: np.ndarray,
     neighbours: np.ndarray,
@@ -91,21 +112,7 @@ def _walk(
     return bounds, found[: bounds[count]]
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"})
-def _dense_dots(
-    starts: np.ndarray, columns: np.ndarray, left: np.ndarray, right: np.ndarray
-) -> np.ndarray:
-    out = np.empty(len(columns), np.float32)
-    for row in range(len(starts) - 1):
-        for pair in range(starts[row], starts[row + 1]):
-            other, total = columns[pair], np.float32(0)
-            for feature in range(left.shape[1]):
-                total += left[row, feature] * right[other, feature]
-            out[pair] = total
-    return out
-
-
-@njit(cache=True)
+@compiled()
 def _sparse_dots(
     starts: np.ndarray,
     columns: np.ndarray,
@@ -114,6 +121,7 @@ def _sparse_dots(
     values: np.ndarray,
     width: int,
 ) -> np.ndarray:
+    """Spreads a row out once for all its pairs, where `sparse_pair_dots` copies it for each."""
     out = np.empty(len(columns), np.float32)
     spread = np.zeros(width, np.float32)
     for row in range(len(starts) - 1):
@@ -128,7 +136,7 @@ def _sparse_dots(
     return out
 
 
-@njit(cache=True)
+@compiled()
 def _best_places(starts: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
     places = np.full((len(starts) - 1, count), -1, np.int64)
     for row in range(len(starts) - 1):

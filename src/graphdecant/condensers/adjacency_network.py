@@ -1,5 +1,7 @@
 """GCond's learned adjacency: A'_ij = σ((g([x_i ; x_j]) + g([x_j ; x_i])) / 2)."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 
@@ -25,7 +27,7 @@ def initial_weights(features: int, size: int, rng: np.random.Generator) -> list[
     ]
 
 
-def learned_adjacency(x: torch.Tensor, weights: list[torch.Tensor]) -> torch.Tensor:
+def learned_adjacency(x: torch.Tensor, weights: Sequence[torch.Tensor]) -> torch.Tensor:
     """A' with an empty diagonal.
 
     The first layer of the pair (i, j) is a_i + b_j. Over all pairs its mean and variance are the

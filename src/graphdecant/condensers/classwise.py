@@ -3,12 +3,12 @@
 import numpy as np
 import torch
 
-from graphdecant._ops.adam import Adam
 from graphdecant._ops.adjacency import normalised
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.sparse import SparseMatrix
 from graphdecant._ops.tensors import dense, empty, tensor
 from graphdecant._utils.types import State
+from graphdecant.condensers.optimiser import initial_state
 from graphdecant.condensers.random import sample_nodes
 from graphdecant.preprocessing.task import Task
 
@@ -34,7 +34,7 @@ def starting_features(task: Task, labels: np.ndarray, averaged: bool = False) ->
     else:
         x = dense(task.graph.x[sample_nodes(task, labels)])
     scale = float(np.sqrt(np.square(x, dtype=np.float64).mean())) or 1.0
-    return {"labels": labels, "scale": scale, "features": Adam.of([x], task.device).state}
+    return {"labels": labels, "scale": scale, "features": initial_state([x], task.device)}
 
 
 def class_members(task: Task) -> list[np.ndarray]:

@@ -71,9 +71,11 @@ class GCDM(Matching):
         weight = weight / self.hidden**0.5
         for _ in range(self.adversary_steps):
             length = weight.norm()
-            (slope,) = torch.autograd.grad(gap(weight.requires_grad_(), smoothed.detach()), weight)
-            weight = weight.detach() + slope * (
-                self.adversary_rate * length / slope.norm().clamp_min(1e-20)
+            (gradient,) = torch.autograd.grad(
+                gap(weight.requires_grad_(), smoothed.detach()), weight
+            )
+            weight = weight.detach() + gradient * (
+                self.adversary_rate * length / gradient.norm().clamp_min(1e-20)
             )
             weight *= length / weight.norm()
         return (shares * (means - averaging @ smoothed).square()).sum() + gap(weight, smoothed)

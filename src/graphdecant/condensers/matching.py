@@ -1,12 +1,13 @@
 """What GCond and GCDM share: features and a learned adjacency that take turns at one loss."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 
-from graphdecant._ops.adam import Adam
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.settings import require_counts, require_flags, require_numbers
 from graphdecant._utils.types import State
@@ -17,6 +18,7 @@ from graphdecant.condensers.adjacency_network import (
 )
 from graphdecant.condensers.base import Condenser, condensed_graph
 from graphdecant.condensers.classwise import starting_features
+from graphdecant.condensers.optimiser import adam_step, initial_state, parameters
 from graphdecant.data.graph import Graph
 from graphdecant.preprocessing.task import Task
 
@@ -80,29 +82,28 @@ class Matching(Condenser):
         if self.structure and len(labels) > 1:
             rng = np.random.default_rng(task.seed)
             weights = initial_weights(task.graph.num_features, len(labels), rng)
-        network = Adam.of(weights, task.device).state
+        network = initial_state(weights, task.device)
         features = starting_features(task, labels, self.averaged_start)
         return features | {"epoch": 0, "network": network}
 
-    @torch.enable_grad()
     def step(self, state: State, task: Task) -> State:
-        features, network = (Adam(state[name], task.device) for name in ("features", "network"))
-        if network.values and state["epoch"] % CYCLE < ADJACENCY_EPOCHS:
-            moving, rate = network, self.adjacency_rate
-        else:
-            moving, rate = features, self.feature_rate * state["scale"]
-        tracked = moving.tracked()
-        (x,), weights = (tracked if part is moving else part.values for part in (features, network))
+        (x,), weights = (parameters(state[name], task.device) for name in ("features", "network"))
         rng = np.random.default_rng([task.seed, state["epoch"]])
         counts = np.bincount(state["labels"]).tolist()
-        step = normalised_dense(learned_adjacency(x, weights)) if weights else None
-        loss = self.loss(x, step, counts, task, rng)
-        moving.step(torch.autograd.grad(loss, tracked), rate)
-        changed = {"features": features.state, "network": network.state}
-        return state | changed | {"epoch": state["epoch"] + 1}
+
+        def loss(x: torch.Tensor, weights: Sequence[torch.Tensor]) -> torch.Tensor:
+            step = normalised_dense(learned_adjacency(x, weights)) if weights else None
+            return self.loss(x, step, counts, task, rng)
+
+        if weights and state["epoch"] % CYCLE < ADJACENCY_EPOCHS:
+            adam_step(state["network"], lambda *w: loss(x, w), self.adjacency_rate, task.device)
+        else:
+            rate = self.feature_rate * state["scale"]
+            adam_step(state["features"], partial(loss, weights=weights), rate, task.device)
+        return state | {"epoch": state["epoch"] + 1}
 
     def snapshot(self, state: State, task: Task) -> Graph:
-        (x,), weights = (Adam(state[name], task.device).values for name in ("features", "network"))
+        (x,), weights = (parameters(state[name], task.device) for name in ("features", "network"))
         if not weights:
             return condensed_graph(x, state["labels"])
         adjacency = learned_adjacency(x, weights).cpu().numpy()

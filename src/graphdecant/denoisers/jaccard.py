@@ -9,8 +9,9 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant._ops.adjacency import edge_list, mirrored
+from graphdecant._ops.blocks import map_rows
 from graphdecant._ops.decomposition import unit_rows
-from graphdecant._ops.pairs import pair_dots, sparse_pair_dots
+from graphdecant._ops.pairs import NodePairs, sparse_pair_dots
 from graphdecant._ops.tensors import CPU, compact, tensor, to_csr
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.settings import require_numbers
@@ -80,6 +81,11 @@ def cosine(
     x = compact(x)
     if isinstance(x, np.ndarray):
         unit = unit_rows(tensor(x, device))
-        return pair_dots(unit, unit, rows, columns).cpu().numpy()
+
+        def dots(block: slice) -> torch.Tensor:
+            pairs = NodePairs(rows[block], columns[block], device)
+            return pairs.dots(*pairs.sides(unit))
+
+        return map_rows(dots, len(rows), x.shape[1], device).cpu().numpy()
     lengths = np.sqrt((x * x).sum(1)).clip(1e-12)
     return sparse_pair_dots(x, rows, columns) / lengths[rows] / lengths[columns]

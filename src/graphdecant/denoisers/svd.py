@@ -8,10 +8,8 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant._ops.adjacency import edge_list, undirected
-from graphdecant._ops.pairs import pair_dots
 from graphdecant._ops.spectrum import eigenpairs
-from graphdecant._ops.tensors import tensor
-from graphdecant._ops.walks import within_hops
+from graphdecant._ops.walks import Pairs, within_hops
 from graphdecant._utils.settings import require_counts
 from graphdecant.data.graph import Graph
 from graphdecant.denoisers.tuned import Tuned
@@ -51,12 +49,13 @@ class SVD(Tuned):
         values, vectors = eigenpairs(graph.adjacency, largest, "LM")
         nearby = within_hops(graph.adjacency, graph.x, 2, REACH)
         rows, columns, weights = edge_list(graph.adjacency)
+        edges = Pairs.of_edges(graph.adjacency)
         floor = LIGHTEST * weights.max(initial=0)
 
         def approximated(rank: int) -> sp.csr_array:
             right = np.ascontiguousarray(vectors[:, :rank])
             left = right * values[:rank]
-            given = (rows, columns, pair_dots(tensor(left), tensor(right), rows, columns).numpy())
+            given = (rows, columns, edges.dots(left, right))
             new = nearby.best(nearby.dots(left, right), self.neighbours)
             sources, targets, entries = map(np.concatenate, zip(given, new, strict=True))
             return undirected(sources, targets, entries * (entries >= floor), graph.num_nodes)

@@ -1,12 +1,12 @@
 """Liu et al. (2024), "Graph Distillation with Eigenbasis Matching", also known as GDEM."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 
-from graphdecant._ops.adam import Adam
 from graphdecant._ops.adjacency import normalised
 from graphdecant._ops.decomposition import unit_rows
 from graphdecant._ops.spectrum import eigenpairs
@@ -17,11 +17,12 @@ from graphdecant._utils.types import State
 from graphdecant.condensers.base import Condenser, condensed_graph
 from graphdecant.condensers.classwise import starting_features
 from graphdecant.condensers.gcem.spectrum import Spectrum
+from graphdecant.condensers.optimiser import adam_step, initial_state, parameters
 from graphdecant.data.graph import Graph
 from graphdecant.preprocessing.task import Task
 
-PARTS = ("features", "basis")
-UPDATES = ("basis", "basis", "features", "features")
+UPDATES = 2
+"""Of the basis, and then of the features, in each epoch."""
 LARGEST_SIZE = 2000
 BASIS_VALUES = 1 << 27
 """Each condensed node needs an eigenvector of the real graph, which is held about four times."""
@@ -76,20 +77,19 @@ class GCEM(Condenser):
         )
         step = normalised(sp.csr_array(upper | upper.T, dtype=np.float32))
         _, basis = eigenpairs(step, len(self.spectrum(task, len(labels)).values), "LA")
-        return starting_features(task, labels) | {"basis": Adam.of([basis], task.device).state}
+        return starting_features(task, labels) | {"basis": initial_state([basis], task.device)}
 
-    @torch.enable_grad()
     def step(self, state: State, task: Task) -> State:
-        parts = {name: Adam(state[name], task.device) for name in PARTS}
-        rates = {"features": self.feature_rate * state["scale"], "basis": self.basis_rate}
-        real = self.spectrum(task, len(state["labels"]))
-        members = tensor(np.arange(task.num_classes)[:, None] == state["labels"], task.device)
-        for moving in UPDATES:
-            tracked = parts[moving].tracked()
-            (x,), (basis,) = (tracked if name == moving else parts[name].values for name in PARTS)
-            loss = self.loss(x, basis, members.float(), real)
-            parts[moving].step(torch.autograd.grad(loss, tracked), rates[moving])
-        return state | {name: part.state for name, part in parts.items()}
+        device, labels = task.device, state["labels"]
+        (x,), (basis,) = (parameters(state[name], device) for name in ("features", "basis"))
+        members = tensor(np.arange(task.num_classes)[:, None] == labels, device).float()
+        loss = partial(self.loss, members=members, real=self.spectrum(task, len(labels)))
+        for _ in range(UPDATES):
+            adam_step(state["basis"], partial(loss, x), self.basis_rate, device)
+        for _ in range(UPDATES):
+            rate = self.feature_rate * state["scale"]
+            adam_step(state["features"], partial(loss, basis=basis), rate, device)
+        return state
 
     def loss(
         self, x: torch.Tensor, basis: torch.Tensor, members: torch.Tensor, real: Spectrum
@@ -110,12 +110,12 @@ class GCEM(Condenser):
 
     def signed_adjacency(self, state: State, task: Task) -> np.ndarray:
         """I − U'ΛU'ᵀ, dense, as the method's authors use it."""
-        (basis,) = Adam(state["basis"], task.device).values
+        (basis,) = parameters(state["basis"], task.device)
         laplacian = basis * (1 - self.spectrum(task, len(basis)).values) @ basis.T
         return np.eye(len(basis), dtype=np.float32) - laplacian.cpu().numpy()
 
     def snapshot(self, state: State, task: Task) -> Graph:
-        (x,) = Adam(state["features"], task.device).values
+        (x,) = parameters(state["features"], task.device)
         adjacency = self.signed_adjacency(state, task)
         return condensed_graph(x, state["labels"], adjacency * (adjacency >= self.threshold))
 

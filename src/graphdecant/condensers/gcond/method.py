@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.functional import cross_entropy
 
-from graphdecant._ops.adam import Adam
+from graphdecant._ops.tensors import tensor
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.settings import require_counts
-from graphdecant.condensers.gcond.relays import RELAYS
+from graphdecant.condensers.gcond.relays import RELAYS, gradients
 from graphdecant.condensers.matching import Matching
 from graphdecant.preprocessing.task import Task
 
@@ -55,14 +56,13 @@ class GCond(Matching):
         relay = RELAYS[self.relay]
         whole, views = relay.condensed_views(x, step, counts)
         path = self.path(whole, counts, task, rng)
-        targets = torch.eye(len(counts), device=x.device)[:, :, None]
         classes = np.arange(len(counts))
         if (most := max(GRADIENT_VALUES // sum(map(torch.numel, path)), 1)) < len(classes):
             classes = rng.choice(classes, most, replace=False)
         total, largest = x.new_zeros(()), max(counts)
         for label, real in zip(classes, relay.real_views(task, classes, rng), strict=True):
-            sides = (real, views[label])
-            wanted, given = (relay.gradients(side, targets[label], path) for side in sides)
+            wanted = gradients(relay, real, label, path)
+            given = gradients(relay, views[label], label, path, create_graph=True)
             total = total + counts[label] / largest * sum(map(_distance, wanted, given))
         return total
 
@@ -73,14 +73,17 @@ class GCond(Matching):
         relay = RELAYS[self.relay]
         shapes = relay.shapes(task.graph.num_features, len(counts))
         start = [(2 * rng.random(shape, np.float32) - 1) / shape[1] ** 0.5 for shape in shapes]
-        optimiser = Adam.of(start, task.device)
-        targets = torch.eye(len(counts)).repeat_interleave(torch.tensor(counts), 1).to(task.device)
-        path = [weight.repeat(self.matches, 1, 1) for weight in optimiser.values]
+        weights = [tensor(part, task.device).requires_grad_() for part in start]
+        optimiser = torch.optim.Adam(weights, RELAY_RATE, fused=True)
+        labels = tensor(np.repeat(np.arange(len(counts)), counts), task.device)
+        path = [weight.detach().repeat(self.matches, 1, 1) for weight in weights]
         for point in range(1, self.matches):
             for _ in range(self.relay_steps):
-                optimiser.step(relay.gradients(whole, targets, optimiser.values), RELAY_RATE)
-            for stack, weight in zip(path, optimiser.values, strict=True):
-                stack[point] = weight
+                optimiser.zero_grad()
+                cross_entropy(relay.logits(whole, weights).T, labels).backward()
+                optimiser.step()
+            for stack, weight in zip(path, weights, strict=True):
+                stack[point] = weight.detach()
         return path
 
 

@@ -1,4 +1,4 @@
-"""The networks whose gradients GCond matches, with those gradients in closed form.
+"""The networks whose gradients GCond matches.
 
 A relay's weights are stored as outputs × inputs, and may be stacked along a first axis. It reads
 a *view* of some nodes: whatever it needs of the graph to give their logits.
@@ -31,18 +31,21 @@ class Relay(Protocol):
     ) -> tuple[Any, list[Any]]:
         """A constant view of all condensed nodes, and a differentiable one of each class."""
 
-    def gradients(
-        self, view: Any, targets: torch.Tensor, weights: list[torch.Tensor]
-    ) -> list[torch.Tensor]:
-        """∇ of the mean cross-entropy. `targets` is classes × nodes, or × 1 for a single class."""
+    def logits(self, view: Any, weights: list[torch.Tensor]) -> torch.Tensor:
+        """classes × nodes, for each set of weights in the stack."""
 
 
-def _errors(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-    return (logits.softmax(-2) - targets) / logits.shape[-1]
+def gradients(
+    relay: Relay, view: Any, label: int, stacks: list[torch.Tensor], create_graph: bool = False
+) -> tuple[torch.Tensor, ...]:
+    """Of the mean cross-entropy of nodes of one class, at each set of weights in the stacks."""
+    weights = [stack.detach().requires_grad_() for stack in stacks]
+    loss = -relay.logits(view, weights).log_softmax(-2)[:, label].mean(-1).sum()
+    return torch.autograd.grad(loss, weights, create_graph=create_graph)
 
 
 class SGC:
-    """Logits Â²XW. With H = Â²X, the gradient is Hᵀ(softmax(HW) − Y) / n."""
+    """Logits Â²XW. A view is the nodes' rows of Â²X."""
 
     def shapes(self, features: int, classes: int) -> list[tuple[int, int]]:
         return [(classes, features)]
@@ -57,10 +60,8 @@ class SGC:
         smoothed = two_hops(step, x)
         return smoothed.detach(), list(smoothed.split(counts))
 
-    def gradients(
-        self, view: Any, targets: torch.Tensor, weights: list[torch.Tensor]
-    ) -> list[torch.Tensor]:
-        return [_errors(weights[0] @ view.T, targets) @ view]
+    def logits(self, view: Any, weights: list[torch.Tensor]) -> torch.Tensor:
+        return weights[0] @ view.T
 
 
 class GCN:
@@ -90,13 +91,9 @@ class GCN:
         once = step @ x
         return (step.detach(), once.detach()), [(rows, once) for rows in step.split(counts)]
 
-    def gradients(
-        self, view: Any, targets: torch.Tensor, weights: list[torch.Tensor]
-    ) -> list[torch.Tensor]:
+    def logits(self, view: Any, weights: list[torch.Tensor]) -> torch.Tensor:
         (outer, once), (first, second) = view, weights
-        hidden = _times(first, once.T).relu()
-        back = _times(_errors(_times(second @ hidden, outer.T), targets), outer)
-        return [_times(second.mT @ back * (hidden > 0), once), back @ hidden.mT]
+        return _times(second @ _times(first, once.T).relu(), outer.T)
 
 
 def _identity(size: int, device: torch.device) -> SparseMatrix:

@@ -13,6 +13,9 @@ from graphdecant.data.graph import Graph
 from graphdecant.denoisers.neighbours import typical_weight
 from graphdecant.denoisers.robgc.reliability import Reliability
 
+ROUNDING = 5e-7
+"""A threshold may be one pair's very score, which another machine rounds otherwise."""
+
 
 @dataclass(frozen=True)
 class Scored:
@@ -24,7 +27,7 @@ class Scored:
     scores: np.ndarray
 
     def above(self, threshold: float, num_nodes: int) -> sp.csr_array:
-        weights = self.weights * (self.scores > np.float32(threshold))
+        weights = self.weights * (self.scores > np.float32(threshold + ROUNDING))
         return mirrored(self.rows, self.columns, weights, num_nodes)
 
 
@@ -44,7 +47,7 @@ class Candidates:
 
     def __init__(self, graph: Graph, candidates: Pairs) -> None:
         self.graph = graph
-        self.edges = Pairs.of(sp.triu(graph.adjacency, format="csr"))
+        self.edges = Pairs.of_edges(graph.adjacency)
         self.edge_dots = self.edges.dots(graph.x)
         self.candidates, self.candidate_dots = candidates, candidates.dots(graph.x)
 

@@ -8,10 +8,10 @@ from itertools import accumulate
 import numpy as np
 import scipy.sparse as sp
 import torch
-from numba import njit
 
 from graphdecant._ops.adjacency import normalised, with_values
 from graphdecant._ops.decomposition import unit_rows
+from graphdecant._ops.jit import compiled
 from graphdecant._ops.sparse import operand
 from graphdecant._ops.tensors import compact, dense, tensor
 from graphdecant._ops.walks import Pairs
@@ -103,7 +103,7 @@ def _inverse_root(squares: np.ndarray) -> np.ndarray:
     return np.divide(1, np.sqrt(squares), out=np.zeros_like(squares), where=squares > 0)
 
 
-@njit(cache=True)
+@compiled()
 def _finish(
     starts: np.ndarray,
     columns: np.ndarray,

@@ -3,9 +3,9 @@
 from itertools import product
 
 import numpy as np
-from numba import njit
 
 from graphdecant._blockwise.threads import thread_map
+from graphdecant._ops.jit import compiled
 from graphdecant._utils.openmp import num_threads
 from graphdecant.denoisers.robgc.edits import Edits, Scored
 
@@ -71,7 +71,7 @@ def _entries(edges: Scored, additions: Scored) -> Entries:
     return tuple(part[order] for part in parts)
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+@compiled(nogil=True, fastmath={"contract"}, error_model="numpy")
 def _propagate(
     entries: Entries, bars: np.ndarray, seeds: np.ndarray, classes: int, work: np.ndarray
 ) -> np.ndarray:
@@ -107,7 +107,7 @@ def _propagate(
     return now
 
 
-@njit(cache=True)
+@compiled()
 def _count(scores: np.ndarray, y: np.ndarray, classes: int, graphs: int) -> np.ndarray:
     """A tie is wrong, and so is a node that no label reaches."""
     correct = np.zeros(graphs, np.int64)

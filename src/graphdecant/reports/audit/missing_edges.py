@@ -6,10 +6,9 @@ import scipy.sparse as sp
 from graphdecant._blockwise.run import map_blocks, map_csr_blocks
 from graphdecant._ops.adjacency import entry_rows, keyed_rows, rows_of, with_values
 from graphdecant._ops.blocks import entry_blocks, row_blocks
-from graphdecant._ops.merging import packed
 from graphdecant._ops.numbering import EDGE_WIDTH, at_entries
 from graphdecant._ops.pruning import pruned
-from graphdecant._ops.sorting import sort
+from graphdecant._ops.sorting import count_where, packed, sort
 from graphdecant.denoisers.posterior.edges import Edges
 from graphdecant.denoisers.posterior.trust import Trust
 
@@ -36,14 +35,16 @@ def missing_edges(trust: Trust, order: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
     rows, odds = map_blocks(judged, row_blocks(candidates.nnz, EDGE_WIDTH, edges.log_odds.device))
     known = sort(edges.log_odds.cpu().numpy())[0]
-    best_odds, best = sort(odds, descending=True, above=max(known[count // 2], 0))
+    best_odds, best = sort(odds, descending=True)
+    bar = max(known[count // 2], 0)
+    likely = count_where(lambda part: part > bar, odds)
 
     def described(block: slice) -> tuple[np.ndarray, np.ndarray]:
         first, second = (order.take(end.take(best[block])) for end in (rows, columns))
         pairs = np.stack([np.minimum(first, second), np.maximum(first, second)], 1)
         return pairs, known.searchsorted(best_odds[block]) / count
 
-    return map_blocks(described, row_blocks(min(len(best), count // 2), 8))
+    return map_blocks(described, row_blocks(min(likely, count // 2), 8))
 
 
 def _candidates(edges: Edges) -> sp.csr_array:
