@@ -74,7 +74,8 @@ class Scaling:
         spread = np.sqrt(np.maximum(squares / rows - centre**2, 0))
         varies = spread > 1e-7 * typical
         spread = np.where(mostly_zero | words, typical, spread)
-        rarity = np.where(words, np.log((1 + rows) / (1 + filled)) + 1, 1)
+        # Dividing by a word's typical value undoes any IDF that it came with.
+        rarity = np.where(words, inverse_frequency(filled, rows), 1)
         factor = np.divide(rarity, spread, out=np.zeros(width), where=varies)
         # The words together weigh as much as up to 16 standardised columns.
         word_energy = min(filled[words].sum() / rows, 16.0)
@@ -133,6 +134,11 @@ class Scaling:
         stretch = np.repeat(self.length / np.where(norms > 0, norms, 1), np.diff(x.indptr))
         values *= np.where(is_word, stretch, 1)
         return with_values(x, values)
+
+
+def inverse_frequency(filled: np.ndarray, rows: int) -> np.ndarray:
+    """The smoothed IDF of words that `filled` of the rows hold."""
+    return np.log((1 + rows) / (1 + filled)) + 1
 
 
 def _fit_squashing(

@@ -15,6 +15,9 @@ from graphdecant.io.tables.table import Table
 
 Block: TypeAlias = np.ndarray | sp.csr_array
 
+MIN_NODES = 10
+"""A value that fewer nodes share may identify them, so no encoder keeps it as it is."""
+
 
 @dataclass
 class Remarks:
@@ -60,3 +63,7 @@ class Encoder(ABC):
 
     def summary(self) -> str:
         return self.kind
+
+    def feature_names(self) -> list[str]:
+        name = self.column or self.kind
+        return [name] if self.width == 1 else [f"{name}_{place}" for place in range(self.width)]

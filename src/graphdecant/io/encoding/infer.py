@@ -13,25 +13,34 @@ import polars as pl
 
 from graphdecant._utils.errors import InputError
 from graphdecant.io.encoding.base import Encoder
-from graphdecant.io.encoding.discrete import Levels, Words
+from graphdecant.io.encoding.discrete import FEW_LEVELS, Levels, Words
 from graphdecant.io.encoding.numeric import Matrix, Scalar, Vector, list_lengths
 from graphdecant.io.notices import logger
-from graphdecant.io.tables.cells import filled, lists
-from graphdecant.io.tables.numbers import days, readings
+from graphdecant.io.tables.cells import filled, lists, unwrapped
+from graphdecant.io.tables.numbers import SERIAL_DATE, days, hours, quantities, readings
 from graphdecant.io.tables.side_files import FEATURE_FILE
 from graphdecant.io.tables.table import SAVED_INDEXES, Table, plain_name
 
-SCALAR_KINDS = ("number", "amount", "boolean", "date", "date-dmy", "date-mdy")
+SCALAR_KINDS = ("number", "amount", "boolean", "date", "date-dmy", "date-mdy", "time")
 KINDS = (*SCALAR_KINDS, "category", "tags", "text", "vector")
 SAMPLE_CELLS = 2000
-FEW_LEVELS = 20
 
 _SPREADSHEET_ERROR = r"^(?:#[\p{Lu}¡¿][\p{Lu}\d/_ .]*[!?]?|#{3,}|Err:\d{3})$"
 _ROW_NUMBER = re.compile(r"unnamed:?_\d+|index|level_0|_*(?:index_level_\d|null_dask_index)_*|")
-_CODE = re.compile(r"(?:.+_)?(?:id|code|zip|zipcode|postcode)")
+_CODE = re.compile(
+    r"(?:.+_)?(?:id|code|zip|zipcode|postcode|phone|telephone|ssn)(?:_(?:no|number))?"
+)
+_DATE = re.compile(r"(?:.+_)?(?:date(?:_.+)?|dob|birthday|created|joined|expires|\w+ed_(?:at|on))")
+_NAME = re.compile(
+    r"(?:(?:full|display|first|last|given|family|sur|user|screen|nick|real|person|customer|client"
+    r"|contact|member|employee|patient|student|author|account|node)_?)?name|label|handle|login"
+)
+_PROSE = re.compile(r"title|text|desc|product|item|job|role|position|headline|topic|tag|keyword")
+_PERSON = r"^(?:\p{Lu}[\p{L}.'’-]*,? )(?:[\p{L}.'’-]+ ){0,2}\p{Lu}[\p{L}.'’-]*$"
 _NUMBERED = re.compile(r"(?:x|f|v|dim|emb|feat|feature|embedding)?_?\d+")
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
-_NUMBER_LIST = rf"^[\[({{]?\s*(?:(?:{_NUMBER}|nan|NaN)(?:[\s,;|]+|[\])}}]?$))*[\])}}]?$"
+_ITEM = rf"""['"]?(?:{_NUMBER}|nan|NaN|None|null|-?inf|\.\.\.)['"]?"""
+_NUMBER_LIST = rf"^[\[({{]*\s*(?:{_ITEM}(?:[\s,;|]+|[\])}}]*$))*[\])}}]*$"
 
 
 @dataclass(frozen=True)
@@ -51,7 +60,7 @@ class _Useless(Exception):
 
 def fit_encoders(table: Table, selection: Selection, taken: Collection[str]) -> list[Encoder]:
     """An encoder for each feature column."""
-    kinds = {table.require(name, "--kind"): kind for name, kind in selection.kinds.items()}
+    kinds = {table.require(name, "kinds"): kind for name, kind in selection.kinds.items()}
     for column, kind in kinds.items():
         if kind not in KINDS:
             raise InputError(f"the kind of {column!r} is {kind!r}; choose from {', '.join(KINDS)}")
@@ -65,18 +74,18 @@ def fit_encoders(table: Table, selection: Selection, taken: Collection[str]) -> 
                 )
             encoders.append(encoder)
         except _Useless as reason:
-            logger.warning(f"{column}: left out, as {reason}; --kind overrides this")
+            logger.warning(f"{column}: left out, as {reason}; `kinds` overrides this")
     if table.matrix is not None:
         encoders.append(Matrix(None, FEATURE_FILE, table.matrix.shape[1]))
     return encoders
 
 
 def _feature_columns(table: Table, selection: Selection, taken: Collection[str]) -> list[str]:
-    excluded = {table.require(name, "--exclude") for name in selection.exclude}
+    excluded = {table.require(name, "exclude") for name in selection.exclude}
     if selection.features is None:
         chosen = [column for column in table.frame.columns if column not in taken]
     else:
-        chosen = [table.require(name, "--features") for name in selection.features]
+        chosen = [table.require(name, "features") for name in selection.features]
         chosen += filter(None, [table.find(FEATURE_FILE)])
     for column in chosen:
         if column in taken:
@@ -138,7 +147,7 @@ def _kind(table: Table, column: str) -> str:
         return "category"
     is_code = bool(_CODE.fullmatch(name) or _ROW_NUMBER.fullmatch(name))
     if not is_code and (dtype.is_numeric() or _plain_numbers(table, first)):
-        return "number"
+        return "date" if _DATE.fullmatch(name) and _are_serial_dates(table, column) else "number"
     survey = _Survey.of(table, column, is_code)
     if not survey.distinct:
         raise _Useless("it is empty")
@@ -146,7 +155,31 @@ def _kind(table: Table, column: str) -> str:
     restarts = column in SAVED_INDEXES or (survey.are_codes and survey.distinct > FEW_LEVELS)
     if _ROW_NUMBER.fullmatch(name) and (survey.distinct == len(table) or restarts):
         raise _Useless("it only numbers the rows")
-    return _level_kind(survey) if survey.are_codes else _text_kind(table, column, survey)
+    kind = _level_kind(survey) if survey.are_codes else _text_kind(table, column, survey)
+    if kind in ("text", "category") and _are_names(name, survey):
+        raise _Useless("it holds names")
+    return kind
+
+
+def _are_serial_dates(table: Table, column: str) -> bool:
+    return all(
+        filled(cells.unique()).str.contains(SERIAL_DATE).all() for cells in table.parts(column)
+    )
+
+
+def _are_names(name: str, survey: _Survey) -> bool:
+    """Whether a column only says what its nodes are called."""
+    varied = survey.distinct > max(survey.count / 2, FEW_LEVELS)
+    if _NAME.fullmatch(name):
+        short = survey.sample.str.count_matches(r"\S+").to_numpy().mean() < 4
+        # First names repeat, but so do the levels of a category that is called "name".
+        many = survey.distinct > FEW_LEVELS and name not in ("name", "label")
+        return short and (varied or many or survey.distinct == survey.count)
+    return (
+        varied
+        and not _PROSE.search(name)
+        and survey.sample.str.contains(_PERSON).to_numpy().mean() > 0.9
+    )
 
 
 def _has_values(cells: pl.Series) -> bool:
@@ -172,7 +205,7 @@ def _plain_numbers(table: Table, first: pl.Series) -> bool:
 
 
 def _text_kind(table: Table, column: str, survey: _Survey) -> str:
-    sample = survey.sample
+    sample = unwrapped(survey.sample)
     words = set(sample.str.to_lowercase())
     if words <= {"true", "false", "yes", "no"} or words in ({"t", "f"}, {"y", "n"}):
         return "boolean"
@@ -184,13 +217,20 @@ def _text_kind(table: Table, column: str, survey: _Survey) -> str:
         return "number"
     if kind := _date_kind(table, column, sample):
         return kind
+    if survey.distinct > FEW_LEVELS and not hours(sample).has_nulls():
+        return "time"
     listed = sample.str.contains(r"(?s)^[\[{].*[\]}]$").all()
     if sample.str.contains(_NUMBER_LIST).all() and (listed or numeric < 0.5):
+        if sample.str.contains("...", literal=True).any():
+            raise InputError(
+                f"{table.name}: column {column!r} holds lists that were cut short with '...' when "
+                f"they were printed: write them whole, or give `exclude={[column]}`"
+            )
         spaced_code = not listed and not sample.str.contains(r"[,;|.]").any()  # such as a phone's
         if not spaced_code or sample.str.count_matches(" ").to_numpy().min() > 3:
             items = lists(sample, spaces_separate=True)
             return _list_kind([items], Counter(items.list.len()))
-    if numeric > 0.5 and survey.distinct > 5:
+    if (numeric > 0.5 and survey.distinct > 5) or _are_quantities(sample, numbers):
         return "number"  # whose encoder names the first cell that is not one
     if numeric >= 0.5:
         logger.warning(f"{column}: mixes numbers with text, so it is not read as a number")
@@ -202,6 +242,19 @@ def _text_kind(table: Table, column: str, survey: _Survey) -> str:
         return "text"
     varied = survey.distinct > max(half, FEW_LEVELS)
     return "text" if varied and length > 1.2 else _level_kind(survey)
+
+
+def _are_quantities(sample: pl.Series, plain: int) -> bool:
+    """Whether the cells are numbers with a unit, as "87 kg" is and the seat "12A" is not."""
+    number, unit = quantities(sample)
+    units = set(unit.drop_nulls())
+    if not units or unit.count() + plain < 0.9 * len(sample):
+        return False
+    if len(units) == 1 and not unit.has_nulls():
+        return len(sample) > 5 or sample.str.contains(r"\d[ .,]").all()
+    lettered = all(len(each) == 1 for each in units) and not units <= set("kmb")
+    measured = number.str.contains(r"[.,]").any() or (len(units) <= 4 and not lettered)
+    return measured and len(sample) > 10
 
 
 def _level_kind(survey: _Survey) -> str:
@@ -218,7 +271,7 @@ def _list_kind(parts: Iterable[pl.Series], lengths: Counter[int]) -> str:
     for items in parts:
         values = items.explode(empty_as_null=False).drop_nulls()
         if values.dtype.is_nested():
-            raise InputError(f"column {items.name!r} holds nested lists: flatten or --exclude it")
+            raise InputError(f"column {items.name!r} holds nested lists: flatten or `exclude` it")
         if values.dtype == pl.Boolean:
             return "vector"
         if values.head(unchecked).cast(pl.String).cast(pl.Float64, strict=False).has_nulls():
@@ -236,7 +289,7 @@ def _list_kind(parts: Iterable[pl.Series], lengths: Counter[int]) -> str:
 def _date_kind(table: Table, column: str, sample: pl.Series) -> str | None:
     dated = sample.str.contains(
         r"^(?:\d{4}[-./]\d|\d\d?[-./ ]\w{1,9}[-./ ]\d\d|\w{3,9} \d\d?, \d{4})"
-    )
+    ) | sample.str.contains(SERIAL_DATE)
     if dated.sum() < 0.9 * len(sample):
         return None
     found = {kind: days(sample, kind) for kind in ("date", "date-dmy", "date-mdy")}
@@ -249,6 +302,7 @@ def _date_kind(table: Table, column: str, sample: pl.Series) -> str | None:
         raise table.refuse(
             cells,
             days(cells, "date-dmy") != days(cells, "date-mdy"),
-            f"the day or the month may come first: give --kind '{cells.name}=date-dmy' or date-mdy",
+            f"the day or the month may come first: give `kinds={ {cells.name: 'date-dmy'} }` "
+            "or date-mdy",
         )
     return best

@@ -10,10 +10,10 @@ import polars as pl
 
 from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import Graph
-from graphdecant.io.encoding.base import Block, Encoder, Remarks
+from graphdecant.io.encoding.base import MIN_NODES, Block, Encoder, Remarks
 from graphdecant.io.limits import require_memory
 from graphdecant.io.tables.cells import booleans, filled, lists
-from graphdecant.io.tables.numbers import days, decimal_mark, numbers
+from graphdecant.io.tables.numbers import days, decimal_mark, hours, numbers, quantities
 from graphdecant.io.tables.table import Table
 
 HEAVY_TAIL = 2.0
@@ -25,7 +25,8 @@ class Scalar(Encoder):
     """One feature: value − offset, or asinh(value / unit) for a heavy-tailed amount.
 
     A missing cell takes the median, and sets a second feature if the fitted table had any. The
-    offset is 0 unless float32 would blur the values, as it does timestamps.
+    offset is 0 unless float32 would blur the values, as it does timestamps. `symbol` is a unit
+    that the cells spell out, such as "kg".
     """
 
     median: float
@@ -33,21 +34,25 @@ class Scalar(Encoder):
     unit: float
     flags_missing: bool
     decimal: str | None
+    symbol: str | None = None
 
     @classmethod
     def fit(cls, table: Table, column: str, kind: str, may_be_amount: bool) -> Scalar:
-        values = _values(table, column, kind, None)
+        symbol = _symbol(table, column) if kind in ("number", "amount") else None
+        values = _values(table, column, kind, None, symbol)
         known = np.sort(values.drop_nulls().to_numpy()) if values.count() else np.zeros(1)
         low, median, high = (float(known[len(known) * quarter // 4]) for quarter in (1, 2, 3))
+        if np.count_nonzero(known == median) < MIN_NODES:
+            median = _rounded(median, high - low or float(np.ptp(known)))
         if may_be_amount and high > low and known.std() > HEAVY_TAIL * (high - low):
             near_zero = abs(median) < 10 * (high - low)
             kind = "amount" if near_zero else kind
-        unit = (abs(median) or high - low or 1.0) if kind == "amount" else 0.0
+        unit = (abs(median) or _rounded(high - low, high - low) or 1.0) if kind == "amount" else 0.0
         blurred = abs(median) > max(1e3 * (known[-1] - known[0]), 0) > 0 or abs(median) > 2**24
         offset = median if blurred and not unit else 0.0
         written = table.dtypes[column] == pl.String and table.separator == ";"
         decimal = decimal_mark(table) if written else table.decimal
-        return cls(column, kind, median, offset, unit, values.has_nulls(), decimal)
+        return cls(column, kind, median, offset, unit, values.has_nulls(), decimal, symbol)
 
     @property
     def width(self) -> int:
@@ -58,10 +63,14 @@ class Scalar(Encoder):
         return bool(self.offset or self.unit or self.flags_missing)
 
     def summary(self) -> str:
-        return "amount (heavy-tailed, so on a log scale)" if self.unit else self.kind
+        kind = f"{self.kind} in {self.symbol}" if self.symbol else self.kind
+        return f"{kind} (heavy-tailed, so on a log scale)" if self.unit else kind
+
+    def feature_names(self) -> list[str]:
+        return [str(self.column), f"{self.column} missing"][: self.width]
 
     def encode(self, table: Table, column: str, graph: Graph, remarks: Remarks) -> Block:
-        given = _values(table, column, self.kind, self.decimal)
+        given = _values(table, column, self.kind, self.decimal, self.symbol)
         values = given.fill_null(self.median).to_numpy()
         block = np.empty((self.width, len(given)), np.float32)
         if self.unit:
@@ -73,15 +82,33 @@ class Scalar(Encoder):
         return block.T
 
 
-def _values(table: Table, column: str, kind: str, decimal: str | None) -> pl.Series:
-    if kind in ("number", "amount"):
-        return numbers(table, column, decimal)
+def _rounded(value: float, spread: float) -> float:
+    """Too coarse to be one node's own value, but within a twentieth of the spread."""
+    step = spread / 10 or abs(value) or 1
+    return round(value, -int(np.floor(np.log10(step))))
+
+
+def _symbol(table: Table, column: str) -> str | None:
+    """The unit beside most of a column's numbers."""
     cells = table.columns[column]
-    values = booleans(cells) if kind == "boolean" else days(cells, kind)
+    if cells.dtype not in (pl.String, pl.Categorical) or table.floats(column) is not None:
+        return None
+    units = quantities(filled(cells.unique()).drop_nulls())[1]
+    return units.drop_nulls().mode().sort()[0] if units.count() > len(units) / 2 else None
+
+
+def _values(
+    table: Table, column: str, kind: str, decimal: str | None, symbol: str | None
+) -> pl.Series:
+    if kind in ("number", "amount"):
+        return numbers(table, column, decimal, symbol)
+    cells = table.columns[column]
+    read = {"boolean": booleans, "time": hours}.get(kind)
+    values = read(cells) if read else days(cells, kind)
     if values.null_count() > cells.null_count():
         unread = values.is_null() & filled(cells).is_not_null()
         if unread.any():
-            problem = f"the column's kind is {kind}: correct the cell, or give another --kind"
+            problem = f"the column's kind is {kind}: correct the cell, or give another in `kinds`"
             raise table.refuse(cells, unread, problem)
     return values
 
@@ -127,7 +154,9 @@ class Vector(Encoder):
         lengths = vectors.list.len().fill_null(0)
         uneven = (lengths > 0) & (lengths != self.length)
         if uneven.any():
-            problem = f"a vector has {self.length} numbers; for a set, give --kind '{column}=tags'"
+            problem = (
+                f"a vector has {self.length} numbers; for a set, give `kinds={ {column: 'tags'} }`"
+            )
             raise table.refuse(cells, uneven, problem)
         present = (lengths > 0).to_numpy()
         items = vectors.filter(present).explode(empty_as_null=False)
@@ -165,7 +194,7 @@ class Matrix(Encoder):
         if table.matrix is None or table.matrix.shape[1] != self.length:
             found = "none" if table.matrix is None else f"one with {table.matrix.shape[1]}"
             raise InputError(
-                f"the features were fitted with a --feature-file of {self.length} columns, "
+                f"the features were fitted with a `feature_file` of {self.length} columns, "
                 f"but {table.name} came with {found}"
             )
         return table.matrix

@@ -60,12 +60,24 @@ def booleans(cells: pl.Series) -> pl.Series:
     return words.replace_strict(TRUTH, default=None, return_dtype=pl.Float64).gather(places)
 
 
+def unwrapped(strings: pl.Series) -> pl.Series:
+    """Without the types that Python prints around values, as in "np.float64(0.5)"."""
+    if not strings.str.contains("(", literal=True).any():
+        return strings
+    strings = strings.str.replace_all(r",\s*(?:dtype|device|shape|grad_fn)=.*\)", ")")
+    return strings.str.replace_all(
+        r"\b(?:(?:np|numpy)\.\w+|array|tensor|Decimal)\('?([^()']*)'?\)", "$1"
+    )
+
+
 def lists(cells: pl.Series, spaces_separate: bool) -> pl.Series:
     """Lists, from lists or from text such as "[1, 2]", "{a,b}" and "a|b"."""
     if isinstance(cells.dtype, pl.Array):
         return cells.arr.to_list()
     if isinstance(cells.dtype, pl.List):
         return cells
+    strings = unwrapped(filled(cells))
     if spaces_separate:
-        return filled(cells).str.extract_all(r"[^\s,;|\[\](){}]+")
-    return filled(cells).str.extract_all(r"""[^\s,;|\[\]{}"'](?:[^,;|\[\]{}"]*[^\s,;|\[\]{}"'])?""")
+        strings = strings.str.replace_many(["None", "null"], ["nan", "nan"])
+        return strings.str.extract_all(r"""[^\s,;|\[\](){}"']+""")
+    return strings.str.extract_all(r"""[^\s,;|\[\]{}"'](?:[^,;|\[\]{}"]*[^\s,;|\[\]{}"'])?""")

@@ -2,12 +2,18 @@
 
 import polars as pl
 
-from graphdecant.io.tables.cells import filled
+from graphdecant.io.tables.cells import filled, nulled, unwrapped
 from graphdecant.io.tables.table import Table
 
 _MARKS = {".": (r"\.", ","), ",": (",", r"\.")}
 _FULL_WIDTH = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.,+-%"}
 _SECONDS_A_DAY = 86_400
+_SERIAL_1970 = 25_569
+"""The number under which spreadsheets keep 1 January 1970."""
+SERIAL_DATE = r"^[1-7]\d{4}(?:\.\d+)?$"
+"""A spreadsheet's number for a day from 1927 to 2119."""
+_UNIT = r"[\p{L}°µ][\p{L}°²³/.]{0,11}[23]?"
+_QUANTITY = rf"^(?:([A-Z]{{3}}) ([+-]?[\d.,]+[.,]\d\d)|([+−-]?[\d.,]*\d)\s?({_UNIT}))$"
 _TIMES = ("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%.f%#z")
 _DAYS = {
     "date": ("%Y-%m-%d", "%d-%b-%y", "%d-%b-%Y", "%d %B %Y", "%B %d, %Y"),
@@ -18,7 +24,7 @@ _DAYS = {
 
 def readings(cells: pl.Series) -> dict[str, pl.Series]:
     """The numbers in a column under a decimal point and under a decimal comma."""
-    strings = filled(cells).str.replace_many(_FULL_WIDTH)
+    strings = unwrapped(filled(cells)).str.replace_many(_FULL_WIDTH)
     strings = strings.str.replace_all(r"[\p{Sc}]\s*|\s*\p{Sc}$|^'", "").str.replace("−", "-")
     strings = strings.str.replace(r"^\((.*)\)$|^(.*\d)-$", "-$1$2").str.replace(r"\s*%$", "e-2")
     found = {}
@@ -31,13 +37,30 @@ def readings(cells: pl.Series) -> dict[str, pl.Series]:
     return found
 
 
-def numbers(table: Table, column: str, habit: str | None = None) -> pl.Series:
-    """A column as float64, null where missing. `habit` settles a decimal mark that nothing does."""
+def quantities(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The number's text and the unit of cells such as "87 kg" or "EUR 9.50"; null for others."""
+    parts = filled(cells).str.extract_groups(_QUANTITY).struct.unnest()
+    unit = parts["4"].fill_null(parts["1"]).str.to_lowercase()
+    unit = unit.str.replace(r"^(?:st|nd|rd)$", "th").str.replace(r"^(\w{2,}?)s?\.?$", "$1")
+    return parts["3"].fill_null(parts["2"]), unit
+
+
+def numbers(
+    table: Table, column: str, habit: str | None = None, unit: str | None = None
+) -> pl.Series:
+    """A column as float64, null where missing.
+
+    `habit` settles a decimal mark that nothing does. `unit` may be written beside the numbers.
+    """
     cells = table.columns[column]
     if cells.dtype == pl.Duration:
         cells = cells.dt.total_milliseconds() / 1000
     if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
         values = cells.cast(pl.Float64)
+    elif unit:
+        number, units = quantities(cells)
+        bare = number.zip_with(units.eq_missing(unit), cells.cast(pl.String)).alias(cells.name)
+        values = _written(table, bare, habit)
     else:
         plain = _plain(table, cells)
         values = _written(table, cells, habit) if plain is None else plain
@@ -128,4 +151,12 @@ def days(cells: pl.Series, kind: str) -> pl.Series:
             if waiting.any():
                 stamps = strings.str.to_datetime(day + time, strict=False, time_zone="UTC")
                 seconds = stamps.dt.epoch("s").zip_with(waiting.fill_null(False), seconds)
-    return seconds / _SECONDS_A_DAY
+    serial = nulled(strings, ~strings.str.contains(SERIAL_DATE)).cast(pl.Float64, strict=False)
+    return (seconds / _SECONDS_A_DAY).fill_null(serial - _SERIAL_1970)
+
+
+def hours(cells: pl.Series) -> pl.Series:
+    """Times of day, or durations, such as "09:30" or "27:05:10"; null where the cell is none."""
+    parts = filled(cells).str.extract_groups(r"^(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?$")
+    whole, minutes, seconds = parts.struct.unnest().cast(pl.Float64)
+    return whole + minutes / 60 + seconds.fill_null(0) / 3600
