@@ -86,7 +86,7 @@ def compare(tmp_path, caplog, assert_same):
 def test_shards_give_the_graph_and_messages_of_the_whole_tables(compare, suffix, text_ids):
     graph = compare(*tables(text_ids), suffix)
     assert graph.class_names.tolist() == ["a", "b", "c"]
-    assert "rare" in graph.encoding.encoders[2].levels
+    assert graph.encoding.encoders[2].width == 3  # with the level that one shard has
 
 
 def test_lists_and_arrays(compare):

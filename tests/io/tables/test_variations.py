@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 import graphdecant as gd
+from graphdecant.io.encoding.discrete import hashed
 
 NODES = """user,age,score,plan,segment
 007,31,0.5,free,retail
@@ -226,13 +227,15 @@ def test_an_edge_list_alone(read, edges):
 def test_stray_quotation_marks_swallow_no_row(read, separator):
     rows = ["id,size", 'a,5" disk', "b,tape", 'c,8" disk', "d,tape"]
     graph = read("\n".join(rows).replace(",", separator), "a,b\n")
-    assert graph.encoding.encoders[0].levels == ['5" disk', '8" disk', "tape"]
+    assert graph.encoding.encoders[0].levels == list(hashed(['5" disk', '8" disk', "tape"], "size"))
     assert graph.node_ids.tolist() == ["a", "b", "c", "d"]
 
 
 def test_a_quoted_cell_may_hold_lines_that_look_like_comments(read):
     graph = read('id,note\na,"one\n# two, 2\n\nthree"\nb,x\n', "a,b\n", kinds={"note": "category"})
-    assert graph.encoding.encoders[0].levels == ["one\n# two, 2\n\nthree", "x"]
+    assert graph.encoding.encoders[0].levels == list(
+        hashed(["one\n# two, 2\n\nthree", "x"], "note")
+    )
 
 
 def test_nodes_named_like_columns_are_not_a_header(read):

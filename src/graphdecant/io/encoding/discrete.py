@@ -33,7 +33,7 @@ class Levels(Encoder):
 
     Attributes:
         levels: in lower case; only a hash of those that few nodes have.
-        drops_unique: whether levels that a single node has were left out, there being many.
+        drops_unique: whether categories that a single node has were left out, there being many.
     """
 
     levels: list[str]
@@ -48,7 +48,7 @@ class Levels(Encoder):
             twins = examples(spellings["item"].filter(folded.is_duplicated()), 4)
             logger.warning(f"{column}: letter case is ignored, which merges some of {twins}")
         shared = levels.filter(pl.col("nodes") > 1)
-        drops_unique = len(shared) > 0 and len(levels) - len(shared) > FEW_LEVELS
+        drops_unique = kind == "category" and 0 < len(shared) < len(levels) - FEW_LEVELS
         levels = shared if drops_unique else levels
         if len(levels) > MAX_LEVELS or len(spellings) > 10 * MAX_LEVELS:
             raise InputError(
@@ -135,10 +135,10 @@ def _node_counts(table: Table, column: str, kind: str, limit: float = np.inf) ->
 def _anonymous(counts: pl.DataFrame, column: str) -> list[str]:
     """The items, with a hash in the place of each that few nodes have."""
     rare = (counts["nodes"] < MIN_NODES).arg_true()
-    return counts["item"].clone().scatter(rare, _hashes(counts["item"][rare], column)).to_list()
+    return counts["item"].clone().scatter(rare, hashed(counts["item"][rare], column)).to_list()
 
 
-def _hashes(items: Iterable[str], column: str) -> pl.Series:
+def hashed(items: Iterable[str], column: str) -> pl.Series:
     digests = (blake2b(f"{column}={item}".encode(), digest_size=7).hexdigest() for item in items)
     return pl.Series([_HASHED + digest for digest in digests], dtype=pl.String)
 
@@ -180,7 +180,7 @@ def _counts(
     codes = found.cast(pl.Enum(vocabulary), strict=False)
     if codes.has_nulls() and vocabulary.str.starts_with(_HASHED).any():
         others = found.filter(codes.is_null()).unique()
-        vocabulary = vocabulary.replace(_hashes(others, column), others)
+        vocabulary = vocabulary.replace(hashed(others, column), others)
         codes = found.cast(pl.Enum(vocabulary), strict=False)
     seen = codes.is_not_null()
     places = (items["row"].filter(seen), codes.to_physical().drop_nulls())
