@@ -5,7 +5,7 @@ import time
 
 from benchmarks.robgc.cells import Cell, condensed, noisy_graph
 from graphdecant.denoisers.robgc import RobGC
-from graphdecant.denoisers.robgc.search import correct_labels
+from graphdecant.denoisers.robgc.search import count_correct
 
 
 def stage_seconds(dataset, seed):
@@ -15,7 +15,7 @@ def stage_seconds(dataset, seed):
     with cProfile.Profile(time.process_time) as profile:
         _, total = condensed(graph, Cell(dataset, "random", 100, "gcond", "robgc"), seed)
     calls = {entry.code: entry for entry in profile.getstats()}
-    scoring, search = calls[RobGC.edits.__code__], calls[correct_labels.__code__]
+    scoring, search = calls[RobGC.edits.__code__], calls[count_correct.__code__]
     stages = (RobGC.warm_up, RobGC.update, RobGC.clean_task)
     denoising = sum(calls[stage.__code__].totaltime for stage in stages)
     return {

@@ -118,13 +118,13 @@ def test_a_killed_run_resumes_after_its_last_finished_pass(tmp_path, monkeypatch
     threads = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
     assert subprocess.run(command, env=os.environ | threads).returncode == -signal.SIGKILL
     finished = {mark.stem for mark in scratch.glob("*/*.done")}
-    computed, fill = [], run._Filling.fill
+    computed, fill = [], run._Outputs.fill
 
     def counted(self, blocks, workspace, name=None):
         computed.append(name)
         fill(self, blocks, workspace, name)
 
-    monkeypatch.setattr(run._Filling, "fill", counted)
+    monkeypatch.setattr(run._Outputs, "fill", counted)
     resumed = gd.condense(graph, scratch=scratch)
     remaining = set(computed) - {None}
     assert not list(scratch.iterdir())

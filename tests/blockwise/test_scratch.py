@@ -41,8 +41,8 @@ def test_spent_passes_make_way_when_the_disk_is_short_and_later_ones_still_resum
             chain()
         raise KeyboardInterrupt
     assert len(list(tmp_path.glob("*/*.npy"))) == 2
-    filled, fill = [], run._Filling.fill
-    monkeypatch.setattr(run._Filling, "fill", lambda *given: filled.append(fill(*given)))
+    filled, fill = [], run._Outputs.fill
+    monkeypatch.setattr(run._Outputs, "fill", lambda *given: filled.append(fill(*given)))
     with open_workspace(None, scratch=tmp_path):
         np.testing.assert_array_equal(chain(), np.arange(100) + 3)
     assert len(filled) == 1

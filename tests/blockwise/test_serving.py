@@ -151,7 +151,7 @@ def test_an_interrupted_call_repeats_no_finished_pass(job, tmp_path, monkeypatch
     graph, scratch = stored(made("awkward"), tmp_path), tmp_path / "scratch"
     model = gd.train(gd.condense(graph), "sage", epochs=2)
     call = model.predict_proba if job == "predict" else gd.audit
-    names, fill, stops = [], run._Filling.fill, []
+    names, fill, stops = [], run._Outputs.fill, []
 
     def counted(self, blocks, workspace, name=None):
         if name and [len(names)] == stops:
@@ -160,7 +160,7 @@ def test_an_interrupted_call_repeats_no_finished_pass(job, tmp_path, monkeypatch
         names.extend([name] if name else [])
         fill(self, blocks, workspace, name)
 
-    monkeypatch.setattr(run._Filling, "fill", counted)
+    monkeypatch.setattr(run._Outputs, "fill", counted)
     expected, passes = call(graph, scratch=scratch), len(names)
     names.clear()
     stops.append(passes - 1)

@@ -60,7 +60,7 @@ def full_disk():
     ids=["full disk", "Ctrl-C", "SIGTERM"],
 )
 def test_the_same_command_resumes_after_a_mishap(shell, mishap, status, monkeypatch):
-    names, fill, handler = [], run._Filling.fill, signal.getsignal(signal.SIGTERM)
+    names, fill, handler = [], run._Outputs.fill, signal.getsignal(signal.SIGTERM)
 
     def failing_once(self, blocks, workspace, name=None):
         if name:
@@ -69,7 +69,7 @@ def test_the_same_command_resumes_after_a_mishap(shell, mishap, status, monkeypa
                 mishap()
         fill(self, blocks, workspace, name)
 
-    monkeypatch.setattr(run._Filling, "fill", failing_once)
+    monkeypatch.setattr(run._Outputs, "fill", failing_once)
     line = LINES["predict"].format("big.graph", "b")
     ran = shell(line)
     assert ran.exit_code == status

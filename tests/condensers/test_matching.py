@@ -66,7 +66,7 @@ def test_gcond_matches_autograd_class_by_class(task, relay):
 
     method, small, real = GCond(relay=relay, matches=2), condensed(task), tensors(task)
     whole, _ = RELAYS[relay].condensed_views(*small[:2], COUNTS)
-    path = method.path(whole, COUNTS, task, np.random.default_rng(1))
+    path = method.trajectory(whole, COUNTS, task, np.random.default_rng(1))
     assert not torch.equal(*path[0])
     expected = 0
     for point in zip(*path, strict=True):

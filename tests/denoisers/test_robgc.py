@@ -10,7 +10,7 @@ import graphdecant as gd
 from graphdecant._ops.tensors import CPU, dense
 from graphdecant.condensers import condensed_graph
 from graphdecant.denoisers.robgc import RobGC, search
-from graphdecant.denoisers.robgc.reliability import reference
+from graphdecant.denoisers.robgc.reliability import condensed_maps
 from graphdecant.synthetic import community_graph
 
 
@@ -52,7 +52,7 @@ def example(features, sparse=False):
 @pytest.mark.parametrize("orders", [None, 0, 1, 2])
 def test_reliability_is_equation_9(features, sparse, orders):
     graph, condensed = example(features, sparse)
-    maps = None if orders is None else reference(condensed, orders)
+    maps = None if orders is None else condensed_maps(condensed, orders)
     expected = literal_reliability(graph.x, maps and condensed, orders)
     edits = RobGC().edits(maps, graph, CPU)
     for pairs in (edits.edges, edits.additions):
@@ -68,7 +68,7 @@ def test_denoising_is_equations_10_and_11(hops):
     allowed = np.where((distance >= 2) & (distance <= (hops or np.inf)), scores, -2)
     proposed = allowed >= np.sort(allowed)[:, [-2]]
     expected = ((distance == 1) & (scores > 0.1)) | (proposed & (allowed > 0.4))
-    state = {"maps": reference(condensed, 2), "thresholds": [0.1, 0.4]}
+    state = {"maps": condensed_maps(condensed, 2), "thresholds": [0.1, 0.4]}
     clean = RobGC(neighbours=2, hops=hops, reach=10**4).apply(state, graph, CPU)
     np.testing.assert_array_equal(clean.adjacency.toarray(), expected | expected.T)
 
@@ -82,7 +82,7 @@ def test_the_search_is_equations_12_and_13(monkeypatch, request, state_values, t
     graph, condensed = example(30)
     rng = np.random.default_rng(0)
     graph = graph.replace(edge_weight=rng.uniform(0.5, 2, graph.num_edges))
-    edits = RobGC().edits(reference(condensed, 2), graph, CPU)
+    edits = RobGC().edits(condensed_maps(condensed, 2), graph, CPU)
     y = np.where(graph.train_mask, graph.y, -1)
     support = graph.train_mask & (rng.random(90) < 0.5)
     grids = search.grid(edits.edges.scores, 5), search.grid(edits.additions.scores, 7)
@@ -96,7 +96,7 @@ def test_the_search_is_equations_12_and_13(monkeypatch, request, state_values, t
 
     expected = [[literal(first, second) for second in grids[1]] for first in grids[0]]
     assert len(np.unique(expected)) > 5
-    np.testing.assert_array_equal(search.correct_labels(edits, *grids, y, support), expected)
+    np.testing.assert_array_equal(search.count_correct(edits, *grids, y, support), expected)
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from graphdecant._blockwise.threads import thread_map
 from graphdecant._utils.errors import InputError
 from graphdecant.progress import track
 
-TASKS_A_THREAD = 3
+TASKS_PER_THREAD = 3
 """Enough to even out the load. Each task maps its inputs anew, so more cost more."""
 WORKER_WAIT = 60
 
@@ -25,7 +25,7 @@ def check_client(client: Any) -> None:
 def on_cluster(client: Any, job: bytes, blocks: Sequence[slice]) -> None:
     """Run the pickled `job` on each block. A task only writes its own rows, so Dask may run it
     again when a worker dies."""
-    count = min(len(blocks), TASKS_A_THREAD * max(sum(client.nthreads().values()), 1))
+    count = min(len(blocks), TASKS_PER_THREAD * max(sum(client.nthreads().values()), 1))
     groups = [blocks[first::count] for first in range(count)]
     tasks = client.map(_run, groups, [job] * count, pure=False)
     try:

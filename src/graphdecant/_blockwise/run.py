@@ -15,7 +15,7 @@ import scipy.sparse as sp
 
 from graphdecant._blockwise.cluster import on_cluster
 from graphdecant._blockwise.files import ArrayFile
-from graphdecant._blockwise.shipping import as_tensor, fingerprint, shipped
+from graphdecant._blockwise.shipping import as_tensor, fingerprint, serialise
 from graphdecant._blockwise.threads import thread_map
 from graphdecant._blockwise.workspace import IN_MEMORY, Workspace, current, using
 from graphdecant.progress import track
@@ -24,7 +24,7 @@ Compute = Callable[[slice], Any]
 
 MAX_PARTIAL_SUMS = 64
 PARTIAL_SUM_VALUES = 1 << 22
-BLOCKS_A_REPORT = 256
+BLOCKS_PER_REPORT = 256
 MAX_WAITING_BLOCKS = 128
 
 
@@ -39,12 +39,12 @@ def map_blocks(compute: Compute, blocks: Iterable[slice], starts: np.ndarray | N
     if len(blocks) == 1:
         with using(IN_MEMORY):
             return compute(blocks[0])
-    filling = _Filling(compute, blocks[-1].stop if starts is None else int(starts[-1]), starts)
+    pending = _Outputs(compute, blocks[-1].stop if starts is None else int(starts[-1]), starts)
     if workspace.resumes:
-        _resume(filling, blocks, workspace)
+        _resume(pending, blocks, workspace)
     else:
-        filling.fill(blocks, workspace)
-    return filling.result(workspace)
+        pending.fill(blocks, workspace)
+    return pending.result(workspace)
 
 
 def sum_blocks(compute: Compute, blocks: Iterable[slice], size: int = 1) -> np.ndarray:
@@ -90,7 +90,7 @@ def place_rows(
     return sp.csr_array((*map_blocks(entries, blocks, indptr), indptr), shape=(len(lengths), width))
 
 
-class _Filling:
+class _Outputs:
     """The outputs of one pass. The first block to finish tells what they must look like."""
 
     def __init__(self, compute: Compute, length: int, starts: np.ndarray | None) -> None:
@@ -112,12 +112,12 @@ class _Filling:
         if workspace.client is not None:
             thread_map(work, blocks[:1])
             job = partial(_compute_and_write, self.compute, self.outputs, self.starts)
-            on_cluster(workspace.client, shipped(job, workspace.share), blocks[1:])
-        elif len(blocks) <= BLOCKS_A_REPORT:
+            on_cluster(workspace.client, serialise(job, workspace.share), blocks[1:])
+        elif len(blocks) <= BLOCKS_PER_REPORT:
             thread_map(work, blocks)
         else:
-            for first in track(range(0, len(blocks), BLOCKS_A_REPORT), "Pass"):
-                thread_map(work, blocks[first : first + BLOCKS_A_REPORT])
+            for first in track(range(0, len(blocks), BLOCKS_PER_REPORT), "Pass"):
+                thread_map(work, blocks[first : first + BLOCKS_PER_REPORT])
 
     def describe(self, parts: Any) -> tuple[Any, ...]:
         self.is_tuple = isinstance(parts, tuple)
@@ -146,18 +146,18 @@ class _Filling:
         return found if self.is_tuple else found[0]
 
 
-def _resume(filling: _Filling, blocks: Sequence[slice], workspace: Workspace) -> None:
+def _resume(pending: _Outputs, blocks: Sequence[slice], workspace: Workspace) -> None:
     """Take the outputs from an earlier run that finished this pass, or else fill and keep them."""
-    name, scratch = fingerprint((filling.compute, filling.starts, blocks)), workspace.scratch
+    name, scratch = fingerprint((pending.compute, pending.starts, blocks)), workspace.scratch
     if scratch.has_finished(name):
-        parts = filling.describe(thread_map(filling.compute, blocks[:1])[0])
+        parts = pending.describe(thread_map(pending.compute, blocks[:1])[0])
         kept = [scratch.path / f"{name}-{number}.npy" for number in range(len(parts))]
         if all(path.exists() for path in kept):
-            filling.outputs = kept
+            pending.outputs = kept
             return
         scratch.forget(name)
-    filling.fill(blocks, workspace, name)
-    scratch.keep(name, [output.path for output in filling.outputs])
+    pending.fill(blocks, workspace, name)
+    scratch.keep(name, [output.path for output in pending.outputs])
 
 
 def _compute_and_write(

@@ -30,7 +30,7 @@ class ScratchFolder:
     def __init__(self, parent: Path | None, *, resumes: bool = False) -> None:
         self.parent, self.resumes = parent or Path(tempfile.gettempdir()), resumes
         self._finished: set[str] = set()
-        self._spent: OrderedDict[Path, None] = OrderedDict()
+        self._evictable: OrderedDict[Path, None] = OrderedDict()
         self._closing = ExitStack()
         self._flusher = ThreadPoolExecutor(1)
         self._flushes: list[Future[None]] = []
@@ -55,7 +55,7 @@ class ScratchFolder:
                 "name another folder as scratch"
             ) from error
         self._finished = {mark.stem for mark in folder.glob("*.done")}
-        self._spent.update(dict.fromkeys(folder.glob("*.npy")))  # until this run asks for them
+        self._evictable.update(dict.fromkeys(folder.glob("*.npy")))  # until this run asks for them
         if self._finished:
             logger.info(f"{self.parent} holds {len(self._finished)} finished passes to resume from")
         return folder
@@ -64,20 +64,20 @@ class ScratchFolder:
         """The place of a new file. Passes that were kept only to resume from make way for it."""
         path = self.path / name
         self.hold(path)
-        while self._spent and shutil.disk_usage(self.path).free < 3 * size + SPARE_BYTES:
-            _remove(self._spent.popitem(last=False)[0])
+        while self._evictable and shutil.disk_usage(self.path).free < 3 * size + SPARE_BYTES:
+            _remove(self._evictable.popitem(last=False)[0])
         _remove(path)  # rather than cut short a file that may be mapped
         return path
 
     def release(self, file: Path) -> None:
         """This run is done with the file."""
         if self.resumes:
-            self._spent[file] = None
+            self._evictable[file] = None
         else:
             _remove(file)
 
     def hold(self, file: Path) -> None:
-        self._spent.pop(file, None)
+        self._evictable.pop(file, None)
 
     def has_finished(self, name: str) -> bool:
         return self.path.exists() and name in self._finished
@@ -107,12 +107,12 @@ class ScratchFolder:
                 shutil.rmtree(self.path, ignore_errors=True)
 
 
-def _lock(folder: Path, holder: ExitStack) -> bool:
-    """Whether `holder` now has the folder. The system frees the lock of a process that dies."""
+def _lock(folder: Path, stack: ExitStack) -> bool:
+    """Whether `stack` now has the folder. The system frees the lock of a process that dies."""
     import filelock
 
     try:
-        holder.enter_context(filelock.FileLock(folder / "lock", timeout=0, thread_local=False))
+        stack.enter_context(filelock.FileLock(folder / "lock", timeout=0, thread_local=False))
     except filelock.Timeout:
         return False
     return True
@@ -121,9 +121,9 @@ def _lock(folder: Path, holder: ExitStack) -> bool:
 def _remove_abandoned(parent: Path) -> None:
     """The temporary folders of runs that were killed."""
     for lock in parent.glob(f"{NAME}-*/lock"):
-        with suppress(OSError), ExitStack() as holder:
+        with suppress(OSError), ExitStack() as stack:
             settled = time.time() - lock.parent.stat().st_mtime > SETTLED_SECONDS
-            if settled and _lock(lock.parent, holder):
+            if settled and _lock(lock.parent, stack):
                 shutil.rmtree(lock.parent)
 
 

@@ -29,7 +29,7 @@ def digest(array: np.ndarray) -> str:
 def fingerprint(job: Any) -> str:
     """A name that only the same code on the same inputs has, in this process or a later one."""
 
-    class Describer(pickle.Pickler):
+    class FingerprintPickler(pickle.Pickler):
         def reducer_override(self, value: Any) -> Any:
             if isinstance(value, FunctionType) and "<" in value.__qualname__:
                 code, cells = value.__code__, value.__closure__ or ()
@@ -40,9 +40,9 @@ def fingerprint(job: Any) -> str:
             return _tensor_as_array(value)
 
     described = io.BytesIO()
-    describer = Describer(described)
-    describer.fast = True  # which objects happen to be shared must not matter
-    describer.dump((_source_digest(), job))
+    pickler = FingerprintPickler(described)
+    pickler.fast = True  # which objects happen to be shared must not matter
+    pickler.dump((_source_digest(), job))
     return hashlib.sha256(described.getvalue()).hexdigest()[:32]
 
 
@@ -52,11 +52,11 @@ def _source_digest() -> str:
     return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
 
 
-def shipped(job: Any, store: Callable[[np.ndarray], np.ndarray]) -> bytes:
+def serialise(job: Any, store: Callable[[np.ndarray], np.ndarray]) -> bytes:
     """What `pickle.loads` makes `job` of on a worker. `store` puts an array into shared storage."""
     import cloudpickle
 
-    class Shipper(cloudpickle.Pickler):
+    class JobPickler(cloudpickle.Pickler):
         def reducer_override(self, value: Any) -> Any:
             if type(value) is np.ndarray and value.nbytes > INLINE_BYTES:
                 return _view, _reference(value) or _reference(store(value))
@@ -64,7 +64,7 @@ def shipped(job: Any, store: Callable[[np.ndarray], np.ndarray]) -> bytes:
             return super().reducer_override(value) if reduced is NotImplemented else reduced
 
     content = io.BytesIO()
-    Shipper(content).dump(job)
+    JobPickler(content).dump(job)
     return content.getvalue()
 
 

@@ -52,10 +52,10 @@ def thread_map(
         try:
             while True:
                 try:
-                    place, item = waiting.popleft()
+                    index, item = waiting.popleft()
                 except IndexError:
                     return
-                values[place] = run(item)
+                values[index] = run(item)
         finally:
             waiting.clear()  # after an error, the other threads stop too
 
@@ -66,7 +66,7 @@ def thread_map(
         waiting.clear()  # as they do after Ctrl-C
     for task in tasks:
         task.result()
-    return [values[place] for place in range(len(items))]
+    return [values[index] for index in range(len(items))]
 
 
 @lru_cache(maxsize=1)

@@ -141,12 +141,12 @@ def take_rows(matrix: np.ndarray | sp.csr_array, rows: np.ndarray) -> np.ndarray
 
 def induced(adjacency: sp.csr_array, nodes: np.ndarray) -> sp.csr_array:
     """The adjacency among distinct `nodes`, in their order."""
-    places = np.full(adjacency.shape[0], -1, adjacency.indices.dtype)
-    places[nodes] = np.arange(len(nodes))
+    positions = np.full(adjacency.shape[0], -1, adjacency.indices.dtype)
+    positions[nodes] = np.arange(len(nodes))
 
     def among(block: slice) -> sp.csr_array:
         part = adjacency[nodes[block]]
-        columns = places[part.indices]
+        columns = positions[part.indices]
         part = renamed(part, columns, columns >= 0, len(nodes))
         part.sort_indices()
         return part

@@ -15,7 +15,7 @@ TREES = 3
 FEW_NEIGHBOURS = 16
 WHOLE_TREE_ROWS = 1 << 16
 CELL_ROWS = 1 << 14
-SAMPLE_A_CELL = 128
+SAMPLES_PER_CELL = 128
 MAX_DEPTH = 11
 
 
@@ -31,19 +31,19 @@ def nearest_neighbours(
     count = len(embedding)
     k = min(k, count - 1)
     if count <= max(EXACT_ROWS, 4 * k):
-        similarities, indices = _best_within(embedding, k)
+        similarities, indices = _exact_search(embedding, k)
         return indices, similarities
     rng = np.random.default_rng(seed)
     found: list[tuple[Any, ...]]
     if count <= WHOLE_TREE_ROWS:
-        found = [(*_within_leaves(embedding, k, rng), None) for _ in range(trees)]
+        found = [(*_search_tree(embedding, k, rng), None) for _ in range(trees)]
     else:
-        found = [_within_cells(embedding, k, rng) for _ in range(trees)]
+        found = [_search_tree_by_cells(embedding, k, rng) for _ in range(trees)]
 
     def best(block: slice) -> tuple[torch.Tensor, torch.Tensor]:
         parts = [
-            [part[block if places is None else places[block]] for part in tree]
-            for *tree, places in found
+            [part[block if positions is None else positions[block]] for part in tree]
+            for *tree, positions in found
         ]
         indices, order = torch.cat([part[0] for part in parts], 1).sort(1)
         similarities = torch.cat([part[1] for part in parts], 1).gather(1, order)
@@ -54,7 +54,7 @@ def nearest_neighbours(
     return map_blocks(best, row_blocks(count, 8 * trees * k, embedding.device))
 
 
-def _within_leaves(
+def _search_tree(
     embedding: torch.Tensor, k: int, rng: np.random.Generator
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """What one tree finds."""
@@ -66,17 +66,17 @@ def _within_leaves(
         members = pending.pop()
         rows = embedding.index_select(0, members)
         if len(members) > max(LEAF_ROWS, 4 * k):
-            heights = (rows @ _direction(rows, rng)).cpu().numpy()
-            pending += members[tensor(np.argpartition(heights, len(rows) // 2), rows.device)].chunk(
-                2
-            )
+            projections = (rows @ _split_direction(rows, rng)).cpu().numpy()
+            pending += members[
+                tensor(np.argpartition(projections, len(rows) // 2), rows.device)
+            ].chunk(2)
         else:
-            similarities[members], found = _best_within(rows, k)
+            similarities[members], found = _exact_search(rows, k)
             indices[members] = members[found]
     return indices, similarities
 
 
-def _within_cells(
+def _search_tree_by_cells(
     embedding: torch.Tensor, k: int, rng: np.random.Generator
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """One tree whose top is grown on a sample, so that each cell below it is a block of a pass.
@@ -90,24 +90,24 @@ def _within_cells(
 
     def search(block: slice) -> tuple[torch.Tensor, torch.Tensor]:
         own = np.random.default_rng([seed, block.start])
-        indices, similarities = _within_leaves(embedding.index_select(0, order[block]), k, own)
+        indices, similarities = _search_tree(embedding.index_select(0, order[block]), k, own)
         return order[block][indices], similarities
 
     cuts = [count * cell // cells for cell in range(cells + 1)]
-    places = torch.empty_like(order).index_copy_(0, order, torch.arange(count, device=device))
+    positions = torch.empty_like(order).index_copy_(0, order, torch.arange(count, device=device))
     indices, similarities = map_blocks(search, map(slice, cuts[:-1], cuts[1:]))
-    return indices, similarities, places
+    return indices, similarities, positions
 
 
 def _cell_order(embedding: torch.Tensor, depth: int, rng: np.random.Generator) -> np.ndarray:
     """The rows, leaf after leaf of a tree of this depth."""
     device = embedding.device
-    drawn = np.sort(rng.integers(len(embedding), size=SAMPLE_A_CELL << depth))
+    drawn = np.sort(rng.integers(len(embedding), size=SAMPLES_PER_CELL << depth))
     groups, directions, medians = [embedding[tensor(drawn, device)]], [], []
     for rows in (groups[split] for split in range(2**depth - 1)):  # in the order of a heap
-        directions.append(_direction(rows, rng))
-        heights, order = (rows @ directions[-1]).sort()
-        medians.append(heights[len(rows) // 2])
+        directions.append(_split_direction(rows, rng))
+        projections, order = (rows @ directions[-1]).sort()
+        medians.append(projections[len(rows) // 2])
         groups += rows[order].chunk(2)
     planes, offsets = torch.stack(directions), torch.stack(medians)
 
@@ -122,28 +122,30 @@ def _cell_order(embedding: torch.Tensor, depth: int, rng: np.random.Generator) -
     return np.argsort(map_blocks(leaves, blocks), kind="stable")
 
 
-def _direction(rows: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+def _split_direction(rows: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
     """A noisy principal direction."""
-    heights = rows @ tensor(rng.standard_normal(rows.shape[1], np.float32), rows.device)
-    return (heights - heights.mean()) @ rows
+    projections = rows @ tensor(rng.standard_normal(rows.shape[1], np.float32), rows.device)
+    return (projections - projections.mean()) @ rows
 
 
-def _best_within(rows: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
+def _exact_search(rows: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
     found = []
     for block in row_blocks(len(rows), len(rows), rows.device):
         products = rows[block] @ rows.T
         products.diagonal(block.start).fill_(-torch.inf)
-        found.append(_largest(products, k))
-    return torch.cat([values for values, _ in found]), torch.cat([places for _, places in found])
+        found.append(_topk(products, k))
+    return torch.cat([values for values, _ in found]), torch.cat(
+        [positions for _, positions in found]
+    )
 
 
-def _largest(products: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
+def _topk(products: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
     """`topk`, at the cost of `products`. A few rounds of NumPy's argmax beat it on the CPU."""
     if not products.is_cpu or k > FEW_NEIGHBOURS:
         return products.topk(k)
     table, rows = products.numpy(), np.arange(len(products))
-    values, places = np.empty((len(rows), k), table.dtype), np.empty((len(rows), k), np.int64)
+    values, positions = np.empty((len(rows), k), table.dtype), np.empty((len(rows), k), np.int64)
     for turn in range(k):
-        best = places[:, turn] = table.argmax(1)
+        best = positions[:, turn] = table.argmax(1)
         values[:, turn], table[rows, best] = table[rows, best], -np.inf
-    return tensor(values), tensor(places)
+    return tensor(values), tensor(positions)

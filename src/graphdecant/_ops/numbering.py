@@ -11,7 +11,7 @@ from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.sorting import LOW_HALF, Keyed, SortedRuns, packed
 
 EDGE_WIDTH = 32
-"""Makes a block of edges large enough to repay the many small steps that judge it."""
+"""Makes a block of edges large enough to repay the many small steps that score it."""
 
 
 class Numbering:
@@ -44,8 +44,8 @@ class Numbering:
             edges = np.arange(*bounds, dtype=index_type)
         else:
             rows = (starts.searchsorted(edges.astype(index_type), "right") - 1).astype(index_type)
-        places = edges + (self.adjacency.indptr[1:].take(rows) - starts[1:].take(rows))
-        return rows, self.adjacency.indices.take(places), places
+        positions = edges + (self.adjacency.indptr[1:].take(rows) - starts[1:].take(rows))
+        return rows, self.adjacency.indices.take(positions), positions
 
     def of_entries(self) -> np.ndarray:
         """The edge that each stored entry belongs to. A row's entries are in their edges' order."""

@@ -37,9 +37,9 @@ class SparseMatrix:
 
     def __copy__(self) -> SparseMatrix:
         """Shares the tensors, which `__reduce__` would send to the device again."""
-        twin = object.__new__(SparseMatrix)
-        vars(twin).update(vars(self))
-        return twin
+        clone = object.__new__(SparseMatrix)
+        vars(clone).update(vars(self))
+        return clone
 
     @property
     def T(self) -> SparseMatrix:
@@ -81,13 +81,13 @@ class SparseMatrix:
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, other: torch.Tensor, matrix: SparseMatrix) -> torch.Tensor:
-        context.matrix = matrix
+    def forward(ctx: Any, other: torch.Tensor, matrix: SparseMatrix) -> torch.Tensor:
+        ctx.matrix = matrix
         return matrix @ other
 
     @staticmethod
-    def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
-        return context.matrix.T @ gradient, None
+    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
+        return ctx.matrix.T @ gradient, None
 
 
 Matrix = SparseMatrix | torch.Tensor

@@ -55,10 +55,10 @@ def to_csr(matrix: Any) -> sp.csr_array:
     """A CSR matrix of dense or sparse features. SciPy's own conversion goes through COO."""
     if sp.issparse(matrix):
         return matrix
-    places = np.flatnonzero(matrix != 0)
-    index_type = sp.get_index_dtype(maxval=max(len(places), *matrix.shape))
-    indptr = np.searchsorted(places, np.arange(len(matrix) + 1) * matrix.shape[1])
-    parts = (matrix.ravel()[places], (places % matrix.shape[1]).astype(index_type))
+    positions = np.flatnonzero(matrix != 0)
+    index_type = sp.get_index_dtype(maxval=max(len(positions), *matrix.shape))
+    indptr = np.searchsorted(positions, np.arange(len(matrix) + 1) * matrix.shape[1])
+    parts = (matrix.ravel()[positions], (positions % matrix.shape[1]).astype(index_type))
     return sp.csr_array((*parts, indptr.astype(index_type)), shape=matrix.shape)
 
 

@@ -54,10 +54,10 @@ class Pairs:
 
     def best(self, scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Rows, columns and scores of each node's `count` best pairs. Of equals, the first wins."""
-        places = _best_places(self.starts, scores, count)
-        rows = np.nonzero(places >= 0)[0]
-        places = places[places >= 0]
-        return rows, self.columns[places].astype(np.int64), scores[places]
+        positions = _topk_positions(self.starts, scores, count)
+        rows = np.nonzero(positions >= 0)[0]
+        positions = positions[positions >= 0]
+        return rows, self.columns[positions].astype(np.int64), scores[positions]
 
 
 def within_hops(adjacency: sp.csr_array, x: Features, hops: int, reach: int) -> Pairs:
@@ -68,18 +68,18 @@ def within_hops(adjacency: sp.csr_array, x: Features, hops: int, reach: int) -> 
     features `x`, so that the order of the rows decides nothing.
     """
     direction = np.random.default_rng(0).standard_normal((x.shape[1],)).astype(np.float32)
-    heights = np.einsum("ij,j->i", x, direction) if isinstance(x, np.ndarray) else x @ direction
-    order = np.lexsort((heights, np.diff(adjacency.indptr)))
+    projections = np.einsum("ij,j->i", x, direction) if isinstance(x, np.ndarray) else x @ direction
+    order = np.lexsort((projections, np.diff(adjacency.indptr)))
     ranked = Pairs.of(induced(adjacency, order))
-    names, ranks = order.astype(np.uint32), np.argsort(order)
-    return Pairs(*_walk(ranked.starts, ranked.columns, names, ranks, hops, reach))
+    node_of_rank, ranks = order.astype(np.uint32), np.argsort(order)
+    return Pairs(*_bounded_bfs(ranked.starts, ranked.columns, node_of_rank, ranks, hops, reach))
 
 
 @compiled()
-def _walk(
+def _bounded_bfs(
     starts: np.ndarray,
     neighbours: np.ndarray,
-    names: np.ndarray,
+    node_of_rank: np.ndarray,
     ranks: np.ndarray,
     hops: int,
     reach: int,
@@ -107,7 +107,7 @@ def _walk(
                     seen_by[other] = row
                 head, left = head + 1, left - read
         for place in range(degree, tail):
-            found[bounds[row] + place - degree] = names[queue[place]]
+            found[bounds[row] + place - degree] = node_of_rank[queue[place]]
         bounds[row + 1] = bounds[row] + tail - degree
     return bounds, found[: bounds[count]]
 
@@ -123,30 +123,30 @@ def _sparse_dots(
 ) -> np.ndarray:
     """Spreads a row out once for all its pairs, where `sparse_pair_dots` copies it for each."""
     out = np.empty(len(columns), np.float32)
-    spread = np.zeros(width, np.float32)
+    dense_row = np.zeros(width, np.float32)
     for row in range(len(starts) - 1):
         own = slice(x_starts[row], x_starts[row + 1])
-        spread[features[own]] = values[own]
+        dense_row[features[own]] = values[own]
         for pair in range(starts[row], starts[row + 1]):
             other, total = columns[pair], np.float32(0)
             for entry in range(np.uint64(x_starts[other]), np.uint64(x_starts[other + 1])):
-                total += values[entry] * spread[features[entry]]
+                total += values[entry] * dense_row[features[entry]]
             out[pair] = total
-        spread[features[own]] = 0
+        dense_row[features[own]] = 0
     return out
 
 
 @compiled()
-def _best_places(starts: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
-    places = np.full((len(starts) - 1, count), -1, np.int64)
+def _topk_positions(starts: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
+    positions = np.full((len(starts) - 1, count), -1, np.int64)
     for row in range(len(starts) - 1):
-        kept, bar = places[row], -np.inf
+        kept, worst_kept = positions[row], -np.inf
         for pair in range(starts[row], starts[row + 1]):
-            if scores[pair] > bar:
+            if scores[pair] > worst_kept:
                 slot = count - 1
                 while slot and (kept[slot - 1] < 0 or scores[kept[slot - 1]] < scores[pair]):
                     kept[slot] = kept[slot - 1]
                     slot -= 1
                 kept[slot] = pair
-                bar = scores[kept[-1]] if kept[-1] >= 0 else -np.inf
-    return places
+                worst_kept = scores[kept[-1]] if kept[-1] >= 0 else -np.inf
+    return positions

@@ -53,6 +53,6 @@ def normalised_dense(adjacency: torch.Tensor) -> torch.Tensor:
     return looped * scale * scale[:, None]
 
 
-def two_hops(step: torch.Tensor | None, x: torch.Tensor) -> torch.Tensor:
+def propagate_twice(adj_norm: torch.Tensor | None, x: torch.Tensor) -> torch.Tensor:
     """Â'²X', where None stands for a graph with no edges."""
-    return x if step is None else step @ step @ x
+    return x if adj_norm is None else adj_norm @ adj_norm @ x

@@ -17,7 +17,7 @@ POOL_VALUES = 1 << 26
 """The most entries of Â²X that are kept, unless one batch of each class needs more."""
 
 
-def starting_features(task: Task, labels: np.ndarray, averaged: bool = False) -> State:
+def initial_features(task: Task, labels: np.ndarray, averaged: bool = False) -> State:
     """X' at the start, with the scale that its learning rate is a share of.
 
     A node starts as a real row of its class, or as the mean of Â²X over a random part of it.
@@ -26,7 +26,7 @@ def starting_features(task: Task, labels: np.ndarray, averaged: bool = False) ->
         means = [
             rows[part % len(rows) :: count].mean(0)
             for rows, count in zip(
-                smoothed_classes(task), np.bincount(labels).tolist(), strict=True
+                propagated_by_class(task), np.bincount(labels).tolist(), strict=True
             )
             for part in range(count)
         ]
@@ -37,7 +37,7 @@ def starting_features(task: Task, labels: np.ndarray, averaged: bool = False) ->
     return {"labels": labels, "scale": scale, "features": initial_state([x], task.device)}
 
 
-def class_members(task: Task) -> list[np.ndarray]:
+def train_idx_by_class(task: Task) -> list[np.ndarray]:
     """Each class's training nodes, shuffled."""
 
     def compute() -> list[np.ndarray]:
@@ -48,16 +48,17 @@ def class_members(task: Task) -> list[np.ndarray]:
     return task.cached("class members", compute)
 
 
-def smoothed_classes(task: Task) -> tuple[torch.Tensor, ...]:
+def propagated_by_class(task: Task) -> tuple[torch.Tensor, ...]:
     """For each class, its training nodes' rows of Â²X in shuffled order."""
 
     def compute() -> tuple[torch.Tensor, ...]:
         graph = task.graph
         most = max(BATCH, POOL_VALUES // (task.num_classes * graph.num_features))
-        members = [nodes[:most] for nodes in class_members(task)]
-        step = normalised(graph.adjacency)
+        members = [nodes[:most] for nodes in train_idx_by_class(task)]
+        adj_norm = normalised(graph.adjacency)
         inner, outer = (
-            SparseMatrix(part, task.device) for part in (step, step[np.concatenate(members)])
+            SparseMatrix(part, task.device)
+            for part in (adj_norm, adj_norm[np.concatenate(members)])
         )
         x = graph.x if isinstance(graph.x, np.ndarray) else graph.x.tocsc()
         rows = empty(outer.shape[0], graph.num_features, task.device)
@@ -68,7 +69,7 @@ def smoothed_classes(task: Task) -> tuple[torch.Tensor, ...]:
     return task.cached("smoothed classes", compute)
 
 
-def batch(count: int, rng: np.random.Generator, size: int = BATCH) -> slice:
+def sample_batch(count: int, rng: np.random.Generator, size: int = BATCH) -> slice:
     """Up to `size` consecutive rows of `count` shuffled ones: a sample that needs no copy."""
     first = int(rng.integers(max(count - size, 0) + 1))
     return slice(first, first + size)

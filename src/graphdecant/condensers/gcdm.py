@@ -7,8 +7,13 @@ import torch
 
 from graphdecant._ops.tensors import tensor
 from graphdecant._utils.settings import require_counts, require_numbers
-from graphdecant.condensers.adjacency_network import two_hops
-from graphdecant.condensers.classwise import BATCH, batch, class_members, smoothed_classes
+from graphdecant.condensers.adjacency_network import propagate_twice
+from graphdecant.condensers.classwise import (
+    BATCH,
+    sample_batch,
+    train_idx_by_class,
+    propagated_by_class,
+)
 from graphdecant.condensers.matching import Matching
 from graphdecant.preprocessing.task import Task
 
@@ -49,33 +54,35 @@ class GCDM(Matching):
     def loss(
         self,
         x: torch.Tensor,
-        step: torch.Tensor | None,
+        adj_norm: torch.Tensor | None,
         counts: list[int],
         task: Task,
         rng: np.random.Generator,
     ) -> torch.Tensor:
-        pools = smoothed_classes(task)
+        by_class = propagated_by_class(task)
         size = min(max(BATCH_VALUES // x.shape[1], SMALLEST_BATCH), BATCH)
-        real = [rows[batch(len(rows), rng, size)] for rows in pools]
-        means = task.cached("class means", lambda: torch.stack([rows.mean(0) for rows in pools]))
-        sizes = x.new_tensor([len(nodes) for nodes in class_members(task)])
+        real = [rows[sample_batch(len(rows), rng, size)] for rows in by_class]
+        means = task.cached("class means", lambda: torch.stack([rows.mean(0) for rows in by_class]))
+        sizes = x.new_tensor([len(nodes) for nodes in train_idx_by_class(task)])
         shares = sizes[:, None] / sizes.sum()
         averaging = torch.block_diag(*(x.new_full((count,), 1 / count) for count in counts))
-        smoothed = two_hops(step, x)
+        smoothed = propagate_twice(adj_norm, x)
 
-        def gap(weight: torch.Tensor, condensed: torch.Tensor) -> torch.Tensor:
-            wanted = torch.stack([(rows @ weight).relu().mean(0) for rows in real])
-            return (shares * (wanted - averaging @ (condensed @ weight).relu()).square()).sum()
+        def discrepancy(weight: torch.Tensor, condensed: torch.Tensor) -> torch.Tensor:
+            real_means = torch.stack([(rows @ weight).relu().mean(0) for rows in real])
+            return (shares * (real_means - averaging @ (condensed @ weight).relu()).square()).sum()
 
         weight = tensor(rng.standard_normal((x.shape[1], self.hidden), np.float32), x.device)
         weight = weight / self.hidden**0.5
         for _ in range(self.adversary_steps):
             length = weight.norm()
             (gradient,) = torch.autograd.grad(
-                gap(weight.requires_grad_(), smoothed.detach()), weight
+                discrepancy(weight.requires_grad_(), smoothed.detach()), weight
             )
             weight = weight.detach() + gradient * (
                 self.adversary_rate * length / gradient.norm().clamp_min(1e-20)
             )
             weight *= length / weight.norm()
-        return (shares * (means - averaging @ smoothed).square()).sum() + gap(weight, smoothed)
+        return (shares * (means - averaging @ smoothed).square()).sum() + discrepancy(
+            weight, smoothed
+        )

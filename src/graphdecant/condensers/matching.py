@@ -17,7 +17,7 @@ from graphdecant.condensers.adjacency_network import (
     normalised_dense,
 )
 from graphdecant.condensers.base import Condenser, condensed_graph
-from graphdecant.condensers.classwise import starting_features
+from graphdecant.condensers.classwise import initial_features
 from graphdecant.condensers.optimiser import adam_step, initial_state, parameters
 from graphdecant.data.graph import Graph
 from graphdecant.preprocessing.task import Task
@@ -59,14 +59,14 @@ class Matching(Condenser):
     def loss(
         self,
         x: torch.Tensor,
-        step: torch.Tensor | None,
+        adj_norm: torch.Tensor | None,
         counts: list[int],
         task: Task,
         rng: np.random.Generator,
     ) -> torch.Tensor:
         """How far (X', Â') is from the task's graph.
 
-        `step` is Â', or None if there are no edges. `counts` has the nodes of each class.
+        `adj_norm` is Â', or None if there are no edges. `counts` has the nodes of each class.
         """
 
     def steps(self, task: Task) -> int:
@@ -83,7 +83,7 @@ class Matching(Condenser):
             rng = np.random.default_rng(task.seed)
             weights = initial_weights(task.graph.num_features, len(labels), rng)
         network = initial_state(weights, task.device)
-        features = starting_features(task, labels, self.averaged_start)
+        features = initial_features(task, labels, self.averaged_start)
         return features | {"epoch": 0, "network": network}
 
     def step(self, state: State, task: Task) -> State:
@@ -92,8 +92,8 @@ class Matching(Condenser):
         counts = np.bincount(state["labels"]).tolist()
 
         def loss(x: torch.Tensor, weights: Sequence[torch.Tensor]) -> torch.Tensor:
-            step = normalised_dense(learned_adjacency(x, weights)) if weights else None
-            return self.loss(x, step, counts, task, rng)
+            adj_norm = normalised_dense(learned_adjacency(x, weights)) if weights else None
+            return self.loss(x, adj_norm, counts, task, rng)
 
         if weights and state["epoch"] % CYCLE < ADJACENCY_EPOCHS:
             adam_step(state["network"], lambda *w: loss(x, w), self.adjacency_rate, task.device)

@@ -41,8 +41,8 @@ class KNN(Tuned):
         given, weight = graph.adjacency.astype(bool), np.float32(typical_weight(graph))
 
         def joined(count: int) -> sp.csr_array:
-            rows, places = np.nonzero(cosines[:, :count] > 0)
-            near = undirected(rows, nearest[rows, places], None, graph.num_nodes)
+            rows, ranks = np.nonzero(cosines[:, :count] > 0)
+            near = undirected(rows, nearest[rows, ranks], None, graph.num_nodes)
             return graph.adjacency + (near > given).astype(np.float32) * weight
 
         return joined

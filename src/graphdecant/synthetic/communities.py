@@ -29,15 +29,19 @@ def community_arrays(
     y = rng.choice(num_classes, num_nodes, p=shares / shares.sum())
     y[:num_classes] = np.arange(num_classes)
     by_class = np.argsort(y, kind="stable")
-    reach = np.cumsum(1 + rng.pareto(tail, num_nodes))
-    bounds = np.r_[0, reach[np.cumsum(np.bincount(y)) - 1]]
+    cumulative_degree = np.cumsum(1 + rng.pareto(tail, num_nodes))
+    bounds = np.r_[0, cumulative_degree[np.cumsum(np.bincount(y)) - 1]]
     edge_index = np.empty((2, num_edges), np.int64)
     for block in row_blocks(num_edges, 1):
         count = block.stop - block.start
-        sources = by_class[np.searchsorted(reach, rng.uniform(0, reach[-1], count))]
+        sources = by_class[
+            np.searchsorted(cumulative_degree, rng.uniform(0, cumulative_degree[-1], count))
+        ]
         shift = rng.choice([-2, -1, 1, 2], count) * (rng.random(count) > homophily)
         wanted = (y[sources] + shift) % num_classes
-        targets = np.searchsorted(reach, rng.uniform(bounds[wanted], bounds[wanted + 1]))
+        targets = np.searchsorted(
+            cumulative_degree, rng.uniform(bounds[wanted], bounds[wanted + 1])
+        )
         edge_index[:, block] = sources, by_class[targets]
     means = rng.standard_normal((num_classes, num_features), np.float32)
     means *= separation / np.linalg.norm(means, axis=1, keepdims=True)

@@ -15,7 +15,7 @@ from graphdecant._utils.errors import InputError
 from graphdecant._utils.settings import require_counts, require_numbers
 from graphdecant._utils.types import State
 from graphdecant.condensers.base import Condenser, condensed_graph
-from graphdecant.condensers.classwise import starting_features
+from graphdecant.condensers.classwise import initial_features
 from graphdecant.condensers.gcem.spectrum import Spectrum
 from graphdecant.condensers.optimiser import adam_step, initial_state, parameters
 from graphdecant.data.graph import Graph
@@ -75,9 +75,9 @@ class GCEM(Condenser):
         upper = np.triu(
             np.random.default_rng(task.seed).random(probabilities.shape) < probabilities, 1
         )
-        step = normalised(sp.csr_array(upper | upper.T, dtype=np.float32))
-        _, basis = eigenpairs(step, len(self.spectrum(task, len(labels)).values), "LA")
-        return starting_features(task, labels) | {"basis": initial_state([basis], task.device)}
+        adj_norm = normalised(sp.csr_array(upper | upper.T, dtype=np.float32))
+        _, basis = eigenpairs(adj_norm, len(self.spectrum(task, len(labels)).values), "LA")
+        return initial_features(task, labels) | {"basis": initial_state([basis], task.device)}
 
     def step(self, state: State, task: Task) -> State:
         device, labels = task.device, state["labels"]

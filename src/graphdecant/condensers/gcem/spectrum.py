@@ -34,16 +34,16 @@ class Spectrum:
     def of(cls, task: Task, count: int, low_share: float) -> Spectrum:
         """`low_share` of the `count` eigenpairs are the smoothest, and the rest the roughest."""
         graph, device = task.graph, task.device
-        nodes = _main_nodes(graph.adjacency, 2 * count)
-        step = normalised(induced(graph.adjacency, nodes))
+        nodes = _largest_components(graph.adjacency, 2 * count)
+        adj_norm = normalised(induced(graph.adjacency, nodes))
         count = min(count, len(nodes))
         low = ceil(low_share * count)
         if len(nodes) * count <= LANCZOS_VALUES:
-            smooth_values, smooth = eigenpairs(step, low, "LA")
-            rough_values, rough = eigenpairs(step, count - low, "SA")
+            smooth_values, smooth = eigenpairs(adj_norm, low, "LA")
+            rough_values, rough = eigenpairs(adj_norm, count - low, "SA")
         else:
-            smooth_values, smooth = largest_eigenpairs(step, low, device)
-            negated, rough = largest_eigenpairs(-step, count - low, device)
+            smooth_values, smooth = largest_eigenpairs(adj_norm, low, device)
+            negated, rough = largest_eigenpairs(-adj_norm, count - low, device)
             rough_values = -negated
         basis = tensor(np.hstack([smooth, rough[:, ::-1]]), device)
         members = graph.training_labels[:, None] == np.arange(task.num_classes)
@@ -55,7 +55,7 @@ class Spectrum:
         )
 
 
-def _main_nodes(adjacency: sp.csr_array, least: int) -> np.ndarray:
+def _largest_components(adjacency: sp.csr_array, least: int) -> np.ndarray:
     """The largest connected component, and the next largest until there are `least` nodes."""
     _, component = connected_components(adjacency, directed=False)
     sizes = np.bincount(component)

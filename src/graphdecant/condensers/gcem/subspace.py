@@ -32,25 +32,25 @@ def largest_eigenpairs(
         return np.zeros(0, np.float32), np.zeros((size, 0), np.float32)
     width = min(count + max(count // 4, 16), size)
     basis = tensor(np.random.default_rng(0).standard_normal((size, width), np.float32), device)
-    step, cut = SparseMatrix(matrix, device), 0.0
+    adj_norm, cutoff = SparseMatrix(matrix, device), 0.0
     for _ in track(range(MAX_ROUNDS), "Finding eigenvectors"):
-        _damp(matrix, basis, cut)
+        _chebyshev_filter(matrix, basis, cutoff)
         basis = torch.linalg.qr(basis).Q.contiguous()
-        values, rotation = torch.linalg.eigh(basis.T @ (step @ basis))
+        values, rotation = torch.linalg.eigh(basis.T @ (adj_norm @ basis))
         values, basis = values.flip(0), basis @ rotation.flip(1)
         wanted = basis[:, :count]
-        residuals = (step @ wanted).addcmul_(wanted, values[:count], value=-1)
+        residuals = (adj_norm @ wanted).addcmul_(wanted, values[:count], value=-1)
         if residuals.square_().sum(0).max() <= RESIDUAL**2:
             break
-        cut = max(values[-1].item(), -0.5)
+        cutoff = max(values[-1].item(), -0.5)
     return values[:count].cpu().numpy(), wanted.cpu().numpy()
 
 
-def _damp(matrix: sp.csr_array, basis: torch.Tensor, cut: float) -> None:
+def _chebyshev_filter(matrix: sp.csr_array, basis: torch.Tensor, cutoff: float) -> None:
     """Apply, in place, the Chebyshev polynomial that is small on [−1, cut] and grows above."""
-    radius, centre = (cut + 1) / 2, (cut - 1) / 2
-    growth_a_degree = math.acosh(max((1 - centre) / radius, 1 + 1e-6))
-    degree = min(int(math.acosh(MAX_GROWTH) / growth_a_degree), MAX_DEGREE)
+    radius, centre = (cutoff + 1) / 2, (cutoff - 1) / 2
+    growth_per_degree = math.acosh(max((1 - centre) / radius, 1 + 1e-6))
+    degree = min(int(math.acosh(MAX_GROWTH) / growth_per_degree), MAX_DEGREE)
     shifted = matrix - centre * sp.eye_array(matrix.shape[0], dtype=np.float32)
     twice = SparseMatrix(sp.csr_array(shifted * (2 / radius)), basis.device)
     for columns in basis.split(COLUMNS, 1):

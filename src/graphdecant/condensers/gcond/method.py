@@ -48,25 +48,27 @@ class GCond(Matching):
     def loss(
         self,
         x: torch.Tensor,
-        step: torch.Tensor | None,
+        adj_norm: torch.Tensor | None,
         counts: list[int],
         task: Task,
         rng: np.random.Generator,
     ) -> torch.Tensor:
         relay = RELAYS[self.relay]
-        whole, views = relay.condensed_views(x, step, counts)
-        path = self.path(whole, counts, task, rng)
-        classes = np.arange(len(counts))
-        if (most := max(GRADIENT_VALUES // sum(map(torch.numel, path)), 1)) < len(classes):
+        whole, views = relay.condensed_views(x, adj_norm, counts)
+        trajectory = self.trajectory(whole, counts, task, rng)
+        classes: Any = np.arange(len(counts))
+        if (most := max(GRADIENT_VALUES // sum(map(torch.numel, trajectory)), 1)) < len(classes):
             classes = rng.choice(classes, most, replace=False)
         total, largest = x.new_zeros(()), max(counts)
         for label, real in zip(classes, relay.real_views(task, classes, rng), strict=True):
-            wanted = gradients(relay, real, label, path)
-            given = gradients(relay, views[label], label, path, create_graph=True)
-            total = total + counts[label] / largest * sum(map(_distance, wanted, given))
+            real_grads = gradients(relay, real, label, trajectory)
+            condensed_grads = gradients(relay, views[label], label, trajectory, create_graph=True)
+            total = total + counts[label] / largest * sum(
+                map(_cosine_distance, real_grads, condensed_grads)
+            )
         return total
 
-    def path(
+    def trajectory(
         self, whole: Any, counts: list[int], task: Task, rng: np.random.Generator
     ) -> list[torch.Tensor]:
         """Each layer's weights at the points of comparison, stacked."""
@@ -76,17 +78,19 @@ class GCond(Matching):
         weights = [tensor(part, task.device).requires_grad_() for part in start]
         optimiser = torch.optim.Adam(weights, RELAY_RATE, fused=True)
         labels = tensor(np.repeat(np.arange(len(counts)), counts), task.device)
-        path = [weight.detach().repeat(self.matches, 1, 1) for weight in weights]
+        trajectory = [weight.detach().repeat(self.matches, 1, 1) for weight in weights]
         for point in range(1, self.matches):
             for _ in range(self.relay_steps):
                 optimiser.zero_grad()
                 cross_entropy(relay.logits(whole, weights).T, labels).backward()
                 optimiser.step()
-            for stack, weight in zip(path, weights, strict=True):
+            for stack, weight in zip(trajectory, weights, strict=True):
                 stack[point] = weight.detach()
-        return path
+        return trajectory
 
 
-def _distance(wanted: torch.Tensor, given: torch.Tensor) -> torch.Tensor:
-    lengths = torch.linalg.vector_norm(wanted, dim=-1) * torch.linalg.vector_norm(given, dim=-1)
-    return (1 - torch.linalg.vecdot(wanted, given) / (lengths + 1e-6)).sum()
+def _cosine_distance(real_grads: torch.Tensor, condensed_grads: torch.Tensor) -> torch.Tensor:
+    lengths = torch.linalg.vector_norm(real_grads, dim=-1) * torch.linalg.vector_norm(
+        condensed_grads, dim=-1
+    )
+    return (1 - torch.linalg.vecdot(real_grads, condensed_grads) / (lengths + 1e-6)).sum()

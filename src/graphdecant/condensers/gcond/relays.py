@@ -12,8 +12,8 @@ import torch
 
 from graphdecant._ops.adjacency import normalised
 from graphdecant._ops.sparse import SparseMatrix, operand
-from graphdecant.condensers.adjacency_network import two_hops
-from graphdecant.condensers.classwise import batch, class_members, smoothed_classes
+from graphdecant.condensers.adjacency_network import propagate_twice
+from graphdecant.condensers.classwise import sample_batch, train_idx_by_class, propagated_by_class
 from graphdecant.preprocessing.task import Task
 
 HIDDEN = 256
@@ -27,7 +27,7 @@ class Relay(Protocol):
         """A view of a batch of each of the `classes`."""
 
     def condensed_views(
-        self, x: torch.Tensor, step: torch.Tensor | None, counts: list[int]
+        self, x: torch.Tensor, adj_norm: torch.Tensor | None, counts: list[int]
     ) -> tuple[Any, list[Any]]:
         """A constant view of all condensed nodes, and a differentiable one of each class."""
 
@@ -51,13 +51,13 @@ class SGC:
         return [(classes, features)]
 
     def real_views(self, task: Task, classes: np.ndarray, rng: np.random.Generator) -> list[Any]:
-        pools = smoothed_classes(task)
-        return [pools[label][batch(len(pools[label]), rng)] for label in classes]
+        by_class = propagated_by_class(task)
+        return [by_class[label][sample_batch(len(by_class[label]), rng)] for label in classes]
 
     def condensed_views(
-        self, x: torch.Tensor, step: torch.Tensor | None, counts: list[int]
+        self, x: torch.Tensor, adj_norm: torch.Tensor | None, counts: list[int]
     ) -> tuple[Any, list[Any]]:
-        smoothed = two_hops(step, x)
+        smoothed = propagate_twice(adj_norm, x)
         return smoothed.detach(), list(smoothed.split(counts))
 
     def logits(self, view: Any, weights: list[torch.Tensor]) -> torch.Tensor:
@@ -71,36 +71,38 @@ class GCN:
         return [(HIDDEN, features), (classes, HIDDEN)]
 
     def real_views(self, task: Task, classes: np.ndarray, rng: np.random.Generator) -> list[Any]:
-        step = task.cached("normalised adjacency", lambda: normalised(task.graph.adjacency))
-        once = task.cached("smoothed once", lambda: step @ task.graph.x)
+        adj_norm = task.cached("normalised adjacency", lambda: normalised(task.graph.adjacency))
+        propagated = task.cached("smoothed once", lambda: adj_norm @ task.graph.x)
         views = []
         for label in classes:
-            nodes = class_members(task)[label]
-            rows = step[nodes[batch(len(nodes), rng)]]
+            nodes = train_idx_by_class(task)[label]
+            rows = adj_norm[nodes[sample_batch(len(nodes), rng)]]
             near = np.unique(rows.indices)
             outer = SparseMatrix(sp.csr_array(rows[:, near]), task.device)
-            views.append((outer, operand(once[near], task.device)))
+            views.append((outer, operand(propagated[near], task.device)))
         return views
 
     def condensed_views(
-        self, x: torch.Tensor, step: torch.Tensor | None, counts: list[int]
+        self, x: torch.Tensor, adj_norm: torch.Tensor | None, counts: list[int]
     ) -> tuple[Any, list[Any]]:
-        if step is None:
+        if adj_norm is None:
             own = [(_identity(len(rows), x.device), rows) for rows in x.split(counts)]
             return (_identity(len(x), x.device), x.detach()), own
-        once = step @ x
-        return (step.detach(), once.detach()), [(rows, once) for rows in step.split(counts)]
+        propagated = adj_norm @ x
+        return (adj_norm.detach(), propagated.detach()), [
+            (rows, propagated) for rows in adj_norm.split(counts)
+        ]
 
     def logits(self, view: Any, weights: list[torch.Tensor]) -> torch.Tensor:
-        (outer, once), (first, second) = view, weights
-        return _times(second @ _times(first, once.T).relu(), outer.T)
+        (outer, propagated), (first, second) = view, weights
+        return _matmul(second @ _matmul(first, propagated.T).relu(), outer.T)
 
 
 def _identity(size: int, device: torch.device) -> SparseMatrix:
     return SparseMatrix(sp.eye_array(size, dtype=np.float32, format="csr"), device, symmetric=True)
 
 
-def _times(stack: torch.Tensor, matrix: Any) -> torch.Tensor:
+def _matmul(stack: torch.Tensor, matrix: Any) -> torch.Tensor:
     """stack @ matrix, for a matrix that may be sparse."""
     if torch.is_tensor(matrix):
         return stack @ matrix

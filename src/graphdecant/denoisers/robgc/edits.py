@@ -18,7 +18,7 @@ ROUNDING = 5e-7
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredPairs:
     """Sorted, distinct pairs with row < column."""
 
     rows: np.ndarray
@@ -34,8 +34,8 @@ class Scored:
 @dataclass(frozen=True)
 class Edits:
     num_nodes: int
-    edges: Scored
-    additions: Scored
+    edges: ScoredPairs
+    additions: ScoredPairs
 
     def adjacency(self, keep_above: float, add_above: float) -> sp.csr_array:
         kept = self.edges.above(keep_above, self.num_nodes)
@@ -54,7 +54,7 @@ class Candidates:
     def edits(self, reliability: Reliability, neighbours: int) -> Edits:
         """Every edge, and each node's `neighbours` most reliable candidates."""
         count = self.graph.num_nodes
-        edges = Scored(
+        edges = ScoredPairs(
             *edge_list(self.graph.adjacency), reliability.scores(self.edges, self.edge_dots)
         )
         scores = reliability.scores(self.candidates, self.candidate_dots)
@@ -62,4 +62,4 @@ class Candidates:
         keys = np.minimum(rows, columns) * count + np.maximum(rows, columns)
         keys, first = np.unique(keys, return_index=True)
         weights = np.full(len(keys), typical_weight(self.graph), np.float32)
-        return Edits(count, edges, Scored(keys // count, keys % count, weights, scores[first]))
+        return Edits(count, edges, ScoredPairs(keys // count, keys % count, weights, scores[first]))

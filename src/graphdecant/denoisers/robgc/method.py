@@ -15,8 +15,8 @@ from graphdecant.data.graph import Graph
 from graphdecant.denoisers.base import Denoiser
 from graphdecant.denoisers.neighbours import nearest_by_cosine, search_rows
 from graphdecant.denoisers.robgc.edits import Candidates, Edits
-from graphdecant.denoisers.robgc.reliability import Reliability, by_row_sums, reference
-from graphdecant.denoisers.robgc.search import correct_labels, grid
+from graphdecant.denoisers.robgc.reliability import Reliability, l1_normalise, condensed_maps
+from graphdecant.denoisers.robgc.search import count_correct, grid
 from graphdecant.preprocessing.task import Task
 
 LARGE_GRAPH = 50_000
@@ -69,10 +69,10 @@ class RobGC(Denoiser):
         return self.period if self.correlation else None
 
     def warm_up(self, task: Task) -> State:
-        return self._searched(None, task)
+        return self._search_thresholds(None, task)
 
     def update(self, state: State, task: Task, snapshot: Graph) -> State:
-        return self._searched(reference(snapshot, self.orders), task)
+        return self._search_thresholds(condensed_maps(snapshot, self.orders), task)
 
     def apply(self, state: State, graph: Graph, device: torch.device) -> Graph:
         edits = self.edits(state["maps"], graph, device)
@@ -80,28 +80,28 @@ class RobGC(Denoiser):
 
     def clean_task(self, state: State, task: Task) -> Task:
         def clean(graph: Graph) -> Graph:
-            edits = self._remembered_edits(state["maps"], graph, task)
+            edits = self._cached_edits(state["maps"], graph, task)
             return graph.derive(adjacency=edits.adjacency(*state["thresholds"]))
 
         return task.map_graphs(clean)
 
     def edits(
-        self, maps: State | None, graph: Graph, device: torch.device, memory: State | None = None
+        self, maps: State | None, graph: Graph, device: torch.device, cache: State | None = None
     ) -> Edits:
-        """The graph's edges and proposed additions, scored. `memory` keeps the walks for reuse."""
-        memory = {} if memory is None else memory
-        known = memory.get("candidates")
-        graph = known.graph if known else graph.derive(x=by_row_sums(graph.x))
+        """The graph's edges and proposed additions, scored. `cache` keeps the walks for reuse."""
+        cache = {} if cache is None else cache
+        known = cache.get("candidates")
+        graph = known.graph if known else graph.derive(x=l1_normalise(graph.x))
         reliability = Reliability.of(graph.x, maps, device)
         if known is None or self.hops is None:
-            memory["candidates"] = Candidates(graph, self._pairs(graph, reliability, device))
-        return memory["candidates"].edits(reliability, self.neighbours)
+            cache["candidates"] = Candidates(graph, self._pairs(graph, reliability, device))
+        return cache["candidates"].edits(reliability, self.neighbours)
 
-    def _remembered_edits(self, maps: State | None, graph: Graph, task: Task) -> Edits:
-        memory: State = task.cached((self, graph is task.graph), dict)
-        if "edits" not in memory or memory["maps"] is not maps:
-            memory |= {"maps": maps, "edits": self.edits(maps, graph, task.device, memory)}
-        return memory["edits"]
+    def _cached_edits(self, maps: State | None, graph: Graph, task: Task) -> Edits:
+        cache: State = task.cached((self, graph is task.graph), dict)
+        if "edits" not in cache or cache["maps"] is not maps:
+            cache |= {"maps": maps, "edits": self.edits(maps, graph, task.device, cache)}
+        return cache["edits"]
 
     def _pairs(self, graph: Graph, reliability: Reliability, device: torch.device) -> Pairs:
         count = graph.num_nodes
@@ -115,19 +115,19 @@ class RobGC(Denoiser):
         shortlist = undirected(sources, nearest.ravel(), None, count)
         return Pairs.of(shortlist > graph.adjacency.astype(bool))
 
-    def _searched(self, maps: State | None, task: Task) -> State:
+    def _search_thresholds(self, maps: State | None, task: Task) -> State:
         graph = task.graph
-        edits = self._remembered_edits(maps, graph, task)
+        edits = self._cached_edits(maps, graph, task)
         is_large = graph.num_nodes > LARGE_GRAPH or task.num_classes > SEARCH_CLASSES
         size = self.grid or (10 if is_large else 20)
         beyond = np.array([BEYOND_COSINE], np.float32)
         keep_above = grid(edits.edges.scores, size) if self.deletion else -beyond
         add_above = grid(edits.additions.scores, size) if self.addition else beyond
-        taught = np.random.default_rng(task.seed).permutation(np.flatnonzero(graph.train_mask))
+        train_idx = np.random.default_rng(task.seed).permutation(np.flatnonzero(graph.train_mask))
         support = np.zeros(graph.num_nodes, bool)
-        support[taught[::2]] = True
+        support[train_idx[::2]] = True
         y = np.where(graph.train_mask, graph.y % SEARCH_CLASSES, -1)
-        correct = correct_labels(edits, keep_above, add_above, y, support)
+        correct = count_correct(edits, keep_above, add_above, y, support)
         row, column = np.unravel_index(correct.argmax(), correct.shape)
         thresholds = [float(keep_above[row]), float(add_above[column])]
         summary = {
@@ -135,6 +135,6 @@ class RobGC(Denoiser):
             "add_above": thresholds[1],
             "edges_deleted": int((edits.edges.scores <= keep_above[row]).sum()),
             "edges_added": int((edits.additions.scores > add_above[column]).sum()),
-            "propagation_accuracy": float(correct.max() / len(taught)),
+            "propagation_accuracy": float(correct.max() / len(train_idx)),
         }
         return {"maps": maps, "thresholds": thresholds, "summary": summary}

@@ -19,7 +19,7 @@ from graphdecant._utils.types import Features
 from graphdecant.data.graph import Graph
 
 
-def reference(condensed: Graph, orders: int) -> dict[str, np.ndarray]:
+def condensed_maps(condensed: Graph, orders: int) -> dict[str, np.ndarray]:
     """All that reliability needs of the condensed graph: three maps of a unit feature row.
 
     With e the row's cosines to the condensed nodes, the maps give vectors whose dot products are
@@ -38,9 +38,9 @@ def reference(condensed: Graph, orders: int) -> dict[str, np.ndarray]:
     return maps
 
 
-def _narrow_maps(rows: np.ndarray, step: sp.csr_array, orders: int) -> dict[str, np.ndarray]:
+def _narrow_maps(rows: np.ndarray, adj_norm: sp.csr_array, orders: int) -> dict[str, np.ndarray]:
     """The same dot products in a column for each feature, from sparse products alone."""
-    powers = list(accumulate(range(orders), lambda power, _: step @ power, initial=rows))
+    powers = list(accumulate(range(orders), lambda power, _: adj_norm @ power, initial=rows))
     grams = {
         "shared": rows.T @ sum(powers),
         "plain": rows.T @ rows * len(powers),
@@ -53,7 +53,7 @@ def _narrow_maps(rows: np.ndarray, step: sp.csr_array, orders: int) -> dict[str,
     return maps
 
 
-def by_row_sums(x: Features) -> Features:
+def l1_normalise(x: Features) -> Features:
     """Rows with an absolute sum of 1, as the paper's features have.
 
     This sets the weight of X beside E, whose cosines are the same at every scale.

@@ -7,7 +7,7 @@ import numpy as np
 from graphdecant._blockwise.threads import thread_map
 from graphdecant._ops.jit import compiled
 from graphdecant._utils.openmp import num_threads
-from graphdecant.denoisers.robgc.edits import Edits, Scored
+from graphdecant.denoisers.robgc.edits import Edits, ScoredPairs
 
 ALPHA = 0.9
 ROUNDS = 10
@@ -27,7 +27,7 @@ def grid(scores: np.ndarray, size: int) -> np.ndarray:
     return np.linspace(low, high, size, dtype=np.float32)
 
 
-def correct_labels(
+def count_correct(
     edits: Edits, keep_above: np.ndarray, add_above: np.ndarray, y: np.ndarray, support: np.ndarray
 ) -> np.ndarray:
     """For each (ε₁, ε₂), how many labels in `y` propagation from the `support` nodes gets right.
@@ -44,21 +44,21 @@ def correct_labels(
     def fill(place: tuple[int, int]) -> None:
         first, job = place
         thresholds = add_above[first : first + batch]
-        bars = np.repeat(thresholds, classes)
-        bars = np.pad(bars, (0, -len(bars) % LANES), "edge")
-        work = np.empty((4, edits.num_nodes, len(bars)), np.float32)
+        lane_thresholds = np.repeat(thresholds, classes)
+        lane_thresholds = np.pad(lane_thresholds, (0, -len(lane_thresholds) % LANES), "edge")
+        work = np.empty((4, edits.num_nodes, len(lane_thresholds)), np.float32)
         for row in range(job, len(keep_above), jobs):
             used = np.flatnonzero((keeping > keep_above[row]) & (adding > thresholds.min()))
             chosen = (rows[used], columns[used], weights[used], adding[used])
-            scores = _propagate(chosen, bars, seeds, classes, work)
+            scores = _propagate(chosen, lane_thresholds, seeds, classes, work)
             correct[row, first : first + batch] = _count(scores, y, classes, len(thresholds))
 
     thread_map(fill, list(product(range(0, len(add_above), batch), range(jobs))))
     return correct
 
 
-def _entries(edges: Scored, additions: Scored) -> Entries:
-    """Both directions of all pairs by row: ends, weight, and the scores that ε₁ and ε₂ judge."""
+def _entries(edges: ScoredPairs, additions: ScoredPairs) -> Entries:
+    """Both directions of all pairs by row: ends, weight, and the scores to compare with ε₁ and ε₂."""
     rows = np.r_[edges.rows, additions.rows].astype(np.uint32)
     columns = np.r_[edges.columns, additions.columns].astype(np.uint32)
     values = (
@@ -73,7 +73,7 @@ def _entries(edges: Scored, additions: Scored) -> Entries:
 
 @compiled(nogil=True, fastmath={"contract"}, error_model="numpy")
 def _propagate(
-    entries: Entries, bars: np.ndarray, seeds: np.ndarray, classes: int, work: np.ndarray
+    entries: Entries, lane_thresholds: np.ndarray, seeds: np.ndarray, classes: int, work: np.ndarray
 ) -> np.ndarray:
     """U = D^-½ Ŷ, which has Ŷ's argmax and obeys U ← αD⁻¹(A + I)U + (1 − α)U⁰.
 
@@ -87,7 +87,7 @@ def _propagate(
     for entry in range(len(rows)):
         node, weight, score = rows[entry], weights[entry], scores[entry]
         for k in range(width):
-            total[node, k] += weight if score > bars[k] else zero
+            total[node, k] += weight if score > lane_thresholds[k] else zero
     now[:] = 0
     for node in range(count):
         for k in range(seeds[node], width if seeds[node] >= 0 else -1, classes):
@@ -100,7 +100,7 @@ def _propagate(
         for entry in range(len(rows)):
             node, other, weight, score = rows[entry], columns[entry], weights[entry], scores[entry]
             for k in range(width):
-                total[node, k] += (weight if score > bars[k] else zero) * now[other, k]
+                total[node, k] += (weight if score > lane_thresholds[k] else zero) * now[other, k]
         for node in range(count):
             for k in range(width):
                 now[node, k] = total[node, k] = total[node, k] * damping[node, k] + start[node, k]

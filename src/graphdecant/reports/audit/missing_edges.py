@@ -19,7 +19,7 @@ FEW_NEIGHBOURS = 8
 def missing_edges(trust: Trust, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """M × 2 pairs, best first, and the share of the edges that each outranks.
 
-    Node k of the judged graph is called `order[k]`.
+    Node k of the scored graph is called `order[k]`.
     """
     edges, around, final = trust.edges, trust.neighbourhoods, trust.edges.final
     count = len(edges.log_odds)
@@ -28,23 +28,23 @@ def missing_edges(trust: Trust, order: np.ndarray) -> tuple[np.ndarray, np.ndarr
     candidates = _candidates(edges)
     indptr, columns = candidates.indptr, candidates.indices
 
-    def judged(block: slice) -> tuple[np.ndarray, np.ndarray]:
-        places = np.arange(block.start, block.stop, dtype=indptr.dtype)
-        rows = (indptr.searchsorted(places, "right") - 1).astype(columns.dtype)
+    def scored(block: slice) -> tuple[np.ndarray, np.ndarray]:
+        positions = np.arange(block.start, block.stop, dtype=indptr.dtype)
+        rows = (indptr.searchsorted(positions, "right") - 1).astype(columns.dtype)
         return rows, final.log_odds(around.absent_signals(rows, columns[block])).cpu().numpy()
 
-    rows, odds = map_blocks(judged, row_blocks(candidates.nnz, EDGE_WIDTH, edges.log_odds.device))
+    rows, odds = map_blocks(scored, row_blocks(candidates.nnz, EDGE_WIDTH, edges.log_odds.device))
     known = sort(edges.log_odds.cpu().numpy())[0]
     best_odds, best = sort(odds, descending=True)
-    bar = max(known[count // 2], 0)
-    likely = count_where(lambda part: part > bar, odds)
+    threshold = max(known[count // 2], 0)
+    likely = count_where(lambda part: part > threshold, odds)
 
-    def described(block: slice) -> tuple[np.ndarray, np.ndarray]:
+    def table_rows(block: slice) -> tuple[np.ndarray, np.ndarray]:
         first, second = (order.take(end.take(best[block])) for end in (rows, columns))
         pairs = np.stack([np.minimum(first, second), np.maximum(first, second)], 1)
         return pairs, known.searchsorted(best_odds[block]) / count
 
-    return map_blocks(described, row_blocks(min(likely, count // 2), 8))
+    return map_blocks(table_rows, row_blocks(min(likely, count // 2), 8))
 
 
 def _candidates(edges: Edges) -> sp.csr_array:
@@ -52,11 +52,11 @@ def _candidates(edges: Edges) -> sp.csr_array:
     adjacency, near = edges.adjacency, edges.feature_neighbours
     odds = at_entries(adjacency, edges.entry_edges, edges.log_odds.cpu().numpy())
     trusted = pruned(adjacency, lambda block: odds(block) > 0)
-    is_quiet = np.diff(trusted.indptr) <= FEW_NEIGHBOURS
+    has_low_degree = np.diff(trusted.indptr) <= FEW_NEIGHBOURS
 
     def rows(block: slice) -> sp.csr_array:
         part, beside, linked = (rows_of(matrix, block) for matrix in (trusted, near, adjacency))
-        through = np.flatnonzero(is_quiet.take(part.indices))
+        through = np.flatnonzero(has_low_degree.take(part.indices))
         # SciPy's own product would set up vectors as long as the graph for each block.
         onward = trusted[part.indices.take(through)]
         starts = np.repeat(entry_rows(part).take(through), np.diff(onward.indptr))

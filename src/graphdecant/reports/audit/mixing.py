@@ -46,12 +46,12 @@ def _between_classes(
     numbering, codes = Numbering(graph.adjacency), graph.codes(classes).astype(np.int32)
 
     def summed(block: slice) -> np.ndarray:
-        rows, columns, places = numbering.ends(block)
+        rows, columns, positions = numbering.ends(block)
         ends = codes.take(rows), codes.take(columns)
         low, high = np.minimum(*ends), np.maximum(*ends)
         known = np.flatnonzero(low >= 0)
         pairs = low.take(known) * np.int64(side) + high.take(known)
-        weights = numbering.adjacency.data.take(places.take(known)).astype(np.float64)
+        weights = numbering.adjacency.data.take(positions.take(known)).astype(np.float64)
         sums = (np.bincount(pairs, w, size) for w in (weights, weights * trust[block].take(known)))
         return np.concatenate([[len(known)], *sums])
 

@@ -39,13 +39,15 @@ def attack(graph: Graph, level: float, rng: np.random.Generator) -> Graph:
     pattern = with_values(graph.adjacency, np.ones_like(graph.adjacency.data))
     is_small = pattern.nnz * max(HIDDEN, graph.num_classes) <= LISTED_VALUES
     listed = pattern if is_small else sp.csr_array(pattern.shape)
-    ends = torch.from_numpy(np.stack([entry_rows(listed), listed.indices], dtype=np.int64))
+    edge_index = torch.from_numpy(np.stack([entry_rows(listed), listed.indices], dtype=np.int64))
     with local_rng(int(rng.integers(2**63))), torch.enable_grad():
         victim = Victim(graph.num_features, graph.num_classes, None if is_small else pattern)
         projected = victim.fit(graph.derive(adjacency=pattern), labels)
         block = max(SMALLEST_BLOCK, BLOCK_PER_FLIP * budget)
         search = _attack_class()(victim, block, lr=2000, log=False)
-        _, flipped = search.attack(projected, ends, labels, budget, torch.where(labels >= 0)[0])
+        _, flipped = search.attack(
+            projected, edge_index, labels, budget, torch.where(labels >= 0)[0]
+        )
     rows, columns = flipped.numpy()
     flips = undirected(rows, columns, None, graph.num_nodes)
     added = (flips > pattern).nonzero()
@@ -78,43 +80,45 @@ class Victim(torch.nn.Module):
 
     def fit(self, graph: Graph, labels: torch.Tensor) -> torch.Tensor:
         """Train and freeze the weights. The result, XW₁, is all that `forward` needs of X."""
-        x, step = operand(Scaling.fit(graph.x).apply(graph.x)), propagator(graph.adjacency)
+        x, adj_norm = operand(Scaling.fit(graph.x).apply(graph.x)), propagator(graph.adjacency)
         train_mask = torch.from_numpy(graph.train_mask & (graph.y >= 0))
         optimiser = torch.optim.Adam(self.parameters(), lr=0.01, weight_decay=5e-4)
         for _ in range(TRAINING_EPOCHS):
             optimiser.zero_grad()
-            hidden = (step @ (x @ self.first.weight.T) + self.first.bias).relu()
-            logits = self._logits(hidden, step.__matmul__)[train_mask]
+            hidden = (adj_norm @ (x @ self.first.weight.T) + self.first.bias).relu()
+            logits = self._logits(hidden, adj_norm.__matmul__)[train_mask]
             torch.nn.functional.cross_entropy(logits, labels[train_mask]).backward()
             optimiser.step()
         self.requires_grad_(False)
         return x @ self.first.weight.T
 
     def forward(
-        self, projected: torch.Tensor, ends: torch.Tensor, weights: torch.Tensor
+        self, projected: torch.Tensor, edge_index: torch.Tensor, edge_weight: torch.Tensor
     ) -> torch.Tensor:
-        if not weights.requires_grad:  # a scoring pass, in which most candidates weigh nothing
-            ends, weights = ends[:, weights > 0], weights[weights > 0]
-        degrees = weights.new_ones(len(projected))
+        if not edge_weight.requires_grad:  # a scoring pass, in which most candidates weigh nothing
+            edge_index, edge_weight = edge_index[:, edge_weight > 0], edge_weight[edge_weight > 0]
+        degrees = edge_weight.new_ones(len(projected))
         if self.fixed is not None:
             degrees += self.fixed.indptr.diff()
-            if len(weights):  # SciPy answers an empty question with a matrix
-                weights = weights * torch.from_numpy(1 - 2 * self.fixed.matrix[tuple(ends.numpy())])
-        scale = degrees.index_add(0, ends[0], weights).rsqrt()[:, None]
+            if len(edge_weight):  # SciPy answers an empty question with a matrix
+                edge_weight = edge_weight * torch.from_numpy(
+                    1 - 2 * self.fixed.matrix[tuple(edge_index.numpy())]
+                )
+        scale = degrees.index_add(0, edge_index[0], edge_weight).rsqrt()[:, None]
 
-        def spread(values: torch.Tensor) -> torch.Tensor:
+        def propagate(values: torch.Tensor) -> torch.Tensor:
             values = values * scale
-            messages = values.index_select(0, ends[1]) * weights[:, None]
+            messages = values.index_select(0, edge_index[1]) * edge_weight[:, None]
             if self.fixed is not None:
                 values = values + self.fixed @ values
-            return values.index_add(0, ends[0], messages) * scale
+            return values.index_add(0, edge_index[0], messages) * scale
 
-        hidden = (spread(projected) + self.first.bias).relu()
-        return self._logits(hidden, spread)
+        hidden = (propagate(projected) + self.first.bias).relu()
+        return self._logits(hidden, propagate)
 
     def _logits(
-        self, hidden: torch.Tensor, spread: Callable[[torch.Tensor], torch.Tensor]
+        self, hidden: torch.Tensor, propagate: Callable[[torch.Tensor], torch.Tensor]
     ) -> torch.Tensor:
         if self.second.out_features > HIDDEN:  # the narrower side goes over the edges
-            return self.second(spread(hidden))
-        return spread(hidden @ self.second.weight.T) + self.second.bias
+            return self.second(propagate(hidden))
+        return propagate(hidden @ self.second.weight.T) + self.second.bias
