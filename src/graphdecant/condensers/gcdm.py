@@ -10,9 +10,9 @@ from graphdecant._utils.settings import require_counts, require_numbers
 from graphdecant.condensers.adjacency_network import propagate_twice
 from graphdecant.condensers.classwise import (
     BATCH,
+    propagated_by_class,
     sample_batch,
     train_idx_by_class,
-    propagated_by_class,
 )
 from graphdecant.condensers.matching import Matching
 from graphdecant.preprocessing.task import Task

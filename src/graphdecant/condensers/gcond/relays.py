@@ -13,7 +13,7 @@ import torch
 from graphdecant._ops.adjacency import normalised
 from graphdecant._ops.sparse import SparseMatrix, operand
 from graphdecant.condensers.adjacency_network import propagate_twice
-from graphdecant.condensers.classwise import sample_batch, train_idx_by_class, propagated_by_class
+from graphdecant.condensers.classwise import propagated_by_class, sample_batch, train_idx_by_class
 from graphdecant.preprocessing.task import Task
 
 HIDDEN = 256

@@ -15,7 +15,7 @@ from graphdecant.data.graph import Graph
 from graphdecant.denoisers.base import Denoiser
 from graphdecant.denoisers.neighbours import nearest_by_cosine, search_rows
 from graphdecant.denoisers.robgc.edits import Candidates, Edits
-from graphdecant.denoisers.robgc.reliability import Reliability, l1_normalise, condensed_maps
+from graphdecant.denoisers.robgc.reliability import Reliability, condensed_maps, l1_normalise
 from graphdecant.denoisers.robgc.search import count_correct, grid
 from graphdecant.preprocessing.task import Task
 

@@ -58,7 +58,7 @@ def count_correct(
 
 
 def _entries(edges: ScoredPairs, additions: ScoredPairs) -> Entries:
-    """Both directions of all pairs by row: ends, weight, and the scores to compare with ε₁ and ε₂."""
+    """Both directions of all pairs by row: ends, weight, and the scores for ε₁ and for ε₂."""
     rows = np.r_[edges.rows, additions.rows].astype(np.uint32)
     columns = np.r_[edges.columns, additions.columns].astype(np.uint32)
     values = (
