@@ -119,6 +119,18 @@ def test_denoise_alone_cleans_the_edges_and_keeps_the_features(shell, small_grap
     assert after > before + 0.03
 
 
+@pytest.mark.parametrize("options", ["", "--unweighted", "--metric macro-f1"])
+@pytest.mark.parametrize("ring", [True, False])
+def test_denoise_keeps_edges_that_do_not_help_the_label(shell, options, ring):
+    rng, nodes = np.random.default_rng(0), np.arange(300)
+    y = rng.integers(3, size=300)
+    ends = np.tile(nodes, 2), (np.r_[nodes + 1, nodes + 2] % 300 if ring else rng.choice(300, 600))
+    graph = gd.Graph(np.array(ends), np.eye(3)[y] + rng.normal(0, 0.3, (300, 3)), y)
+    gd.export(graph, "given.npz")
+    shell.text(f"denoise given.npz {options} -o clean.npz")
+    assert (gd.read("clean.npz").edge_weight > 0.5).sum() > 0.97 * graph.num_edges
+
+
 def test_perturb_counts_what_it_changed(shell):
     graph = gd.read("graph.npz")
     facts = shell.json("perturb graph.npz --level 1 --seed 2 -o noisy.npz")

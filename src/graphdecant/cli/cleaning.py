@@ -1,7 +1,7 @@
 """Taking noise out of a graph, and putting it in."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -14,14 +14,19 @@ from graphdecant.cli.methods import Device, Recalibrate, Recipe, Seed
 from graphdecant.cli.outputs import GRAPH_HELP, check_graph_output, output_option
 from graphdecant.cli.resources import Resources
 
+_AS_CONDENSED = (
+    "The features are scaled, and the edges weighed, for a network that was trained on the "
+    "condensed graph. To keep every edge that looks real, leave out RESULT."
+)
+
 
 def denoise(
     first: Annotated[
         str | None,
         typer.Argument(
             metavar="RESULT",
-            help="What condense wrote: scale and denoise as it did. Without it, a denoiser is "
-            "learned from DATA and the features stay as they are.",
+            help="What condense wrote: prepare DATA for a network that was trained on it. "
+            "Without it, every edge that looks real is kept, and the nodes stay as they are.",
         ),
     ] = None,
     second: DataPath = None,
@@ -43,8 +48,6 @@ def denoise(
     resources: Resources,
 ) -> Outcome:
     """Write a graph with its edges cleaned."""
-    from graphdecant.io.read import id_column
-
     check_graph_output(output, data.files(first, second))
     saved, path = data.result_and_path(first, second)
     if saved and recipe != Recipe():
@@ -52,24 +55,41 @@ def denoise(
     arguments = recipe.arguments()
     if arguments["denoiser"] is None:
         raise InputError("denoiser is none, so there is nothing to do")
+    by_trust = not saved and arguments["denoiser"].name == "posterior"
+    if recalibrate and not (saved or by_trust):
+        raise InputError("--recalibrate goes with a RESULT")
     with resources.working_on(lambda: data.read(path, like=saved), output, device) as graph:
-        found: dict[str, Any] = {}
-        if saved or recipe != Recipe() or len(graph.classes(graph.train_mask)):
+        if by_trust:
+            clean, (found, text) = _trusted(graph, not unweighted, seed, device)
+        else:
             result = saved or gd.condense(graph, seed=seed, device=device, **arguments)
             clean = result.transform(
                 graph, weighted=not unweighted, recalibrate=recalibrate, device=device
             )
             found = result.info["denoising"]
+            text = [*describe_denoising(found), *[_AS_CONDENSED] * bool(saved)]
             if not saved:
                 clean = graph.derive(adjacency=clean.adjacency)
-        else:
-            clean = gd.audit(graph, seed, device=device).denoised(weighted=not unweighted)
         changes = _edge_changes(graph, clean)
-        written = gd.export(clean, output, id=id_column(graph))
-    text = [*changes.text, *describe_denoising(found)]
-    if saved:
-        text.append("The features are scaled like those of the condensed graph.")
-    return Outcome(changes.facts | {"denoising": found}, text).wrote(*written)
+        written = gd.export(clean, output)
+    return Outcome(changes.facts | {"denoising": found}, [*changes.text, *text]).wrote(*written)
+
+
+def _trusted(
+    graph: "gd.Graph", weighted: bool, seed: int, device: str
+) -> tuple["gd.Graph", Outcome]:
+    """The graph under the audit's trust, which asks if an edge is real and not if it is useful."""
+    found = gd.audit(graph, seed, device=device)
+    share, text = found.noise_share, found.verdict()[:1]
+    facts = {"random_looking_share": share}
+    if share is None:
+        from graphdecant.denoisers.base import unweighted
+
+        kept = graph if weighted else unweighted(graph)
+        return kept, Outcome(facts, [*text, "Every edge was therefore kept."])
+    if weighted:
+        text.append("Each weight was multiplied by its edge's trust; --unweighted drops edges.")
+    return found.denoised(weighted=weighted), Outcome(facts, text)
 
 
 def perturb(
@@ -92,7 +112,6 @@ def perturb(
     data: Data,
 ) -> Outcome:
     """Write a graph with noise added, to see how a method stands it."""
-    from graphdecant.io.read import id_column
     from graphdecant.synthetic.noise import KINDS
 
     if noise not in KINDS:
@@ -105,7 +124,7 @@ def perturb(
     facts = {"noise": noise, "level": level, "seed": seed} | changes.facts
     text = [*changes.text, f"Changed {labels:,} labels and the features of {rows:,} nodes."]
     facts |= {"changed_labels": labels, "changed_nodes": rows}
-    return Outcome(facts, text).wrote(*gd.export(noisy, output, id=id_column(graph)))
+    return Outcome(facts, text).wrote(*gd.export(noisy, output))
 
 
 def _edge_changes(before: "gd.Graph", after: "gd.Graph") -> Outcome:
