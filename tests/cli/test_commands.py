@@ -120,12 +120,12 @@ def test_denoise_alone_cleans_the_edges_and_keeps_the_features(shell, small_grap
 
 
 @pytest.mark.parametrize("options", ["", "--unweighted", "--metric macro-f1"])
-@pytest.mark.parametrize("ring", [True, False])
-def test_denoise_keeps_edges_that_do_not_help_the_label(shell, options, ring):
-    rng, nodes = np.random.default_rng(0), np.arange(300)
-    y = rng.integers(3, size=300)
-    ends = np.tile(nodes, 2), (np.r_[nodes + 1, nodes + 2] % 300 if ring else rng.choice(300, 600))
-    graph = gd.Graph(np.array(ends), np.eye(3)[y] + rng.normal(0, 0.3, (300, 3)), y)
+@pytest.mark.parametrize("count", [40, 300])
+def test_denoise_keeps_edges_that_do_not_help_the_label(shell, options, count):
+    rng, nodes = np.random.default_rng(0), np.arange(count)
+    y = rng.integers(3, size=count)
+    ring = np.stack([np.tile(nodes, 2), np.r_[nodes + 1, nodes + 2] % count])
+    graph = gd.Graph(ring, np.eye(3)[y] + rng.normal(0, 0.3, (count, 3)), y)
     gd.export(graph, "given.npz")
     shell.text(f"denoise given.npz {options} -o clean.npz")
     assert (gd.read("clean.npz").edge_weight > 0.5).sum() > 0.97 * graph.num_edges

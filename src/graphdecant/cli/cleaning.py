@@ -48,6 +48,8 @@ def denoise(
     resources: Resources,
 ) -> Outcome:
     """Write a graph with its edges cleaned."""
+    from graphdecant.io.read import id_column
+
     check_graph_output(output, data.files(first, second))
     saved, path = data.result_and_path(first, second)
     if saved and recipe != Recipe():
@@ -71,7 +73,7 @@ def denoise(
             if not saved:
                 clean = graph.derive(adjacency=clean.adjacency)
         changes = _edge_changes(graph, clean)
-        written = gd.export(clean, output)
+        written = gd.export(clean, output, id=id_column(graph))
     return Outcome(changes.facts | {"denoising": found}, [*changes.text, *text]).wrote(*written)
 
 
