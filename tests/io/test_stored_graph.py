@@ -109,8 +109,8 @@ def test_foreign_and_newer_folders_and_options_are_refused(path):
     (path / "y.npy").unlink()
     with pytest.raises(gd.InputError, match=r"y\.npy is missing"):
         gd.read(path)
-    (path / "graphdecant.json").write_text(json.dumps({"version": 2}))
-    with pytest.raises(gd.InputError, match="version 2, newer"):
+    (path / "graphdecant.json").write_text(json.dumps({"version": 3}))
+    with pytest.raises(gd.InputError, match="version 3, newer"):
         gd.read(path)
     (path / "graphdecant.json").unlink()
     with pytest.raises(gd.InputError, match="not a stored graph"):

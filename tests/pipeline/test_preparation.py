@@ -102,7 +102,7 @@ def test_a_result_keeps_no_table(month):
     _, _, graph, _, path = month
     result = gd.condense(graph, 20, method="random", denoiser=None)
     assert result.preparation.encoding.source is None
-    assert result.graph.encoding is None
+    assert result.graph.encoding.source is None
     assert sum(f'\\"{id}\\"'.encode() in path.read_bytes() for id in graph.node_ids) <= 20
 
 

@@ -188,21 +188,32 @@ def labels(value: Any, class_names: Any, num_nodes: int) -> tuple[np.ndarray, np
     return y, names
 
 
-def soft_labels(value: Any, num_nodes: int, num_classes: int) -> np.ndarray | None:
-    """A probability of each class for each node."""
+def soft_labels(value: Any, num_nodes: int, classes: np.ndarray) -> np.ndarray | None:
+    """A probability of each class for each node, from a column a class or a class number."""
     if value is None:
         return None
     given = to_array(value, "y_soft")
-    if sp.issparse(given) or given.shape != (num_nodes, num_classes):
+    width = given.shape[1] if given.ndim == 2 else 0
+    is_numbered = width > max(classes.max(initial=0), len(classes))
+    if sp.issparse(given) or given.shape != (num_nodes, width if is_numbered else len(classes)):
         raise InputError(
-            f"y_soft must be a dense array of {num_nodes} nodes × the {num_classes} classes in y; "
+            f"y_soft must be a dense array of {num_nodes} nodes × the {len(classes)} classes in y; "
             f"got shape {given.shape}"
         )
     soft = _floats(given, "y_soft")
     usable = (soft >= 0).all(1) & (np.abs(soft.sum(1) - 1) < 1e-3)
     if not usable.all():
         raise InputError(f"y_soft's row {np.argmin(usable)} is not probabilities that sum to 1")
-    return soft
+    return among_classes(soft, classes) if is_numbered else soft
+
+
+def among_classes(soft: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The probabilities, given that the class is one of those `columns`."""
+    kept = soft[:, columns]
+    if np.count_nonzero(kept) == np.count_nonzero(soft):
+        return kept
+    kept += np.finfo(np.float32).tiny
+    return kept / kept.sum(1, keepdims=True)
 
 
 def mask(value: Any, field: str, num_nodes: int) -> np.ndarray:

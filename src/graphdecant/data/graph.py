@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import scipy.sparse as sp
 from graphdecant._ops.adjacency import edge_list, induced, take_rows, undirected
 from graphdecant._utils.types import Features
 from graphdecant.data import checks
+from graphdecant.data.provenance import Provenance
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -57,6 +59,7 @@ class Graph:
     self_loops: bool
     encoding: Any
     """How a reader made `x` from a table's columns; None for features given as numbers."""
+    provenance: Provenance = Provenance()
 
     def __init__(
         self,
@@ -87,7 +90,7 @@ class Graph:
             adjacency=undirected(ends[0], ends[1], weights, count),
             x=x,
             y=y,
-            y_soft=checks.soft_labels(y_soft, count, len(class_numbers(y))),
+            y_soft=checks.soft_labels(y_soft, count, class_numbers(y)),
             train_mask=train,
             val_mask=val,
             test_mask=test,
@@ -149,6 +152,16 @@ class Graph:
         """Bytes of the features, edges and labels."""
         return _nbytes(self.x) + _nbytes(self.adjacency) + self.y.nbytes
 
+    @property
+    def is_scaled(self) -> bool:
+        """Whether the features are a result's output, so that nothing scales them again."""
+        return self.provenance.scaling is not None
+
+    @property
+    def is_denoised(self) -> bool:
+        """Whether the edges are a result's output, so that it does not denoise them again."""
+        return self.provenance.denoiser is not None
+
     def classes(self, mask: np.ndarray | None = None) -> np.ndarray:
         """The distinct labels, as the user gave them, of all nodes or of those in `mask`."""
         numbers = class_numbers(self.y if mask is None else self.y[mask])
@@ -169,6 +182,7 @@ class Graph:
         """A checked copy with some of the constructor's arguments changed.
 
         A training mask that held every labelled node outside the other masks goes on doing so.
+        Other features count as raw numbers, and other edges as not denoised.
         """
         fields = {name: getattr(self, name) for name in (*_NODE_FIELDS, "class_names")}
         if np.array_equal(self.train_mask, (self.y >= 0) & ~self.val_mask & ~self.test_mask):
@@ -178,10 +192,30 @@ class Graph:
         if "edge_index" not in changes:
             fields |= {"edge_index": self.edge_index, "edge_weight": self.edge_weight}
         changed = Graph(**(fields | changes))
-        return changed.derive(
-            encoding=None if "x" in changes else self.encoding,
+        graph = changed.derive(
+            encoding=self.encoding,
+            provenance=self.provenance,
             self_loops=changed.self_loops if "edge_index" in changes else self.self_loops,
         )
+        if "x" in changes:
+            scaling = self.provenance.scaling if same_values(self.x, graph.x) else None
+            provenance = replace(self.provenance, encoding=None, scaling=scaling)
+            graph = graph.derive(encoding=self.encoding if scaling else None, provenance=provenance)
+        if changes.keys() & {"edge_index", "edge_weight"}:
+            return graph if same_values(self.adjacency, graph.adjacency) else graph.rewired()
+        return graph
+
+    def rewired(self) -> Graph:
+        """For a copy that was given other edges: the graph with all that follows from them."""
+        return self.derive(provenance=replace(self.provenance, denoiser=None))._following_edges()
+
+    def with_edges_of(self, other: Graph) -> Graph:
+        """These nodes and features, with the edges of `other`, which has the same nodes."""
+        provenance = replace(self.provenance, denoiser=other.provenance.denoiser)
+        return self.derive(adjacency=other.adjacency, provenance=provenance)
+
+    def _following_edges(self) -> Graph:
+        return self if self.encoding is None else self.encoding.follow_edges(self)
 
     def derive(self, **fields: Any) -> Graph:
         """A copy that shares its arrays, with some attributes swapped and nothing checked.
@@ -200,13 +234,13 @@ class Graph:
         rows = {name: take_rows(getattr(self, name), nodes) for name in _NODE_FIELDS}
         if self.y_soft is not None:
             left = np.isin(class_numbers(self.y), rows["y"])
-            soft = self.y_soft[nodes][:, left] + np.finfo(np.float32).tiny
-            rows["y_soft"] = soft / soft.sum(1, keepdims=True)
-        return self.derive(adjacency=induced(self.adjacency, nodes), **rows)
+            rows["y_soft"] = checks.among_classes(self.y_soft[nodes], left)
+        graph = self.derive(adjacency=induced(self.adjacency, nodes), **rows)
+        return graph if len(nodes) == self.num_nodes else graph._following_edges()
 
     def state(self) -> State:
-        """The graph as arrays and JSON, for a `.decant` file."""
-        return {name: value for name, value in vars(self).items() if name != "encoding"}
+        """The graph's arrays and JSON, for a `.decant` file."""
+        return {k: v for k, v in vars(self).items() if k not in ("encoding", "provenance")}
 
     @classmethod
     def from_state(cls, state: State) -> Graph:
@@ -233,6 +267,10 @@ def class_numbers(y: np.ndarray) -> np.ndarray:
     if y.max(initial=0) < len(y):  # the usual case, which needs no sort
         return np.flatnonzero(np.bincount(y + 1)[1:])
     return np.unique(y[y >= 0])
+
+
+def same_values(first: Features, second: Features) -> bool:
+    return first is second or (first.shape == second.shape and not (first != second).sum())
 
 
 def _nbytes(matrix: Features) -> int:

@@ -10,7 +10,7 @@ from torch_geometric.data import Data
 from graphdecant._ops.adjacency import entry_rows
 from graphdecant._ops.tensors import csr_tensor, dense
 from graphdecant._utils.errors import InputError
-from graphdecant.data import checks
+from graphdecant.data import checks, provenance
 from graphdecant.data.graph import MASKS, Graph, class_numbers
 
 MAX_CLASS_NUMBER = 100_000
@@ -22,13 +22,9 @@ def from_pyg(data: Data, split: int) -> Graph:
         raise InputError(f"data must be a PyG Data with one node type; got {type(data).__name__}")
     edges: Any = data.edge_index if data.edge_index is not None else data.get("adj_t")
     masks = {name: checks.split_column(data.get(name), name, split) for name in MASKS}
-    graph = Graph(edges, data.x, data.y, edge_weight=data.edge_weight, **masks)
-    if data.get("y_soft") is None:
-        return graph
-    soft, numbers = checks.to_array(data.y_soft, "y_soft"), class_numbers(graph.y)
-    if soft.ndim == 2 and soft.shape[1] > numbers.max(initial=0):
-        soft = soft[:, numbers]
-    return graph.derive(y_soft=checks.soft_labels(soft, graph.num_nodes, len(numbers)))
+    soft, packed = data.get("y_soft"), data.get(provenance.KEY)
+    graph = Graph(edges, data.x, data.y, edge_weight=data.edge_weight, y_soft=soft, **masks)
+    return graph if packed is None else provenance.unpack(checks.to_array(packed, "data"), graph)
 
 
 def to_pyg(graph: Graph, sparse: bool) -> Data:
@@ -36,12 +32,15 @@ def to_pyg(graph: Graph, sparse: bool) -> Data:
     if graph.self_loops:
         adjacency = adjacency + sp.eye_array(graph.num_nodes, dtype=np.float32, format="csr")
     ends = np.stack([entry_rows(adjacency), adjacency.indices], dtype=np.int64)
+    packed = provenance.pack(graph)
     return Data(
         x=csr_tensor(sp.csr_array(graph.x, copy=True)) if sparse else torch.tensor(dense(graph.x)),
         edge_index=torch.from_numpy(ends),
         edge_weight=torch.tensor(adjacency.data),
         y=torch.tensor(graph.y),
         y_soft=_soft_labels(graph),
+        # One row, so that PyG takes it for an attribute of the graph and not of nodes or edges.
+        **({} if packed is None else {provenance.KEY: torch.tensor(packed[None])}),
         **{name: torch.tensor(getattr(graph, name)) for name in MASKS},
     )
 

@@ -7,8 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from graphdecant._utils.errors import InputError
-from graphdecant.data import checks
+from graphdecant.data import checks, provenance
 from graphdecant.data.graph import Graph
+from graphdecant.io.encoding.record import with_encoding
 from graphdecant.io.limits import require_memory
 from graphdecant.io.notices import examples, note_direction
 
@@ -50,8 +51,11 @@ def graph_from_arrays(
             edge_weight=weights,
             node_ids=ids,
             class_names=arrays.get("class_names"),
+            y_soft=arrays.get("y_soft") if y is arrays.get("y") else None,
             **_masks(arrays, count, split),
         )
+        if provenance.KEY in arrays:
+            graph = with_encoding(provenance.unpack(arrays[provenance.KEY], graph))
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
     note_direction(ends[0], ends[1])

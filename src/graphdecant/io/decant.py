@@ -9,23 +9,19 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 import scipy.sparse as sp
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.types import State
 from graphdecant.data.checks import to_array
 from graphdecant.io.atomic import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write_state(path: str | os.PathLike[str], kind: str, state: State) -> None:
     """Store `state` atomically. `kind` tells a reader what it describes."""
-    arrays: dict[str, np.ndarray] = {}
-    tree = _pack(state, arrays, kind)
-    header = {"version": FORMAT_VERSION, "kind": kind, "state": tree}
-    header["sha256"] = _digest(tree, arrays)
-    content = safetensors.numpy.save(arrays, {"graphdecant": json.dumps(header)})
+    content = dumps(kind, state, must_be_finite=True)
     with replacing(path) as scratch:
         scratch.write_bytes(content)
 
@@ -34,20 +30,44 @@ def read_state(path: str | os.PathLike[str]) -> tuple[str, State]:
     """The kind and the state that `write_state` stored."""
     if not Path(path).is_file():
         raise InputError(f"{path}: no such file")
+    with Path(path).open("rb") as file:
+        is_safetensors = file.read(9)[8:] == b"{"  # any other file may be too large to read
+    return loads(Path(path).read_bytes() if is_safetensors else b"", str(path))
+
+
+def dumps(kind: str, state: State, *, must_be_finite: bool = False) -> bytes:
+    """A file's content. Equal states give equal bytes."""
+    found: list[tuple[str, np.ndarray]] = []
+    tree = _pack(state, found, kind)
+    for place, array in found if must_be_finite else ():
+        if not np.isfinite(array).all():
+            raise InputError(f"{place} has values that are not finite, so nothing was written")
+    arrays = {str(number): array for number, (_, array) in enumerate(found)}
+    header = {"version": FORMAT_VERSION, "kind": kind, "state": tree}
+    header["sha256"] = _digest(tree, arrays)
+    return safetensors.numpy.save(arrays, {"graphdecant": json.dumps(header)})
+
+
+def loads(content: bytes, name: str = "the graph's provenance") -> tuple[str, State]:
     try:
-        with safe_open(path, framework="numpy") as file:
-            header = json.loads((file.metadata() or {})["graphdecant"])
-            if header["version"] > FORMAT_VERSION:
-                raise InputError(
-                    f"{path} has format version {header['version']}, newer than this "
-                    f"graphdecant reads ({FORMAT_VERSION}): upgrade graphdecant"
-                )
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        arrays = safetensors.numpy.load(content)
+        # The library gives the metadata of a file, but not of bytes.
+        layout = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        header = json.loads(layout["__metadata__"]["graphdecant"])
+        require_version(name, header["version"], FORMAT_VERSION)
         if header["sha256"] != _digest(header["state"], arrays):
-            raise InputError(f"{path} is damaged: its content does not match its checksum")
+            raise InputError(f"{name} is damaged: its content does not match its checksum")
         return header["kind"], _unpack(header["state"], arrays)
     except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
-        raise InputError(f"{path} is not a .decant file, or it was cut short") from error
+        raise InputError(f"{name} is not a .decant file, or it was cut short") from error
+
+
+def require_version(name: object, version: int, newest: int) -> None:
+    if version > newest:
+        raise InputError(
+            f"{name} has format version {version}, newer than this graphdecant reads ({newest}): "
+            "upgrade graphdecant"
+        )
 
 
 def _digest(tree: Any, arrays: dict[str, np.ndarray]) -> str:
@@ -57,7 +77,7 @@ def _digest(tree: Any, arrays: dict[str, np.ndarray]) -> str:
     return digest.hexdigest()
 
 
-def _pack(value: Any, arrays: dict[str, np.ndarray], place: str) -> Any:
+def _pack(value: Any, arrays: list[tuple[str, np.ndarray]], place: str) -> Any:
     """JSON for `value`. Each JSON object has one key, which names the type of what it holds."""
     if isinstance(value, np.generic):
         value = value.item()
@@ -76,11 +96,8 @@ def _pack(value: Any, arrays: dict[str, np.ndarray], place: str) -> Any:
         return {"text": array.tolist()}
     if array.dtype.kind not in "biuf":
         raise InputError(f"{place} is a {type(value).__name__}; only arrays and JSON can be saved")
-    if array.dtype.kind == "f" and not np.isfinite(array).all():
-        raise InputError(f"{place} has values that are not finite, so nothing was written")
-    name = str(len(arrays))
-    arrays[name] = np.asarray(array, order="C")
-    return {"array": name}
+    arrays.append((place, np.asarray(array, order="C")))
+    return {"array": str(len(arrays) - 1)}
 
 
 def _unpack(tree: Any, arrays: dict[str, np.ndarray]) -> Any:

@@ -4,24 +4,28 @@ import json
 import os
 import zipfile
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from graphdecant._blockwise.files import raw, write_header
 from graphdecant._ops.adjacency import entry_rows, matrix_blocks, rows_of
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.tensors import dense
 from graphdecant._utils.errors import InputError
+from graphdecant.data import provenance
 from graphdecant.data.graph import MASKS, Graph
-from graphdecant.io.atomic import replacing
+from graphdecant.io.atomic import check_outputs, replacing
+from graphdecant.io.encoding.record import with_encoding
+from graphdecant.io.export_state import SUFFIX, ExportState
+from graphdecant.io.export_tables import NodeTable, label_columns, soft_label_names
 from graphdecant.io.limits import require_memory
 from graphdecant.io.npy import pieces
-from graphdecant.io.read import id_column
 from graphdecant.io.stored import store
-from graphdecant.io.write_table import Columns, batch_rows, sibling, write_tables
+from graphdecant.io.tables.roles import Roles
+from graphdecant.io.write_table import sibling, write_tables
 
 TABLE_FORMATS = ("csv", "tsv", "parquet", "csv.gz", "tsv.gz")
 FORMATS = ("graph", "npz", "graphml", "pt", *TABLE_FORMATS)
@@ -39,17 +43,21 @@ def export(
     - graph: a folder that `read` opens without loading it.
     - npz: the layout that `read` takes, with sparse features kept sparse.
     - csv, tsv, parquet: STEM.nodes.SUFFIX and STEM.edges.SUFFIX. `id` names the id column.
+      STEM.SUFFIX.graphdecant holds what tables cannot say.
     - graphml: a node's features are one attribute, a JSON list.
     - pt: tensors for `torch_geometric.data.Data(**torch.load(path))`.
+
+    `read` gives the same graph back from each. A file that the graph was read from is not replaced.
     """
     graph = graph.graph if hasattr(graph, "preparation") and hasattr(graph, "graph") else graph
     if not isinstance(graph, Graph):
         raise InputError(f"export takes a Graph or a condensed result; got {type(graph).__name__}")
     paths, format = export_paths(path, format), _format(Path(path), format)
+    check_outputs(paths, graph.provenance.sources)
     if format == "graph":
         store(graph, path)
     elif format in TABLE_FORMATS:
-        _tables(graph, paths, id or id_column(graph))
+        _tables(with_encoding(graph), paths, id, is_text=format != "parquet")
     else:
         with replacing(path) as scratch, scratch.open("wb") as file:
             {"npz": _npz, "graphml": _graphml, "pt": _tensors}[format](graph, file)
@@ -64,7 +72,7 @@ def export_paths(path: str | os.PathLike[str], format: str | None = None) -> lis
         return [path]
     if not path.name.lower().endswith(f".{format}"):
         path = path.with_name(f"{path.name}.{format}")
-    return [sibling(path, "nodes"), sibling(path, "edges")]
+    return [sibling(path, "nodes"), sibling(path, "edges"), path.with_name(path.name + SUFFIX)]
 
 
 def _format(path: Path, given: str | None) -> str:
@@ -96,38 +104,26 @@ def _dense_features(graph: Graph, bytes_a_value: int, bytes_an_edge: int) -> np.
     return dense(graph.x)
 
 
-def _node_columns(graph: Graph, block: slice = slice(None)) -> dict[str, Any]:
-    y, names = graph.y[block], graph.class_names
-    labels = pl.Series(y) if names is None or not len(names) else pl.Series(names).gather(y)
-    parts = np.select([getattr(graph, mask)[block] for mask in MASKS], [0, 1, 2], 3)
-    return {
-        "label": labels.scatter(np.flatnonzero(y < 0), None),
-        "split": pl.Series(["train", "val", "test", None]).gather(parts),
-    }
-
-
-def _tables(graph: Graph, paths: list[Path], id: str) -> None:
-    features = [f"x{place}" for place in range(graph.num_features)]
-    name = id if id not in ("label", "split", *features) else "id"
-    step = batch_rows(graph.num_features + 3)
-
-    def nodes(start: int) -> Columns:
-        block = slice(start, start + step)
-        x = np.ascontiguousarray(dense(graph.x[block].T))
-        own = {name: graph.node_ids[block]} | _node_columns(graph, block)
-        return own | dict(zip(features, x, strict=True))
-
+def _tables(graph: Graph, paths: list[Path], id: str | None, is_text: bool) -> None:
+    nodes = NodeTable.of(graph, id, is_text)
+    names, ids = (nodes.roles.source, nodes.roles.target, nodes.roles.weight), graph.node_ids
     edges = (
-        {"source": graph.node_ids[sources], "target": graph.node_ids[targets], "weight": weights}
+        dict(zip(map(str, names), (ids[sources], ids[targets], weights), strict=True))
         for sources, targets, weights in _edge_blocks(graph)
     )
-    write_tables({paths[0]: map(nodes, range(0, graph.num_nodes, step)), paths[1]: edges})
+    state = ExportState.of(graph, nodes.roles, nodes.features, soft_label_names(graph))
+    with replacing(paths[2], "export") as scratch:
+        scratch.write_bytes(state.to_bytes())  # a full disk must show before a table is replaced
+        write_tables({paths[0]: nodes.rows, paths[1]: edges})
+        scratch.write_bytes(replace(state, size=paths[0].expanduser().stat().st_size).to_bytes())
 
 
 def _npz(graph: Graph, file: Any) -> None:
-    arrays = {name: getattr(graph, name) for name in ("y", "node_ids", *MASKS)}
-    if graph.class_names is not None:
-        arrays["class_names"] = graph.class_names
+    fields = {
+        name: getattr(graph, name) for name in ("y", "y_soft", "class_names", "node_ids", *MASKS)
+    }
+    fields[provenance.KEY] = provenance.pack(graph)
+    arrays = {name: array for name, array in fields.items() if array is not None}
     if isinstance(graph.x, np.ndarray):
         arrays["x"] = graph.x
     else:
@@ -154,9 +150,11 @@ def _graphml(graph: Graph, file: Any) -> None:
     import networkx as nx
 
     x = _dense_features(graph, 64, 1500)
-    columns = {name: cells.to_list() for name, cells in _node_columns(graph).items()}
+    columns = {name: cells.to_list() for name, cells in label_columns(graph).items()}
     columns["x"] = [json.dumps(row.tolist()) for row in x]
-    network = nx.Graph()
+    roles = Roles("id", "label", "split", "source", "target", "weight")
+    state = ExportState.of(graph, roles, graph.num_features, soft_label_names(graph))
+    network = nx.Graph(**{provenance.KEY: state.to_text()})
     for row, node in enumerate(graph.node_ids.tolist()):
         known = {name: cells[row] for name, cells in columns.items() if cells[row] is not None}
         network.add_node(node, **known)
@@ -170,6 +168,8 @@ def _tensors(graph: Graph, file: Any) -> None:
     import torch
 
     content = graph.derive(x=_dense_features(graph, 8, 80)).to_pyg().to_dict()
+    if graph.y_soft is not None:  # `to_pyg` has none for class numbers that are large codes
+        content.setdefault("y_soft", torch.tensor(graph.y_soft))
     content["node_ids"] = graph.node_ids.tolist()
     if graph.class_names is not None:
         content["class_names"] = graph.class_names.tolist()

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import zlib
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +14,14 @@ from graphdecant._blockwise.files import mapped, raw
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.types import Features
 from graphdecant.data.graph import MASKS, Graph
+from graphdecant.data.provenance import Provenance
+from graphdecant.io.decant import require_version
+from graphdecant.io.encoding.record import with_encoding
 from graphdecant.io.folder import MANIFEST, building
 from graphdecant.io.notices import logger
 from graphdecant.io.npy import GrowingArray, pieces
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ALWAYS_VERIFIED_BYTES = 1 << 26
 """A larger file's checksum is verified only if its time of writing is not the recorded one."""
 
@@ -27,6 +29,7 @@ Entries = dict[str, dict[str, Any]]
 """What the manifest says of each array."""
 
 _CSR_PARTS = ("data", "indices", "indptr")
+_STEPS = ("scaling", "denoiser")
 
 
 class _Damage(Exception):
@@ -35,6 +38,7 @@ class _Damage(Exception):
 
 def store(graph: Graph, path: str | os.PathLike[str]) -> None:
     """Write any graph as a folder, in blocks."""
+    graph = with_encoding(graph)
     with building(path) as draft:
         draft.clear()
         arrays = {
@@ -58,15 +62,19 @@ def write_arrays(folder: Path, arrays: dict[str, Features]) -> Entries:
 
 
 def write_manifest(folder: Path, arrays: Entries, graph: Graph) -> None:
-    encoding = graph.encoding
+    """Finish a folder that holds `arrays`, with the graph's soft labels and provenance."""
+    records = {step: getattr(graph.provenance, step) for step in _STEPS}
+    optional = {step: np.frombuffer(record, np.uint8) for step, record in records.items() if record}
+    if graph.y_soft is not None:
+        optional["y_soft"] = graph.y_soft
     manifest = {
         "version": FORMAT_VERSION,
         "nodes": graph.num_nodes,
         "features": graph.num_features,
         "self_loops": bool(graph.self_loops),
         "class_names": None if graph.class_names is None else graph.class_names.tolist(),
-        "encoding": encoding and encoding.state() | {"has_gaps": encoding.has_gaps},
-        "arrays": arrays,
+        "encoding": graph.encoding and graph.encoding.state(),
+        "arrays": arrays | write_arrays(folder, optional),
     }
     with (folder / MANIFEST).open("w") as file:
         json.dump(manifest | {"sha256": _digest(manifest)}, file, indent=1)
@@ -86,11 +94,7 @@ def open_stored(folder: Path) -> Graph:
         )
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{folder} has format version {manifest['version']}, newer than this "
-                f"graphdecant reads ({FORMAT_VERSION}): upgrade graphdecant"
-            )
+        require_version(folder, manifest["version"], FORMAT_VERSION)
         if manifest.pop("sha256") != _digest(manifest):
             raise _Damage(f"{MANIFEST} does not match its checksum")
         return _graph(folder, manifest)
@@ -122,12 +126,17 @@ def _graph(folder: Path, manifest: dict[str, Any]) -> Graph:
         "self_loops": manifest["self_loops"],
     }
     _require(state["y"].min() >= -1 and (names is None or state["y"].max() < len(names)), "y")
-    graph = Graph.from_state(state)
-    if (saved := manifest["encoding"]) is None:
+    records: dict[str, Any] = {
+        step: _checked(folder, step, entries[step]).tobytes() for step in _STEPS if step in entries
+    }
+    graph = Graph.from_state(state).derive(provenance=Provenance(**records))
+    if "y_soft" in entries:
+        graph = graph.derive(y_soft=dense("y_soft", np.float32, graph.num_classes))
+    if manifest["encoding"] is None:
         return graph
     from graphdecant.io.encoding.encoding import Encoding
 
-    return graph.derive(encoding=replace(Encoding.from_state(saved), has_gaps=saved["has_gaps"]))
+    return graph.derive(encoding=Encoding.from_state(manifest["encoding"]))
 
 
 def open_matrix(folder: Path, name: str, entries: Entries, shape: tuple[int, int]) -> sp.csr_array:

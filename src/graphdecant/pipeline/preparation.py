@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+import logging
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 
 from graphdecant._ops.tensors import resolve_device
@@ -12,30 +15,83 @@ from graphdecant._utils.errors import InputError
 from graphdecant._utils.torch_state import default_torch_state
 from graphdecant._utils.types import State
 from graphdecant.data.graph import Graph
+from graphdecant.data.provenance import Provenance
 from graphdecant.denoisers.base import Denoiser, unweighted
+from graphdecant.io.decant import dumps, loads
+from graphdecant.io.encoding.record import with_encoding
+from graphdecant.preprocessing.edge_weights import relative_weights
 from graphdecant.preprocessing.scaling import Scaling
-from graphdecant.preprocessing.task import require_graph
+from graphdecant.preprocessing.shift import FeatureStatistics, Shift, numbered
+from graphdecant.preprocessing.task import Task, require_graph
 
 if TYPE_CHECKING:
     from graphdecant.io.encoding.encoding import Encoding
 
+MAX_NAMED_SHIFTS = 3
+
+logger = logging.getLogger("graphdecant")
+
 
 @dataclass(frozen=True, eq=False)
 class Preparation:
-    """The fitted table encoding, scaling and denoiser. Results and models both carry one."""
+    """The fitted table encoding, scaling and denoiser. Results and models both carry one.
+
+    Attributes:
+        statistics: what new features are compared with. Files of version 1 have none.
+        relative_weights: False in files of version 1, which took edge weights in their own unit.
+        sources: where the fitted graph was read from. They are not saved.
+    """
 
     encoding: Encoding | None
     scaling: Scaling
     denoiser: Denoiser | None = None
     denoiser_state: State = field(default_factory=dict)
+    statistics: FeatureStatistics | None = None
+    relative_weights: bool = False
+    sources: tuple[Any, ...] = ()
 
     def __post_init__(self) -> None:
         # A graph's encoding holds the user's table, which must not live on in a result.
         object.__setattr__(self, "encoding", self.encoding and self.encoding.fitted())
 
+    @classmethod
+    def fit(
+        cls, graph: Graph, task: Task, denoiser: Denoiser | None = None, state: State | None = None
+    ) -> Preparation:
+        """What takes a raw graph to the form of `task`, which was built from `graph`."""
+        if graph.is_scaled:
+            earlier = cls.of(graph)
+            return (
+                replace(earlier, denoiser=denoiser, denoiser_state=state or {})
+                if denoiser
+                else earlier
+            )
+        encoding, statistics = with_encoding(graph).encoding, None
+        rows = np.argsort(graph.node_ids, kind="stable")
+        if task.inductive:
+            rows = rows[graph.node_ids.searchsorted(task.graph.node_ids, sorter=rows)]
+        if encoding is None or not encoding.is_structural:
+            describe = encoding.features if encoding else numbered
+            statistics = FeatureStatistics.fit(graph.x, rows, task.scaling, describe)
+        elif task.inductive and graph.encoding is not None:
+            encoding = encoding.anchored_in(task.graph.node_ids)
+        sources = graph.provenance.sources
+        return cls(encoding, task.scaling, denoiser, state or {}, statistics, True, sources)
+
+    @classmethod
+    def of(cls, graph: Graph) -> Preparation:
+        """The preparation that a scaled graph went through."""
+        own = graph.provenance
+        state: State = {"encoding": None, "denoiser": None, "denoiser_state": {}}
+        for record in filter(None, (own.scaling, own.denoiser)):
+            state |= loads(record)[1]
+        encoding = with_encoding(graph).encoding
+        return replace(cls.from_state(state), encoding=encoding, sources=own.sources)
+
     def encode(self, graph: Graph) -> Graph:
-        """The graph with the feature columns that were fitted, not yet scaled."""
+        """The graph with the feature columns that were fitted."""
         require_graph(graph)
+        graph = with_encoding(graph)
         if self.encoding is not None:
             return self.encoding.conform(graph)
         if graph.encoding is not None and not graph.encoding.can_stand_for_numbers:
@@ -52,36 +108,130 @@ class Preparation:
         *,
         weighted: bool = True,
         recalibrate: bool = False,
+        allow_shift: bool = False,
         device: str | torch.device = "cpu",
     ) -> Graph:
-        graph = self.encode(graph)
+        """The graph scaled and denoised, where it is not yet, and marked as such."""
         target = resolve_device(device)
-        scaled = graph.derive(x=self.scaling.apply(graph.x), encoding=None)
-        if self.denoiser is None:
-            if recalibrate:
-                raise InputError("recalibrate needs a denoiser, and this was made without one")
+        if recalibrate and self.denoiser is None:
+            raise InputError("recalibrate needs a denoiser, and this was made without one")
+        scaled = self._scaled(graph, allow_shift)
+        if self.relative_weights:
+            scaled = relative_weights(scaled)
+        if self.denoiser is None or _is_record(scaled.provenance.denoiser, self._records[1]):
             return scaled if weighted else unweighted(scaled)
-        state = self.denoiser_state
+        bare, state = scaled.derive(encoding=None, provenance=Provenance()), self.denoiser_state
         if recalibrate:
-            state = self.denoiser.recalibrated(state, scaled, target)
-        clean = self.denoiser.apply if weighted else self.denoiser.apply_unweighted
-        return clean(state, scaled, target)
+            state = self.denoiser.recalibrated(state, bare, target)
+        denoise = self.denoiser.apply if weighted else self.denoiser.apply_unweighted
+        provenance = replace(scaled.provenance, denoiser=self._records[1])
+        return denoise(state, bare, target).derive(encoding=scaled.encoding, provenance=provenance)
+
+    def _scaled(self, graph: Graph, allow_shift: bool) -> Graph:
+        require_graph(graph)
+        graph = with_encoding(graph)
+        if record := graph.provenance.scaling:
+            earlier = Scaling(**loads(record)[1]["scaling"])
+            if _same_scaling(earlier, Scaling.fit(graph.x, "none")):
+                graph = graph.derive(provenance=replace(graph.provenance, scaling=None))
+            elif _same_scaling(earlier, self.scaling) and _same_columns(
+                graph.encoding, self.encoding
+            ):
+                return graph
+            else:
+                raise InputError(
+                    "this graph's features were already scaled by another result, which cannot be "
+                    "undone: give the graph as it was read, before transform"
+                )
+        graph = self.encode(graph)
+        x = self.scaling.apply(graph.x)
+        self._check_shift(graph, allow_shift)
+        encoding = self.encoding or (graph.encoding and graph.encoding.fitted())
+        provenance = replace(graph.provenance, scaling=self._records[0])
+        return graph.derive(x=x, encoding=encoding, provenance=provenance)
+
+    def _check_shift(self, graph: Graph, allow_shift: bool) -> None:
+        """Refuse features that are grossly unlike the fitted ones, and report other shifts."""
+        shifts: list[Shift] = []
+        if self.encoding and graph.encoding:
+            shifts += self.encoding.shifts(graph.encoding)
+        if self.statistics:
+            named = self.encoding or graph.encoding
+            are_matched = bool(self.encoding and graph.encoding)
+            describe = named.features if named else numbered
+            shifts += self.statistics.shifts(graph.x, describe, are_matched)
+        gross = [shift.message for shift in shifts if shift.is_gross]
+        messages = gross or [shift.message for shift in shifts]
+        others = len(messages) - MAX_NAMED_SHIFTS
+        found = "; ".join(messages[:MAX_NAMED_SHIFTS] + [f"and {others:,} more"] * (others > 0))
+        if gross and not allow_shift:
+            raise InputError(
+                f"this graph is unlike the fitted one: {found}. Correct the data, or go on with "
+                "`allow_shift=True`"
+            )
+        if found:
+            logger.warning(f"this graph differs from the fitted one: {found}")
+
+    def mark_condensed(self, graph: Graph) -> Graph:
+        """A graph that was condensed from prepared ones, with the provenance that says so."""
+        provenance = Provenance(None, *self._records, self.sources)
+        return graph.derive(encoding=self.encoding, provenance=provenance)
+
+    @cached_property
+    def _records(self) -> tuple[bytes, bytes]:
+        """The scaling and the denoiser, as a graph's provenance holds them."""
+        state = self.state()
+        del state["encoding"]
+        denoiser = {name: state.pop(name) for name in ("denoiser", "denoiser_state")}
+        return dumps("scaling", state), dumps("denoiser", denoiser)
 
     def state(self) -> State:
         return {
             "encoding": self.encoding and self.encoding.state(),
             "scaling": vars(self.scaling),
+            "statistics": self.statistics and vars(self.statistics),
+            "relative_weights": self.relative_weights,
             "denoiser": self.denoiser and self.denoiser.describe(),
             "denoiser_state": self.denoiser_state,
         }
 
     @classmethod
     def from_state(cls, state: State) -> Preparation:
-        saved = state["denoiser"]
-        denoiser = saved and Denoiser.resolve(saved["name"], saved["settings"])
+        saved, statistics = state["denoiser"], state.get("statistics")
         encoding = None
         if state["encoding"] is not None:
             from graphdecant.io.encoding.encoding import Encoding
 
             encoding = Encoding.from_state(state["encoding"])
-        return cls(encoding, Scaling(**state["scaling"]), denoiser, state["denoiser_state"])
+        return cls(
+            encoding,
+            Scaling(**state["scaling"]),
+            saved and Denoiser.resolve(saved["name"], saved["settings"]),
+            state["denoiser_state"],
+            statistics and FeatureStatistics(**statistics),
+            state.get("relative_weights", False),
+        )
+
+
+def needed_denoiser(graph: Graph, denoiser: Denoiser | None) -> Denoiser | None:
+    """The denoiser to fit: none for a graph that `transform` gave, whose own is kept instead."""
+    earlier = Preparation.of(graph).denoiser if graph.is_scaled else None
+    if earlier and denoiser and denoiser.name not in (earlier.name, "posterior"):
+        raise InputError(
+            f"denoiser is {denoiser.name!r}, but the graph's edges were already denoised by "
+            f"{earlier.name!r}: give the graph as it was read, before transform"
+        )
+    return None if earlier else denoiser
+
+
+def _is_record(found: bytes | None, own: bytes) -> bool:
+    """Whether they hold the same, even if another version wrote the one that was found."""
+    return found is not None and (found == own or dumps(*loads(found)) == own)
+
+
+def _same_scaling(first: Scaling, second: Scaling) -> bool:
+    return dumps("scaling", vars(first)) == dumps("scaling", vars(second))
+
+
+def _same_columns(first: Encoding | None, second: Encoding | None) -> bool:
+    return not (first and second) or list(first.encoders) == list(second.encoders)

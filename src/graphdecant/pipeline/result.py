@@ -13,6 +13,7 @@ import torch
 
 from graphdecant._blockwise.workspace import Memory, Scratch, open_workspace
 from graphdecant._utils.types import State
+from graphdecant.data import provenance
 from graphdecant.data.graph import Graph, class_numbers
 from graphdecant.data.holdout import Holdout
 from graphdecant.io.decant import write_state
@@ -20,7 +21,7 @@ from graphdecant.pipeline.preparation import Preparation
 from graphdecant.preprocessing.task import require_graph
 
 GraphOrData = TypeVar("GraphOrData")
-_PYG_INPUTS = ("x", "edge_index", "edge_weight", "adj_t")
+_PYG_INPUTS = ("x", "edge_index", "edge_weight", "adj_t", provenance.KEY)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +41,11 @@ class Result:
     info: dict[str, Any]
 
     def __post_init__(self) -> None:
-        if self.graph.y_soft is None:  # so that one training loop serves every condenser
-            one_hot = self.graph.y[:, None] == class_numbers(self.graph.y)
-            object.__setattr__(self, "graph", self.graph.derive(y_soft=one_hot.astype(np.float32)))
+        graph = self.preparation.mark_condensed(self.graph)
+        if graph.y_soft is None:  # so that one training loop serves every condenser
+            one_hot = graph.y[:, None] == class_numbers(graph.y)
+            graph = graph.derive(y_soft=one_hot.astype(np.float32))
+        object.__setattr__(self, "graph", graph)
 
     def transform(
         self,
@@ -50,6 +53,7 @@ class Result:
         *,
         weighted: bool = True,
         recalibrate: bool = False,
+        allow_shift: bool = False,
         device: str | torch.device = "cpu",
         memory: Memory = None,
         scratch: Scratch = None,
@@ -58,11 +62,13 @@ class Result:
         """The same nodes in the same order, scaled and denoised. Nothing is refitted.
 
         Only features and edges are read; labels, masks and ids pass through. A PyG `Data` comes
-        back as one, so this method also serves as a PyG transform.
+        back as one, so this method also serves as a PyG transform. What this result has
+        already done to the graph is not done again.
 
         Args:
             weighted: False gives a hard edge set, for layers that take no weights.
             recalibrate: estimate the share of random edges again on this graph, without labels.
+            allow_shift: go on even if the features are grossly unlike the fitted ones.
             memory, scratch, client: as for `condense`. Arrays beyond the budget come back mapped
                 from files, whose space is freed with the returned graph.
         """
@@ -71,7 +77,11 @@ class Result:
             require_graph(given)
             with open_workspace(given, memory, scratch, client, device):
                 return self.preparation.apply(
-                    given, weighted=weighted, recalibrate=recalibrate, device=device
+                    given,
+                    weighted=weighted,
+                    recalibrate=recalibrate,
+                    allow_shift=allow_shift,
+                    device=device,
                 )
 
         pyg = sys.modules.get("torch_geometric.data")
@@ -81,6 +91,7 @@ class Result:
         bare = Graph.from_pyg(pyg.Data(**{key: data.get(key) for key in _PYG_INPUTS}))
         clean = apply(bare).to_pyg(sparse=data.x.layout != torch.strided).to(data.x.device)
         data.x, data.edge_index, data.edge_weight = clean.x, clean.edge_index, clean.edge_weight
+        data[provenance.KEY] = clean[provenance.KEY]
         data.edge_attr = data.adj_t = None  # they describe the old edges
         return data
 

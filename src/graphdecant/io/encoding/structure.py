@@ -10,13 +10,16 @@ import numpy as np
 from graphdecant._ops.adjacency import normalised
 from graphdecant.data.graph import Graph
 from graphdecant.data.holdout import hash_ids
+from graphdecant.data.provenance import Provenance
 from graphdecant.io.encoding.base import Block, Encoder, Remarks
 from graphdecant.io.limits import require_memory
 from graphdecant.io.tables.table import Table
+from graphdecant.preprocessing.edge_weights import relative_weights
 
 DEGREE_FEATURES = 4
 POSITION_FEATURES = 128
 MAX_ANCHORS = 4096
+MIN_SHARED = 0.02
 STEPS = range(4, 17)
 BYTES_A_NODE = 20 * (DEGREE_FEATURES + POSITION_FEATURES)
 
@@ -30,13 +33,17 @@ class Structure(Encoder):
     random projection, as in FastRP (Chen et al. 2019). R has random signs in the rows of the
     `anchors`, which are hashes of ids, and zeros elsewhere. A new node therefore adds no noise,
     and lands near the known nodes that it links to.
+
+    Attributes:
+        relative_weights: False in files of version 1, which took edge weights in their own unit.
     """
 
     anchors: list[int]
+    relative_weights: bool = False
 
     @classmethod
     def fit(cls, ids: np.ndarray) -> Structure:
-        return cls(None, "structure", np.sort(hash_ids(ids))[:MAX_ANCHORS].tolist())
+        return cls(None, "structure", np.sort(hash_ids(ids))[:MAX_ANCHORS].tolist(), True)
 
     @property
     def width(self) -> int:
@@ -45,19 +52,28 @@ class Structure(Encoder):
     def summary(self) -> str:
         return "degree profile and position in the graph"
 
+    def is_anchored(self, ids: np.ndarray) -> bool:
+        """Whether enough of these nodes are anchors for positions to mean what they did."""
+        shared = np.isin(hash_ids(ids), np.array(self.anchors, np.uint64)).sum()
+        rate = max(self.anchors) / 2**64  # the anchors are the nodes with the lowest hashes
+        return shared > MIN_SHARED * min(len(self.anchors), rate * len(ids))
+
     def encode(self, table: Table, column: str, graph: Graph, remarks: Remarks) -> Block:
         from graphdecant._utils.torch_state import default_torch_state
 
         require_memory(BYTES_A_NODE * graph.num_nodes, "the structural features")
         # Sums run in id order, so that the order of a table's rows changes no bit.
         order = np.argsort(graph.node_ids, kind="stable")
-        graph = graph.subgraph(order)
+        graph = graph.derive(provenance=Provenance()).subgraph(order)
+        if self.relative_weights:
+            graph = relative_weights(graph)
         block = np.empty((graph.num_nodes, self.width), np.float32)
         block[order, :DEGREE_FEATURES] = _degree_profile(graph)
         with default_torch_state():
             block[order, DEGREE_FEATURES:] = _position(graph, self.anchors)
         lost = (~block[:, DEGREE_FEATURES:].any(1)).sum()
-        remarks.counts["with no path to a known node"] += lost
+        is_anchored = self.is_anchored(graph.node_ids)
+        remarks.counts["with no path to a known node"] += lost if is_anchored else graph.num_nodes
         return block
 
 

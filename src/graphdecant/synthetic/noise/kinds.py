@@ -28,6 +28,8 @@ KINDS: dict[str, Callable[[Graph, float, np.random.Generator], Graph]] = {
 def perturb(graph: Graph, kind: str = "random", level: float = 0.2, seed: int = 0) -> Graph:
     """A noisy copy of `graph`, with the same nodes in the same order.
 
+    Features that were derived from the edges are derived again from the noisy ones.
+
     Args:
         kind: what `level` is a share of, for a graph of E edges.
             "random" adds round(level × E) uniformly random new edges; `level` may exceed 1.
@@ -53,4 +55,12 @@ def perturb(graph: Graph, kind: str = "random", level: float = 0.2, seed: int = 
         raise InputError(f"seed is {seed!r}; expected a whole number from 0")
     # Methods draw from default_rng(seed); under the same seed their samples would be the noise.
     rng = np.random.default_rng([int(seed), *b"perturb"])
-    return KINDS[kind](graph, float(level), rng) if level else graph
+    noisy = KINDS[kind](graph, float(level), rng) if level else graph
+    if noisy.adjacency is graph.adjacency:
+        return noisy
+    if graph.is_scaled and graph.encoding is not None and graph.encoding.is_structural:
+        raise InputError(
+            "this graph's features were derived from its edges and then scaled, so they would "
+            "still show the edges without noise: perturb the graph before transform"
+        )
+    return noisy.rewired()

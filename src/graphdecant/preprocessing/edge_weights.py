@@ -1,0 +1,50 @@
+"""Edge weights without their unit."""
+
+import numpy as np
+
+from graphdecant._blockwise.run import sum_blocks
+from graphdecant._ops.adjacency import entries_of, revalued
+from graphdecant._ops.blocks import row_blocks
+from graphdecant._ops.sorting import count_where
+from graphdecant.data.graph import Graph
+
+MAX_RATIO = 1e12
+"""No weight is further than this from the median, so that sums and products stay finite."""
+_HALF = 1 << 16
+
+
+def relative_weights(graph: Graph) -> Graph:
+    """The graph with a median edge weight of 1, which is what every model gives a self-loop.
+
+    Weights that a denoiser or a condenser chose are on that scale already, and stay.
+    """
+    adjacency = graph.adjacency
+    if graph.is_denoised:
+        return graph
+    if not count_where(lambda weights: weights != 1, adjacency.data):
+        return graph
+    unit = np.float64(_median(adjacency.data))
+
+    def divided(block: slice) -> np.ndarray:
+        ratios = adjacency.data[entries_of(adjacency, block)] / unit
+        return ratios.clip(1 / MAX_RATIO, MAX_RATIO).astype(np.float32)
+
+    return graph.derive(adjacency=revalued(adjacency, divided))
+
+
+def _median(weights: np.ndarray) -> np.float32:
+    """The upper median, from two counting passes: positive floats sort as their bits do."""
+    bits, blocks = weights.view(np.uint32), list(row_blocks(len(weights), 4))
+
+    def select(rank: int, high: int | None) -> tuple[int, int]:
+        def counts(block: slice) -> np.ndarray:
+            part = bits[block]
+            halves = part >> 16 if high is None else part[part >> 16 == high] & (_HALF - 1)
+            return np.bincount(halves, minlength=_HALF)
+
+        below = np.r_[0, np.cumsum(sum_blocks(counts, blocks, _HALF))]
+        half = int(below.searchsorted(rank, "right")) - 1
+        return half, rank - int(below[half])
+
+    high, rank = select(len(weights) // 2, None)
+    return np.uint32(high << 16 | select(rank, high)[0]).view(np.float32)
