@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import threading
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -27,6 +28,8 @@ _STYLE: Any = {
     "svg.hashsalt": "graphdecant",
     "text.parse_math": False,  # a label such as "$5 to $10" is no formula
 }
+_STYLING = threading.Lock()
+"""Matplotlib's SVG settings are global, and two overlapping changes would never be undone."""
 
 
 class Plot(NamedTuple):
@@ -45,7 +48,7 @@ class Section:
 def plot(description: str, draw: Callable[[Figure], None], height: float = 3.0) -> Plot:
     """What `draw` puts on a page-wide figure, as an image that can run no script."""
     image = io.BytesIO()
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+    with _STYLING, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = Figure((8.6, height), layout="constrained")
         draw(figure)

@@ -253,8 +253,8 @@ def _are_quantities(sample: pl.Series, plain: int) -> bool:
     if len(units) == 1 and not unit.has_nulls():
         return len(sample) > 5 or sample.str.contains(r"\d[ .,]").all()
     lettered = all(len(each) == 1 for each in units) and not units <= set("kmb")
-    measured = number.str.contains(r"[.,]").any() or (len(units) <= 4 and not lettered)
-    return measured and len(sample) > 10
+    most_units = 10 if number.str.contains(r"[.,]").any() else 0 if lettered else 4
+    return len(units) <= most_units and len(sample) > 10
 
 
 def _level_kind(survey: _Survey) -> str:

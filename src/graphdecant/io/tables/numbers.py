@@ -12,7 +12,7 @@ _SERIAL_1970 = 25_569
 """The number under which spreadsheets keep 1 January 1970."""
 SERIAL_DATE = r"^[1-7]\d{4}(?:\.\d+)?$"
 """A spreadsheet's number for a day from 1927 to 2119."""
-_UNIT = r"[\p{L}°µ][\p{L}°²³/.]{0,11}[23]?"
+_UNIT = r"[\p{L}°µ][\p{L}°²³/.]{0,11}(?:[23]| \p{Ll}{1,8})?"
 _QUANTITY = rf"^(?:([A-Z]{{3}}) ([+-]?[\d.,]+[.,]\d\d)|([+−-]?[\d.,]*\d)\s?({_UNIT}))$"
 _TIMES = ("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%.f%#z")
 _DAYS = {
