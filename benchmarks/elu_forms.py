@@ -13,88 +13,94 @@ from benchmarks.elu import CITATIONS, RUNS, slides_graph
 from benchmarks.records import Records, markdown
 from graphdecant._ops.sparse import operand, propagator
 from graphdecant.elu.loss import mean_entropy, pair_contrast
-from graphdecant.elu.model import EluGCN, project
+from graphdecant.elu.model import EluGCN, EluGCNNetwork
 from graphdecant.models.layers import dropout
 from graphdecant.models.mlp import MLP
+
+
+class GuessFromSmoothed(EluGCNNetwork):
+    def guess(self, graph, device):
+        step = propagator(graph.adjacency)
+        return (step @ (step @ self.probabilities(graph, device))).argmax(1)
 
 
 class TeacherAlone(EluGCN):
     """The MLP pre-trains without the graph, and the guess is Â² H."""
 
+    network = GuessFromSmoothed
+
     def teacher(self):
         return MLP(patience=50)
 
-    def guess(self, weights, graph, device):
-        step = propagator(graph.adjacency)
-        return (step @ (step @ self.probabilities(weights, graph, device))).argmax(1)
 
+class GivenSecondHop(EluGCNNetwork):
+    """The ELU branch's second layer propagates over Â. It serves its training graph only."""
 
-class GivenSecondHop(EluGCN):
-    """The ELU branch's second layer propagates over Â."""
+    def setup(self, data):
+        super().setup(data)
+        self.step = propagator(data.graph.adjacency)
+        self.guessed = self.guess(data.graph, data.device)
 
-    def first_hop(self, weights, graph, groups):
-        return lambda: (weights["group_features"].detach() @ weights["first"]).index_select(
-            0, groups
-        )
+    def first_hop(self, groups):
+        return (self.group_features @ self.lin1.weight).index_select(0, groups)
 
-    def elu_branch(self, weights, graph, groups):
-        step, first_hop = propagator(graph.adjacency), self.first_hop(weights, graph, groups)
-
-        def run(noise):
-            hidden = dropout((first_hop() + weights["first_bias"]).relu(), self.dropout, noise)
-            return step @ (hidden @ weights["second"]) + weights["second_bias"]
-
-        return run
+    def elu_branch(self, batch, rng):
+        groups = self.guessed if rng is None else batch.groups
+        hidden = dropout((self.first_hop(groups) + self.lin1.bias).relu(), self.config.dropout, rng)
+        logits = self.step @ (hidden @ self.lin2.weight) + self.lin2.bias
+        return logits[batch.plain.field.levels[-1]]
 
 
 class OlderRevision(GivenSecondHop):
     """S = H Bᵀ with B = (H Hᵀ + βI)⁻¹ Q, after 200 steps Q ← H Qᵀ B. It stays in its factors."""
 
-    def initial(self, lesson, rng):
-        start = super().initial(lesson, rng)
-        weights = {name: torch.tensor(value) for name, value in start.items()}
-        h = self.probabilities(weights, lesson.graph, lesson.device)
-        groups = torch.tensor(self.learn_graph(weights, lesson.graph, lesson.device).groups)
-        eye = torch.eye(lesson.num_classes)
+    def setup(self, data):
+        super().setup(data)
+        self.h = h = self.probabilities(data.graph, data.device)
+        groups = torch.tensor(self.groups(data.graph, data.device))
+        eye = torch.eye(self.out_channels)
         first = q = torch.cat([eye, eye, 0 * eye[:1]])[groups]
-        inverse = torch.linalg.inv(h.T @ h + self.ridge * eye)
+        inverse = torch.linalg.inv(h.T @ h + self.config.ridge * eye)
 
         def solved(q):
-            return (q - h @ (inverse @ (h.T @ q))) / self.ridge
+            return (q - h @ (inverse @ (h.T @ q))) / self.config.ridge
 
         for _ in range(200):
             q = (q * (q.abs() >= 0.2)).clamp(0, 1)
             q = normalize(0.7 * h @ (q.T @ solved(q)) + 0.3 * q)
             q = torch.where(first.any(1, keepdim=True), first, q)
-        return start | {"group_features": (operand(lesson.graph.x).T @ solved(q)).T.numpy()}
+        self.group_features = (operand(data.graph.x).T @ solved(q)).T
 
-    def first_hop(self, weights, graph, groups):
-        h = self.probabilities(weights, graph, groups.device)
-        return lambda: h @ (weights["group_features"].detach() @ weights["first"])
+    def first_hop(self, groups):
+        return self.h @ (self.group_features @ self.lin1.weight)
 
 
-class CodeSign(EluGCN):
+class CodeSign(EluGCNNetwork):
     """The pair term parts the branches on the ELU set and aligns them outside it."""
 
-    def contrastive_loss(self, weights, first, second, logits, elu):
-        first, second = (normalize(project(weights, branch)) for branch in (first, second))
+    def contrastive_loss(self, first, second, logits, elu):
+        first, second = (normalize(self.project(branch)) for branch in (first, second))
         distances = (first - second).square().sum(1)
         gap = distances[~elu].mean() - distances[elu].mean()
-        return softplus(gap / self.temperature) + mean_entropy(logits)
+        return softplus(gap / self.config.temperature) + mean_entropy(logits)
 
 
-class Uniformity(EluGCN):
+class Uniformity(EluGCNNetwork):
     """A term that decorrelates the projections stands in for the entropy."""
 
-    def contrastive_loss(self, weights, first, second, logits, elu):
-        heads = project(weights, first), project(weights, second)
+    def contrastive_loss(self, first, second, logits, elu):
+        heads = self.project(first), self.project(second)
         spread = sum(normalize(head.T @ head).flatten().logsumexp(0) for head in heads)
-        return pair_contrast(*heads, elu, self.temperature) + 0.1 * spread
+        return pair_contrast(*heads, elu, self.config.temperature) + 0.1 * spread
 
 
-class EntropyAlone(EluGCN):
-    def contrastive_loss(self, weights, first, second, logits, elu):
+class EntropyAlone(EluGCNNetwork):
+    def contrastive_loss(self, first, second, logits, elu):
         return mean_entropy(logits)
+
+
+def built_on(network, **settings):
+    return type(network.__name__, (EluGCN,), {"network": network})(**settings)
 
 
 FORMS = {
@@ -102,12 +108,12 @@ FORMS = {
     "MLP pre-trained without the graph": TeacherAlone(),
     "200 rounds of the iteration": EluGCN(rounds=200),
     "no sparsification": EluGCN(keep=1.0),
-    "second hop over Â": GivenSecondHop(),
-    "older revision's graph and second hop": OlderRevision(),
-    "pair term with the code's sign": CodeSign(),
-    "uniformity for entropy": Uniformity(),
-    "no pair term": EntropyAlone(),
-    "entropy alone, no ELU branch": EntropyAlone(fusion=0.0),
+    "second hop over Â": built_on(GivenSecondHop),
+    "older revision's graph and second hop": built_on(OlderRevision),
+    "pair term with the code's sign": built_on(CodeSign),
+    "uniformity for entropy": built_on(Uniformity),
+    "no pair term": built_on(EntropyAlone),
+    "entropy alone, no ELU branch": built_on(EntropyAlone, fusion=0.0),
 }
 ON_PUBMED = ("default", "MLP pre-trained without the graph")  # where runs are slow
 

@@ -19,13 +19,13 @@ from benchmarks.protocol import published
 from benchmarks.records import markdown
 from benchmarks.timing import timed
 from benchmarks.training import arxiv_sized
+from graphdecant import elu_graph
 from graphdecant._ops.tensors import CPU
 from graphdecant.elu.influence import label_influence
-from graphdecant import elu_graph
 from graphdecant.elu.model import EluGCN
 from graphdecant.elu.picture import save_picture
-from graphdecant.models.fit import fit
-from graphdecant.pipeline.train import whole_lesson
+from graphdecant.models.trainer import fit
+from graphdecant.models.training_data import TrainingData
 from graphdecant.preprocessing.task import Task
 from graphdecant.progress import showing
 
@@ -53,12 +53,12 @@ def dense_graph(h, q, ridge, keep):
 
 def graph():
     model = gd.train(published("pubmed"), "elu-gcn", epochs=50)
-    prepared, weights = model.preparation.apply(published("pubmed")), model.tensors(CPU)
+    prepared, network = model.preparation.apply(published("pubmed")), model.network
     method = model.architecture
-    ours, fast = timed(lambda: method.learn_graph(weights, prepared, CPU))
+    ours, fast = timed(lambda: network.learn_graph(prepared, CPU))
     eye = torch.eye(len(model.classes))
     q = torch.cat([eye, eye, 0 * eye[:1]])[torch.tensor(ours.groups)]
-    h = method.probabilities(weights, prepared, CPU)
+    h = network.probabilities(prepared, CPU)
     full, slow = timed(lambda: dense_graph(h, q, method.ridge, method.keep))
     probe = np.random.default_rng(0).random((len(h), 4), np.float32)
     gap = np.abs(full.numpy() @ probe - ours @ probe).max() / np.abs(ours @ probe).max()
@@ -88,7 +88,7 @@ def stock_epoch(graph, hidden, classes):
     return np.median([timed(step)[1] for _ in range(EPOCHS // 2)])
 
 
-def our_epoch(method, lesson):
+def our_epoch(method, data):
     """The time between the trainer's epochs, with dropout and the optimiser, without validation."""
     marks = []
 
@@ -99,19 +99,19 @@ def our_epoch(method, lesson):
             yield item
 
     with showing(clock):
-        fit(method, dataclasses.replace(lesson, validation=None))
+        fit(method, dataclasses.replace(data, validation=None))
     return np.median(np.diff(marks))
 
 
 def epoch():
     rows = []
     for name in ("cora", "citeseer", "pubmed", "squirrel", "tolokers", "arxiv-sized"):
-        lesson = whole_lesson(
+        data = TrainingData.from_task(
             Task.build(arxiv_sized() if name == "arxiv-sized" else published(name))
         )
-        method = EluGCN(epochs=EPOCHS).settled(lesson)
-        ours = our_epoch(method, lesson)
-        stock = stock_epoch(lesson.graph, method.hidden, lesson.num_classes)
+        method = EluGCN(epochs=EPOCHS).with_defaults(data)
+        ours = our_epoch(method, data)
+        stock = stock_epoch(data.graph, method.hidden, data.target.num_outputs)
         rows.append(
             [name, method.hidden, f"{1e3 * ours:.1f}", f"{1e3 * stock:.1f}", f"{ours / stock:.2f}"]
         )

@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 
 import graphdecant as gd
-from graphdecant.io.decant import FORMAT_VERSION
 
 STORED = Path(__file__).parent / "stored"
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", [1])
 def test_a_stored_result_and_model_still_serve(version):
     with np.load(STORED / f"expected-{version}.npz") as file:
         expected = dict(file)

@@ -18,7 +18,7 @@ from graphdecant.models.gcn import GCN
 from graphdecant.synthetic import community_graph
 
 TABLES = ("edges", "missing_edges", "labels", "nodes", "mixing")
-BOUNDED = ["gcn", "sgc", "mlp", "sage", "appnp"]
+BOUNDED = ["gcn", "sgc", "mlp", "sage", "appnp", "gin", "deep"]
 
 
 @cache

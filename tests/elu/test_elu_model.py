@@ -4,9 +4,8 @@ import torch
 
 import graphdecant as gd
 from graphdecant import elu_graph
-from graphdecant._ops.tensors import CPU
 from graphdecant.elu.loss import mean_entropy, pair_contrast
-from graphdecant.elu.model import EluGCN
+from graphdecant.elu.model import EluBatch, EluGCN
 from graphdecant.models.gcn import GCN
 
 
@@ -16,12 +15,12 @@ def model(small_graph):
 
 
 def test_the_branch_equals_two_layers_on_the_whole_elu_graph(model, small_graph):
-    learned, w = elu_graph(model, small_graph), model.tensors(CPU)
+    learned, network = elu_graph(model, small_graph), model.network
     full = torch.tensor(learned @ np.eye(small_graph.num_nodes, dtype=np.float32))
     x = torch.tensor(model.preparation.apply(small_graph).x)
-    expected = full @ (full @ x @ w["first"] + w["first_bias"]).relu() @ w["second"]
-    branch = model.architecture.elu_branch(w, small_graph, torch.tensor(learned.groups))
-    torch.testing.assert_close(branch(None), expected + w["second_bias"], atol=1e-5, rtol=1e-4)
+    expected = network.lin2(full @ network.lin1(full @ x).relu())
+    branch = network.elu_branch(EluBatch(None, torch.tensor(learned.groups), 0), None)
+    torch.testing.assert_close(branch, expected, atol=1e-5, rtol=1e-4)
 
 
 def test_the_elu_graph_links_nodes_of_one_class(model, small_graph):

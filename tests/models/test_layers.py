@@ -5,9 +5,9 @@ import torch
 
 from graphdecant._ops.sparse import SparseMatrix
 from graphdecant._ops.tensors import CPU
-from graphdecant.models.fit import MIN_CHECKS, check_epochs
-from graphdecant.models.layers import Hops, Reweighted, dropout
+from graphdecant.models.layers import ReceptiveField, Reweighted, dropout
 from graphdecant.models.matrices import looped
+from graphdecant.models.trainer import MIN_CHECKS, check_epochs
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5, 0.99])
@@ -26,7 +26,7 @@ def test_a_reweighted_matrix_and_its_transpose_have_the_new_values():
 
 def test_hops_read_only_the_receptive_field():
     path = sp.csr_array(sp.diags_array([np.ones(99)] * 2, offsets=[-1, 1]))
-    assert Hops(looped(path), np.array([0, 50]), 2, CPU).sources.tolist() == [
+    assert ReceptiveField(looped(path), np.array([0, 50]), 2, CPU).sources.tolist() == [
         0,
         1,
         2,

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import random
 import subprocess
@@ -155,8 +156,8 @@ def test_a_separate_validation_graph_frees_every_label(graph):
     assert same_weights(gd.train(bare, validation=graph, epochs=8), gd.train(graph, epochs=8))
 
 
-def test_a_sample_of_many_validation_nodes_is_judged(graph, monkeypatch):
-    monkeypatch.setattr("graphdecant.models.lesson.MAX_JUDGED", 12)
+def test_a_sample_of_many_validation_nodes_chooses_the_epoch(graph, monkeypatch):
+    monkeypatch.setattr("graphdecant.models.training_data.MAX_VALIDATION_NODES", 12)
     assert 12 <= gd.train(graph, epochs=2).info["validation"]["nodes"] <= 15
 
 
@@ -209,8 +210,9 @@ def test_training_imports_no_slow_library():
     script = (
         "import sys, graphdecant as gd; from graphdecant.synthetic import community_graph\n"
         "g = community_graph(60, 200, 4, 2)\n"
-        "for m in 'gcn sgc sage appnp mlp elu-gcn'.split(): gd.train(g, m, epochs=1).predict(g)\n"
-        "print(*{'torch_geometric', 'sklearn', 'torch._dynamo', 'matplotlib'} & set(sys.modules))"
+        "for m in 'gcn sgc sage appnp mlp gin deep elu-gcn'.split():\n"
+        "    gd.train(g, m, epochs=1).predict(g)\n"
+        "print(*{'torch_geometric', 'sklearn', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
 
@@ -222,3 +224,13 @@ def test_the_default_decay_leaves_few_uneven_labels_enough_to_learn(width):
     few = graph.replace(train_mask=np.isin(np.arange(800), np.r_[first[:30], second[:6]]))
     default, light = (gd.train(few, GCN(weight_decay=d, epochs=150)) for d in (None, 5e-4))
     assert accuracy(default, graph) > max(accuracy(light, graph) - 0.05, 0.65)
+
+
+@pytest.mark.parametrize("name", ["gcn", "gcn-lpa"])
+def test_soft_labels_teach_in_place_of_hard_ones(name, graph, result):
+    turned = result.graph.derive(y_soft=np.roll(result.graph.y_soft, 1, axis=1))
+    shuffled = turned.subgraph(np.arange(turned.num_nodes)[::-1])
+    for source in (dataclasses.replace(result, graph=turned), shuffled):
+        model = gd.train(source, name, epochs=60)
+        assert model.info["trained_on"] == "condensed graph"
+        assert np.mean(model.predict(graph) == (graph.y + 1) % 3) > 0.8

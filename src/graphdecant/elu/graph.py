@@ -90,10 +90,10 @@ def learn_rows(
     count, classes = h.shape
     inverse = np.linalg.inv(h.T @ h + ridge * np.eye(classes))
     rows = np.zeros((2 * classes + 1, count), np.float32)
-    predicted, taught = rows[:classes], rows[classes:-1]
-    _fill(taught, inverse, h, keep)
+    predicted, trained = rows[:classes], rows[classes:-1]
+    _fill(trained, inverse, h, keep)
     if not rounds:
-        predicted[:] = taught
+        predicted[:] = trained
         return rows
     reach = inverse @ (_indicator(groups, 2 * classes + 1).T @ h).T
     q = np.vstack([np.eye(classes), np.eye(classes), np.zeros(classes)])

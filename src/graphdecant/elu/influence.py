@@ -56,7 +56,7 @@ def label_influence(
 
     Args:
         predicted: each node's predicted label, in the graph's own labels, as from `Model.predict`.
-        scored: a mask of the nodes whose labels measure accuracy; by default, all untaught ones.
+        scored: a mask of the nodes that measure accuracy; by default, all but training nodes.
         rounds: how many edges a label may travel.
     """
     require_graph(graph)
@@ -72,8 +72,8 @@ def label_influence(
         raise InputError(
             f"predicted holds {predicted.tolist()[0]!r}, unlike the label {classes.tolist()[0]!r}"
         )
-    taught = np.where(graph.train_mask, graph.codes(classes), -1)
-    mass = spread_labels(propagator(graph.adjacency), taught, len(classes), rounds).numpy()
+    y_train = np.where(graph.train_mask, graph.codes(classes), -1)
+    mass = spread_labels(propagator(graph.adjacency), y_train, len(classes), rounds).numpy()
     own = _positions(predicted, classes)
 
     def compared(block: slice) -> tuple[np.ndarray, ...]:
@@ -88,7 +88,7 @@ def label_influence(
 
     group, leader, share = map_blocks(compared, row_blocks(len(own), len(classes)))
 
-    others = taught < 0
+    others = y_train < 0
     measured = others & (graph.y >= 0)
     if scored is not None:
         measured &= checks.mask(scored, "scored", graph.num_nodes)

@@ -3,22 +3,61 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 
 from graphdecant._ops.adjacency import normalised
-from graphdecant._ops.tensors import tensor
 from graphdecant._utils.settings import require_counts, require_numbers
 from graphdecant.data.graph import Graph
-from graphdecant.models.base import Forward
-from graphdecant.models.layers import Hops, Inputs, Noise, Weights, dropout, multiply
-from graphdecant.models.mlp import MLP
+from graphdecant.models.base import Architecture
+from graphdecant.models.layers import Inputs, ReceptiveField, Rng, dropout, matmul
+from graphdecant.models.mlp import MLPNetwork
+from graphdecant.models.network import Batch
+
+
+class APPNPNetwork(MLPNetwork):
+    """A polynomial in a matrix, applied to an MLP's output. Subclasses choose other ones."""
+
+    def activation(self, rows: torch.Tensor) -> torch.Tensor:
+        return rows.relu_()
+
+    def matrix(self, graph: Graph) -> sp.csr_array:
+        return normalised(graph.adjacency)
+
+    def coefficients(self) -> torch.Tensor:
+        """The weight that the iteration gives to each power of Â."""
+        teleport = self.config.teleport
+        remaining = (1 - teleport) ** np.arange(self.config.hops + 1)
+        return self.lin1.weight.new_tensor(np.r_[teleport * remaining[:-1], remaining[-1]])
+
+    def prepare(self, graph: Graph, nodes: np.ndarray, device: torch.device) -> Batch:
+        field = ReceptiveField(self.matrix(graph), nodes, len(self.coefficients()) - 1, device)
+        inputs = Inputs(graph.x, field.sources, device, self.config.input_dropout)
+        return Batch(inputs, field, inputs.work + field.work)
+
+    def forward(self, batch: Batch, rng: Rng = None) -> torch.Tensor:
+        # The last layer is linear, so with many classes the hops go over its narrower input.
+        hops_first = self.out_channels > self.config.hidden
+
+        def layers(block: slice, rows: torch.Tensor) -> torch.Tensor:
+            hidden = dropout(self.activation(rows.add_(self.lin1.bias)), self.config.dropout, rng)
+            if hops_first:
+                return torch.nn.functional.pad(hidden, (0, 1), value=1.0)
+            return self.lin2(hidden)
+
+        local = batch.inputs.matmul(self.lin1.weight, rng, layers)
+        spread = batch.field.polynomial(self.coefficients(), local)
+        if hops_first:
+            return matmul(spread, torch.vstack([self.lin2.weight, self.lin2.bias]))
+        return spread
 
 
 @dataclass(frozen=True, kw_only=True)
-class APPNP(MLP):
+class APPNP(Architecture):
     """Z ← (1 − α) Â Z + α H, `hops` times from Z = H = MLP(X), with α = `teleport`."""
 
     name = "appnp"
+    network = APPNPNetwork
     hops: int = 10
     teleport: float = 0.1
 
@@ -26,35 +65,3 @@ class APPNP(MLP):
         super().__post_init__()
         require_counts(self, "hops")
         require_numbers(self, "teleport", most=1)
-
-    def pagerank_weights(self) -> np.ndarray:
-        """The weight that the iteration gives to each power of Â."""
-        remaining = (1 - self.teleport) ** np.arange(self.hops + 1)
-        return np.r_[self.teleport * remaining[:-1], remaining[-1]].astype(np.float32)
-
-    def hop_weights(self, weights: Weights, device: torch.device) -> torch.Tensor:
-        return tensor(self.pagerank_weights(), device)
-
-    def bind(
-        self, weights: Weights, graph: Graph, nodes: np.ndarray, device: torch.device
-    ) -> Forward:
-        hops = Hops(normalised(graph.adjacency), nodes, self.hops, device)
-        shares = self.hop_weights(weights, device)
-        if len(weights["second_bias"]) <= self.hidden:
-            local = super().bind(weights, graph, hops.sources, device)
-            return Forward(
-                lambda noise: hops.polynomial(shares, local.run(noise)), local.work + hops.work
-            )
-        inputs = Inputs(graph.x, hops.sources, device, self.input_dropout)
-
-        def run(noise: Noise) -> torch.Tensor:
-            """The last layer is linear, so with many classes the hops go over the narrower side."""
-
-            def with_ones(block: slice, rows: torch.Tensor) -> torch.Tensor:
-                hidden = dropout(rows.add_(weights["first_bias"]).relu_(), self.dropout, noise)
-                return torch.nn.functional.pad(hidden, (0, 1), value=1.0)
-
-            spread = hops.polynomial(shares, inputs.times(weights["first"], noise, with_ones))
-            return multiply(spread, torch.vstack([weights["second"], weights["second_bias"]]))
-
-        return Forward(run, inputs.work + hops.work)

@@ -1,24 +1,20 @@
-"""What a model's architecture does."""
+"""A network's name and settings."""
 
 from __future__ import annotations
 
 import dataclasses
-from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-import torch
 
 from graphdecant._utils.registry import Registered
 from graphdecant._utils.settings import require_counts, require_numbers
-from graphdecant.data.graph import Graph
 from graphdecant.models.decay import default_decay
-from graphdecant.models.layers import Noise, Weights
-from graphdecant.models.lesson import Lesson
 from graphdecant.models.matrices import DENSE_SHARE, count_filled
+from graphdecant.models.network import Network
+from graphdecant.models.training_data import TrainingData
 
 _MODULES = {
     "gcn": "models.gcn",
@@ -27,27 +23,27 @@ _MODULES = {
     "appnp": "models.appnp",
     "mlp": "models.mlp",
     "gat": "models.gat",
+    "gin": "models.gin",
+    "deep": "models.deep",
     "gprgnn": "models.gprgnn",
     "pcnet": "models.pcnet",
     "gcn-lpa": "models.gcn_lpa",
     "elu-gcn": "elu.model",
 }
 MIN_WORDS_A_NODE = 8
-
-
-class Forward(NamedTuple):
-    """`run(noise)` gives fixed nodes' logits under the current weights, reading `work` entries.
-
-    Without gradients, the logits may be the read-only result of a pass.
-    """
-
-    run: Callable[[Noise], torch.Tensor]
-    work: int
+CONDENSED_DEFAULTS = {
+    "hidden": 256,
+    "dropout": 0.0,  # condensed nodes have no noise to regularise away
+    "input_dropout": 0.0,
+    "weight_decay": 5e-4,
+    "epochs": 200,
+    "patience": 200,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Architecture(Registered, ABC):
-    """A network and how it trains. A setting left at None is settled from the training graph.
+class Architecture(Registered):
+    """A network and how it trains. A setting left at None is chosen from the training graph.
 
     Attributes:
         hidden: the width of the hidden layer.
@@ -59,8 +55,7 @@ class Architecture(Registered, ABC):
     option = "model"
     built_in = tuple(_MODULES)
     registry: ClassVar[dict[str, Any]] = {}
-    weighted: ClassVar[bool] = True
-    """Whether the layers read edge weights."""
+    network: ClassVar[type[Network]]
 
     hidden: Any = None
     dropout: Any = None
@@ -86,43 +81,27 @@ class Architecture(Registered, ABC):
                 import_module(f"graphdecant.{_MODULES[choice]}")
         return super().resolve(choice, settings)
 
-    def defaults(self, lesson: Lesson) -> dict[str, Any]:
+    def defaults(self, data: TrainingData) -> dict[str, Any]:
         """Values for the settings left at None."""
-        if lesson.condensed:  # class centres have no noise to regularise away
-            plain = {"dropout": 0.0, "input_dropout": 0.0, "weight_decay": 5e-4}
-            return plain | {"hidden": 256, "epochs": 200, "patience": 200}
-        filled_a_node = count_filled(lesson.graph.x) / lesson.graph.num_nodes
+        if data.condensed:
+            return CONDENSED_DEFAULTS
+        filled_a_node = count_filled(data.graph.x) / data.graph.num_nodes
         # Only a bag of words has enough redundancy to lose half of its entries.
-        words = MIN_WORDS_A_NODE <= filled_a_node <= DENSE_SHARE * lesson.graph.num_features
+        words = MIN_WORDS_A_NODE <= filled_a_node <= DENSE_SHARE * data.graph.num_features
         return {
-            "hidden": int(np.clip(4 * lesson.num_classes, 64, 256)),
+            "hidden": int(np.clip(4 * data.target.num_outputs, 64, 256)),
             "dropout": 0.5,
             "input_dropout": 0.5 if words else 0.0,
-            "weight_decay": default_decay(lesson),
+            "weight_decay": default_decay(data),
             "epochs": 500,
             "patience": 100,
         }
 
-    def settled(self, lesson: Lesson) -> Self:
+    def with_defaults(self, data: TrainingData) -> Self:
         """The same architecture with no setting left open."""
-        values = self.defaults(lesson).items()
+        values = self.defaults(data).items()
         return dataclasses.replace(self, **{k: v for k, v in values if getattr(self, k) is None})
 
-    @abstractmethod
-    def initial(self, lesson: Lesson, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        """The starting weights. Integers, and what the loss does not reach, stay as they are."""
-
-    @abstractmethod
-    def bind(
-        self, weights: Weights, graph: Graph, nodes: np.ndarray, device: torch.device
-    ) -> Forward:
-        """The forward pass for the sorted `nodes`. Training changes `weights` in place."""
-
-    def objective(self, weights: Weights, lesson: Lesson) -> Forward:
-        """Like `bind`, but what it computes is the training loss."""
-        forward = self.bind(weights, lesson.graph, lesson.taught, lesson.device)
-        return Forward(lambda noise: lesson.loss(forward.run(noise)), forward.work)
-
-    def decays(self, name: str) -> bool:
-        """Whether weight decay acts on the weight of this name."""
-        return True
+    def build(self, in_channels: int, out_channels: int, rng: np.random.Generator) -> Network:
+        """The untrained module."""
+        return self.network(self, in_channels, out_channels, rng)

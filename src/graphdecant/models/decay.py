@@ -5,34 +5,34 @@ import scipy.sparse as sp
 
 from graphdecant._ops.sparse import operand, propagator
 from graphdecant._ops.tensors import tensor
-from graphdecant.models.lesson import Lesson
+from graphdecant.models.training_data import TrainingData
 
 WIDE = 500
 """With fewer feature columns there is less to overfit, and the decay shrinks in proportion."""
 LABELS_A_CLASS = 20
 
 
-def default_decay(lesson: Lesson) -> float:
+def default_decay(data: TrainingData) -> float:
     """As under a fixed prior, the decay follows the features' scale and fades as labels add up."""
-    x = lesson.graph.x
+    x = data.graph.x
     length = np.sqrt(np.square(x.data if sp.issparse(x) else x).sum(dtype=float) / x.shape[0])
-    labels = max(len(lesson.taught), LABELS_A_CLASS * lesson.num_classes)
-    sizes = np.bincount(lesson.graph.y[lesson.taught])
+    labels = max(len(data.train_idx), LABELS_A_CLASS * data.target.num_outputs)
+    sizes = np.bincount(data.graph.y[data.train_idx])
     evenness = max(sizes.min() / sizes.max(), 0.1)  # under strong decay the largest class wins
     decay = 0.7 * evenness * min(length, 4) * min(x.shape[1] / WIDE, 1) / labels
-    return float(f"{min(decay, _pull(lesson) / 3):.2g}")
+    return float(f"{min(decay, _pull(data) / 3):.2g}")
 
 
-def _pull(lesson: Lesson) -> float:
+def _pull(data: TrainingData) -> float:
     """The median singular value of the loss's gradient in W for Â² X W, at W = 0.
 
     Decay on two layers penalises the nuclear norm of their product. It erases each direction that
     the labels pull on more weakly than it does, until one class is predicted everywhere.
     """
-    graph, taught = lesson.graph, lesson.taught
-    targets = np.eye(lesson.num_classes, dtype=np.float32)[graph.y[taught]]
-    residuals = np.zeros((graph.num_nodes, lesson.num_classes), np.float32)
-    residuals[taught] = (targets - targets.mean(0)) / len(taught)
+    graph, train_idx = data.graph, data.train_idx
+    targets = np.eye(data.target.num_outputs, dtype=np.float32)[graph.y[train_idx]]
+    residuals = np.zeros((graph.num_nodes, data.target.num_outputs), np.float32)
+    residuals[train_idx] = (targets - targets.mean(0)) / len(train_idx)
     step = propagator(graph.adjacency)
     values = np.linalg.svdvals((operand(graph.x).T @ (step @ (step @ tensor(residuals)))).numpy())
     return float(values[(len(values) - 1) // 2])

@@ -1,25 +1,93 @@
-"""The graph attention network (Veličković et al. 2018), on PyG's `GATConv`."""
+"""The graph attention network (Veličković et al. 2018)."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch_geometric.nn import GATConv
+from torch.nn.functional import elu, leaky_relu
+from torch_geometric.utils import softmax
 
 from graphdecant._ops.adjacency import entry_rows, rows_of
 from graphdecant._ops.blocks import entry_blocks
-from graphdecant._ops.sparse import SparseMatrix
 from graphdecant._ops.tensors import tensor
 from graphdecant._utils.settings import require_counts
 from graphdecant.data.graph import Graph
-from graphdecant.models.base import Architecture, Forward
-from graphdecant.models.layers import Hops, Inputs, Noise, Weights, dropout, glorot
+from graphdecant.models.base import Architecture
+from graphdecant.models.layers import Inputs, Linear, ReceptiveField, Rng, dropout, glorot
 from graphdecant.models.learned_product import LearnedProduct
-from graphdecant.models.lesson import Lesson
 from graphdecant.models.matrices import looped
+from graphdecant.models.network import Network
+from graphdecant.models.training_data import TrainingData
 
 BLOCK_FACTOR = 16
+"""Blocks only bound the attention's memory, and each costs a gradient for all sources."""
+
+
+class EdgeBlock(NamedTuple):
+    """The edges into a block of rows. `targets` are those rows' places among the sources."""
+
+    targets: torch.Tensor
+    rows: torch.Tensor
+    product: LearnedProduct
+
+
+class GATBatch(NamedTuple):
+    inputs: Inputs
+    edges: list[list[EdgeBlock]]
+    work: int
+
+
+class Attention(torch.nn.Module):
+    """PyG's `GATConv`, with the messages summed by one sparse product a head."""
+
+    def __init__(self, in_channels: int, heads: int, width: int, rng: np.random.Generator) -> None:
+        super().__init__()
+        self.lin = Linear.glorot(in_channels, heads * width, rng)
+        self.att_src, self.att_dst = (glorot(rng, 1, heads, width) for _ in range(2))
+
+    def forward(
+        self, projected: torch.Tensor, edges: list[EdgeBlock], rate: float, rng: Rng
+    ) -> torch.Tensor:
+        """`projected` is the input times `lin.weight`, so that sparse features stay sparse."""
+        heads = projected.view(len(projected), *self.att_src.shape[1:])
+        as_source, as_target = ((heads * att).sum(2) for att in (self.att_src, self.att_dst))
+        messages, parts = heads.transpose(0, 1).contiguous(), []
+        for targets, rows, product in edges:
+            scores = as_source.index_select(0, product.pattern.indices.long())
+            scores = scores + as_target.index_select(0, targets).index_select(0, rows)
+            attention = softmax(leaky_relu(scores, 0.2), rows, num_nodes=len(targets))
+            attention = dropout(attention, rate, rng).T.contiguous()
+            parts.append(torch.hstack(list(map(product, attention, messages))))
+        return torch.cat(parts) + self.lin.bias
+
+
+class GATNetwork(Network):
+    def init_parameters(self, rng: np.random.Generator) -> None:
+        heads = self.config.heads
+        width = -(-self.config.hidden // heads)
+        self.conv1 = Attention(self.in_channels, heads, width, rng)
+        self.conv2 = Attention(heads * width, 1, self.out_channels, rng)
+
+    def prepare(self, graph: Graph, nodes: np.ndarray, device: torch.device) -> GATBatch:
+        field = ReceptiveField(looped(graph.adjacency), nodes, 2, device)
+        inputs = Inputs(graph.x, field.sources, device, self.config.input_dropout)
+
+        def blocks(level: int, heads: int) -> Iterator[EdgeBlock]:
+            links, targets = field.steps[level].matrix, field.places(level + 1, among=level)
+            for block in entry_blocks(links.indptr // BLOCK_FACTOR, heads, device=device):
+                part = rows_of(links, block)
+                rows = tensor(entry_rows(part), device).long()
+                yield EdgeBlock(targets[block], rows, LearnedProduct(part, device))
+
+        edges = [list(blocks(0, self.config.heads)), list(blocks(1, 1))]
+        return GATBatch(inputs, edges, inputs.work + 8 * field.work)
+
+    def forward(self, batch: GATBatch, rng: Rng = None) -> torch.Tensor:
+        (first, second), rate = batch.edges, self.config.dropout
+        hidden = elu(self.conv1(batch.inputs.matmul(self.conv1.lin.weight, rng), first, rate, rng))
+        return self.conv2(dropout(hidden, rate, rng) @ self.conv2.lin.weight, second, rate, rng)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,80 +98,12 @@ class GAT(Architecture):
     """
 
     name = "gat"
-    weighted = False
+    network = GATNetwork
     heads: int = 8
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_counts(self, "heads")
 
-    def defaults(self, lesson: Lesson) -> dict[str, Any]:
-        return super().defaults(lesson) | {"hidden": 64}  # as in the paper
-
-    def initial(self, lesson: Lesson, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        width = -(-self.hidden // self.heads)
-        layers = {
-            "first": (lesson.graph.num_features, self.heads, width),
-            "second": (self.heads * width, 1, lesson.num_classes),
-        }
-        weights = {}
-        for name, (inputs, heads, outputs) in layers.items():
-            weights[name] = glorot(rng, inputs, heads * outputs)
-            weights[f"{name}_bias"] = np.zeros(heads * outputs)
-            weights[f"{name}_att_src"] = glorot(rng, heads, outputs)[None]
-            weights[f"{name}_att_dst"] = glorot(rng, heads, outputs)[None]
-        return weights
-
-    def bind(
-        self, weights: Weights, graph: Graph, nodes: np.ndarray, device: torch.device
-    ) -> Forward:
-        hops = Hops(looped(graph.adjacency), nodes, 2, device)
-        inputs = Inputs(graph.x, hops.sources, device, self.input_dropout)
-        first = _Attention(weights, "first", hops.steps[0], hops.places(1), self.dropout)
-        second = _Attention(weights, "second", hops.steps[1], hops.places(2, among=1), self.dropout)
-
-        def run(noise: Noise) -> torch.Tensor:
-            hidden = torch.nn.functional.elu(first(inputs.times(weights["first"], noise), noise))
-            return second(dropout(hidden, self.dropout, noise) @ weights["second"], noise)
-
-        return Forward(run, inputs.work + 8 * hops.work)
-
-
-class _Layer(GATConv):
-    """PyG's attention, with the messages summed by one sparse product a head."""
-
-    product: LearnedProduct
-
-    def propagate(self, edge_index: Any, size: Any, x: Any, alpha: torch.Tensor) -> torch.Tensor:
-        return torch.stack(list(map(self.product, alpha.T.contiguous(), x[0].unbind(1))), 1)
-
-
-class _Attention:
-    """`GATConv` on rows already multiplied by its weight, so that sparse features stay sparse."""
-
-    def __init__(
-        self, weights: Weights, name: str, links: SparseMatrix, targets: torch.Tensor, rate: float
-    ) -> None:
-        self.parameters = {key: weights[f"{name}_{key}"] for key in ("att_src", "att_dst", "bias")}
-        _, heads, width = self.parameters["att_src"].shape
-        with torch.device("meta"):  # starts no weights, so draws no global random numbers
-            self.layer = _Layer(1, width, heads, add_self_loops=False)
-        self.layer.lin = torch.nn.Identity()
-        self.rate = rate
-        self.blocks = []
-        # Large blocks, as the layer scores all sources for each; they bound the attention's memory.
-        for block in entry_blocks(links.matrix.indptr // BLOCK_FACTOR, heads, device=links.device):
-            part = rows_of(links.matrix, block)
-            edges = tensor(np.stack([part.indices, entry_rows(part)], dtype=np.int64), links.device)
-            self.blocks.append((targets[block], edges, LearnedProduct(part, links.device)))
-
-    def __call__(self, rows: torch.Tensor, noise: Noise) -> torch.Tensor:
-        parts = []
-        with self.layer.register_edge_update_forward_hook(
-            lambda layer, inputs, attention: dropout(attention, self.rate, noise)
-        ):
-            for targets, edges, product in self.blocks:
-                self.layer.product = product
-                inputs = (rows, rows.index_select(0, targets)), edges
-                parts.append(torch.func.functional_call(self.layer, self.parameters, inputs))
-        return torch.cat(parts)
+    def defaults(self, data: TrainingData) -> dict[str, Any]:
+        return super().defaults(data) | {"hidden": 64}  # as in the paper

@@ -6,12 +6,29 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
+from graphdecant._ops.adjacency import normalised
 from graphdecant._utils.settings import require_flags
 from graphdecant.data.graph import Graph
-from graphdecant.models.base import Architecture, Forward
-from graphdecant.models.layers import Hops, Inputs, Noise, Weights, glorot, multiply, plus
-from graphdecant.models.lesson import Lesson
-from graphdecant.models.matrices import degree_scaled, looped, looped_where_lonely
+from graphdecant.models.base import Architecture
+from graphdecant.models.layers import Inputs, Linear, ReceptiveField, Rng, matmul, plus
+from graphdecant.models.matrices import looped, looped_where_isolated
+from graphdecant.models.network import Batch, Network
+
+
+class GCNNetwork(Network):
+    def init_parameters(self, rng: np.random.Generator) -> None:
+        self.lin1 = Linear.glorot(self.in_channels, self.config.hidden, rng)
+        self.lin2 = Linear.glorot(self.config.hidden, self.out_channels, rng)
+
+    def prepare(self, graph: Graph, nodes: np.ndarray, device: torch.device) -> Batch:
+        matrix = normalised(self.config.links(graph), self_loops=False)
+        field = ReceptiveField(matrix, nodes, 2, device)
+        inputs = Inputs(graph.x, field.sources, device, self.config.input_dropout, field.steps[:1])
+        return Batch(inputs, field, inputs.work)
+
+    def forward(self, batch: Batch, rng: Rng = None) -> torch.Tensor:
+        narrow = batch.inputs.two_layers(self.lin1, self.lin2, self.config.dropout, rng)
+        return matmul(batch.field.steps[1], narrow, plus(self.lin2.bias))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,33 +40,13 @@ class GCN(Architecture):
     """
 
     name = "gcn"
+    network = GCNNetwork
     self_loops: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_flags(self, "self_loops")
 
-    def initial(self, lesson: Lesson, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        return {
-            "first": glorot(rng, lesson.graph.num_features, self.hidden),
-            "first_bias": np.zeros(self.hidden),
-            "second": glorot(rng, self.hidden, lesson.num_classes),
-            "second_bias": np.zeros(lesson.num_classes),
-        }
-
-    def bind(
-        self, weights: Weights, graph: Graph, nodes: np.ndarray, device: torch.device
-    ) -> Forward:
-        hops = Hops(degree_scaled(self.links(graph), 0.5), nodes, 2, device)
-        inner, outer = hops.steps
-        inputs = Inputs(graph.x, hops.sources, device, self.input_dropout, (inner,))
-
-        def run(noise: Noise) -> torch.Tensor:
-            narrow = inputs.through(weights, self.dropout, noise)
-            return multiply(outer, narrow, plus(weights["second_bias"]))
-
-        return Forward(run, inputs.work)
-
     def links(self, graph: Graph) -> sp.csr_array:
         """A + I. A node with no neighbours keeps its self-loop in any case, or it sees nothing."""
-        return (looped if self.self_loops else looped_where_lonely)(graph.adjacency)
+        return (looped if self.self_loops else looped_where_isolated)(graph.adjacency)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,13 +16,84 @@ from graphdecant._ops.tensors import tensor
 from graphdecant._utils.settings import require_counts, require_numbers
 from graphdecant._utils.types import Features
 from graphdecant.data.graph import Graph
-from graphdecant.models.base import Forward
-from graphdecant.models.gcn import GCN
-from graphdecant.models.layers import Inputs, Noise, Weights, dropout
+from graphdecant.models.gcn import GCN, GCNNetwork
+from graphdecant.models.layers import Inputs, Rng, dropout, parameter
 from graphdecant.models.learned_product import LearnedProduct
-from graphdecant.models.lesson import Lesson
+from graphdecant.models.network import Objective
+from graphdecant.models.training_data import TrainingData
 
-Step = Callable[[torch.Tensor], torch.Tensor]
+
+class LPABatch(NamedTuple):
+    """A whole graph. For each entry of `product`: its row, its logit's place, and if it has one."""
+
+    inputs: Inputs
+    nodes: torch.Tensor
+    product: LearnedProduct
+    rows: torch.Tensor
+    places: torch.Tensor
+    seen: torch.Tensor
+    work: int
+
+
+class GCNLPANetwork(GCNNetwork):
+    no_decay = ("edge_logits",)
+    edge_keys: torch.Tensor
+
+    def init_parameters(self, rng: np.random.Generator) -> None:
+        super().init_parameters(rng)
+        self.register_buffer("edge_keys", torch.empty(0, dtype=torch.int64))
+        self.edge_logits = parameter(np.zeros(0))
+
+    def setup(self, data: TrainingData) -> None:
+        keys = np.sort(edge_keys(self.config.links(data.graph), data.graph.x))
+        keys = keys[np.r_[True, keys[1:] != keys[:-1]]]  # np.unique hashes, 20 times slower
+        self.edge_keys = tensor(keys, data.device)
+        self.edge_logits.data = self.edge_logits.new_zeros(len(keys))
+
+    def prepare(self, graph: Graph, nodes: np.ndarray, device: torch.device) -> Any:
+        links = self.config.links(graph)
+        stored, keys = self.edge_keys.cpu().numpy(), edge_keys(links, graph.x)
+        order = np.argsort(keys)  # a search for sorted keys stays in cache
+        places = np.empty_like(order)
+        places[order] = np.searchsorted(stored, keys[order]).clip(max=len(stored) - 1)
+        inputs = Inputs(graph.x, np.arange(graph.num_nodes), device, self.config.input_dropout)
+        entries = entry_rows(links).astype(np.int64), places, stored[places] == keys
+        return LPABatch(
+            inputs,
+            tensor(nodes, device),
+            LearnedProduct(links, device),
+            *(tensor(values, device) for values in entries),
+            work=inputs.work + graph.adjacency.nnz,
+        )
+
+    def propagator(self, batch: LPABatch) -> Callable[[torch.Tensor], torch.Tensor]:
+        """The product with the matrix that the current logits give."""
+        pattern = batch.product.pattern
+        logits = self.edge_logits.index_select(0, batch.places) * batch.seen + pattern.values.log()
+        return partial(batch.product, softmax(logits, batch.rows, num_nodes=pattern.shape[0]))
+
+    def forward(self, batch: Any, rng: Rng = None) -> torch.Tensor:
+        step = self.propagator(batch)
+        hidden = (step(batch.inputs.matmul(self.lin1.weight, rng)) + self.lin1.bias).relu_()
+        logits = step(dropout(hidden, self.config.dropout, rng) @ self.lin2.weight)
+        return logits.index_select(0, batch.nodes) + self.lin2.bias
+
+    def objective(self, data: TrainingData) -> Objective:
+        batch = self.prepare(data.graph, data.train_idx, data.device)
+        nodes, y = batch.nodes, data.y_train
+        known = y if y.ndim == 2 else torch.eye(self.out_channels, device=data.device)[y]
+
+        def loss(rng: np.random.Generator) -> torch.Tensor:
+            shown = tensor(rng.random(len(nodes)) < 0.5, data.device)
+            step = self.propagator(batch)
+            mass = known.new_zeros(data.graph.num_nodes, self.out_channels)
+            for _ in range(self.config.rounds):
+                mass = step(mass.index_copy(0, nodes[shown], known[shown]))
+            losses = data.target.losses((mass[nodes[~shown]] + 1e-3).log(), y[~shown])
+            propagation = losses.sum() / max(len(losses), 1)
+            return data.loss(self(batch, rng)) + self.config.label_weight * propagation
+
+        return Objective(loss, batch.work)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +109,7 @@ class GCNLPA(GCN):
     """
 
     name = "gcn-lpa"
+    network = GCNLPANetwork
     rounds: int = 5
     label_weight: float = 1.0
 
@@ -44,84 +117,6 @@ class GCNLPA(GCN):
         super().__post_init__()
         require_counts(self, "rounds")
         require_numbers(self, "label_weight")
-
-    def initial(self, lesson: Lesson, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        keys = np.sort(edge_keys(self.links(lesson.graph), lesson.graph.x))
-        keys = keys[np.r_[True, keys[1:] != keys[:-1]]]  # np.unique hashes, 20 times slower
-        return super().initial(lesson, rng) | {
-            "edge_keys": keys,
-            "edge_logits": np.zeros(len(keys)),
-        }
-
-    def bind(
-        self, weights: Weights, graph: Graph, nodes: np.ndarray, device: torch.device
-    ) -> Forward:
-        learned = self._learned_step(weights, graph, device)
-        return self._convolve(weights, graph, nodes, device, learned)
-
-    def objective(self, weights: Weights, lesson: Lesson) -> Forward:
-        graph, device = lesson.graph, lesson.device
-        learned = self._learned_step(weights, graph, device)
-        forward = self._convolve(weights, graph, lesson.taught, device, learned)
-        taught = tensor(lesson.taught, device)
-        labels = tensor(graph.y[lesson.taught].astype(np.int64), device)
-        known = torch.eye(lesson.num_classes, device=device)[labels]
-
-        def run(noise: Noise) -> torch.Tensor:
-            assert noise is not None
-            shown = tensor(noise.random(len(taught)) < 0.5, device)
-            step, mass = learned(), known.new_zeros(graph.num_nodes, lesson.num_classes)
-            for _ in range(self.rounds):
-                mass = step(mass.index_copy(0, taught[shown], known[shown]))
-            arrived = (mass[taught[~shown]] + 1e-3).log()
-            misfit = torch.nn.functional.cross_entropy(arrived, labels[~shown], reduction="sum")
-            return lesson.loss(forward.run(noise)) + self.label_weight * misfit / max(
-                len(arrived), 1
-            )
-
-        return Forward(run, forward.work)
-
-    def decays(self, name: str) -> bool:
-        return name != "edge_logits"
-
-    def _convolve(
-        self,
-        weights: Weights,
-        graph: Graph,
-        nodes: np.ndarray,
-        device: torch.device,
-        learned: Callable[[], Step],
-    ) -> Forward:
-        inputs = Inputs(graph.x, np.arange(graph.num_nodes), device, self.input_dropout)
-        rows = tensor(nodes, device)
-
-        def run(noise: Noise) -> torch.Tensor:
-            step = learned()
-            hidden = (step(inputs.times(weights["first"], noise)) + weights["first_bias"]).relu_()
-            logits = step(dropout(hidden, self.dropout, noise) @ weights["second"])
-            return logits.index_select(0, rows) + weights["second_bias"]
-
-        return Forward(run, inputs.work + graph.adjacency.nnz)
-
-    def _learned_step(
-        self, weights: Weights, graph: Graph, device: torch.device
-    ) -> Callable[[], Step]:
-        """A function for the product with the matrix that the current logits give."""
-        links = self.links(graph)
-        stored, keys = weights["edge_keys"].cpu().numpy(), edge_keys(links, graph.x)
-        order = np.argsort(keys)  # a search for sorted keys stays in cache
-        found = np.empty_like(order)
-        found[order] = np.searchsorted(stored, keys[order]).clip(max=len(stored) - 1)
-        places, seen = tensor(found, device), tensor(stored[found] == keys, device)
-        product = LearnedProduct(links, device)
-        given, rows = product.pattern.values.log(), tensor(entry_rows(links), device).long()
-
-        def learned() -> Step:
-            logits = weights["edge_logits"].index_select(0, places) * seen + given
-            values = softmax(logits, rows, num_nodes=graph.num_nodes)
-            return partial(product, values)
-
-        return learned
 
 
 def edge_keys(links: sp.csr_array, x: Features) -> np.ndarray:

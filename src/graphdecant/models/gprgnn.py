@@ -5,9 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from graphdecant.models.appnp import APPNP
-from graphdecant.models.layers import Weights
-from graphdecant.models.lesson import Lesson
+from graphdecant.models.appnp import APPNP, APPNPNetwork
+
+
+class GPRGNNNetwork(APPNPNetwork):
+    no_decay = ("hop_weights",)
+
+    def init_parameters(self, rng: np.random.Generator) -> None:
+        super().init_parameters(rng)
+        self.hop_weights = torch.nn.Parameter(super().coefficients())
+
+    def coefficients(self) -> torch.Tensor:
+        return self.hop_weights
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,12 +24,4 @@ class GPRGNN(APPNP):
     """Σₖ γₖ Âᵏ MLP(X). γ starts at APPNP's values, may turn negative and does not decay."""
 
     name = "gprgnn"
-
-    def initial(self, lesson: Lesson, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        return super().initial(lesson, rng) | {"hop_weights": self.pagerank_weights()}
-
-    def hop_weights(self, weights: Weights, device: torch.device) -> torch.Tensor:
-        return weights["hop_weights"]
-
-    def decays(self, name: str) -> bool:
-        return name != "hop_weights"
+    network = GPRGNNNetwork

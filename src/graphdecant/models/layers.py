@@ -6,13 +6,14 @@ Where no gradient is wanted, their products run as passes, whose results may be 
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 import torch
+from torch import nn
 
 from graphdecant._blockwise.run import map_blocks
 from graphdecant._ops.adjacency import take_rows, with_values
@@ -22,70 +23,86 @@ from graphdecant._ops.tensors import tensor
 from graphdecant._utils.types import Features
 from graphdecant.models.matrices import for_products, restrict
 
-Weights = dict[str, torch.Tensor]
-Noise = np.random.Generator | None
+Rng = np.random.Generator | None
 """The source of dropout masks while training; None while predicting."""
-Finish = Callable[[slice, torch.Tensor], Any]
+Epilogue = Callable[[slice, torch.Tensor], Any]
 """What becomes of a block of a product's rows. It may overwrite them."""
 
 
-def glorot(rng: np.random.Generator, rows: int, columns: int) -> np.ndarray:
-    bound = np.sqrt(6 / (rows + columns))
-    return rng.uniform(-bound, bound, (rows, columns))
+def parameter(values: np.ndarray) -> nn.Parameter:
+    return nn.Parameter(torch.tensor(values, dtype=torch.float32))
 
 
-def fan_in(rng: np.random.Generator, rows: int, *shape: int) -> np.ndarray:
-    """torch's own start for a linear layer with `rows` inputs."""
-    return rng.uniform(-(rows**-0.5), rows**-0.5, shape)
+def uniform(rng: np.random.Generator, bound: float, *shape: int) -> nn.Parameter:
+    return parameter(rng.uniform(-bound, bound, shape))
 
 
-def perceptron(
-    rng: np.random.Generator, features: int, hidden: int, classes: int
-) -> dict[str, np.ndarray]:
-    return {
-        "first": fan_in(rng, features, features, hidden),
-        "first_bias": fan_in(rng, features, hidden),
-        "second": fan_in(rng, hidden, hidden, classes),
-        "second_bias": fan_in(rng, hidden, classes),
-    }
+def glorot(rng: np.random.Generator, *shape: int) -> nn.Parameter:
+    return uniform(rng, np.sqrt(6 / sum(shape[-2:])), *shape)
 
 
-def dropout(values: torch.Tensor, rate: float, noise: Noise) -> torch.Tensor:
+class Linear(nn.Module):
+    """x · weight + bias. Unlike torch's, its weight is laid out as the sparse product reads it."""
+
+    def __init__(self, weight: nn.Parameter, bias: nn.Parameter) -> None:
+        super().__init__()
+        self.weight, self.bias = weight, bias
+
+    @classmethod
+    def uniform(cls, in_channels: int, out_channels: int, rng: np.random.Generator) -> Linear:
+        """Started as torch's `Linear` is."""
+        bound = in_channels**-0.5
+        return cls(
+            uniform(rng, bound, in_channels, out_channels), uniform(rng, bound, out_channels)
+        )
+
+    @classmethod
+    def glorot(cls, in_channels: int, out_channels: int, rng: np.random.Generator) -> Linear:
+        """Started as PyG's `GCNConv` is."""
+        return cls(glorot(rng, in_channels, out_channels), parameter(np.zeros(out_channels)))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return torch.addmm(self.bias, x, self.weight)
+
+
+def dropout(values: torch.Tensor, rate: float, rng: Rng) -> torch.Tensor:
     """Dropout from one random byte an entry, so the rate is rounded down to a 256th."""
-    if noise is None or not rate:
+    if rng is None or not rate:
         return values
     count, cut = values.numel(), int(rate * 256)
-    draws = noise.bit_generator.random_raw(-(-count // 8)).view(np.uint8)[:count]
+    draws = rng.bit_generator.random_raw(-(-count // 8)).view(np.uint8)[:count]
     mask = (draws >= cut).astype(np.float32)
     mask *= 256 / (256 - cut)
     return values * tensor(mask, values.device).view(values.shape)
 
 
-def as_it_is(block: slice, rows: torch.Tensor) -> torch.Tensor:
+def identity(block: slice, rows: torch.Tensor) -> torch.Tensor:
     return rows
 
 
-def plus(bias: torch.Tensor) -> Finish:
+def plus(bias: torch.Tensor) -> Epilogue:
     return lambda block, rows: rows.add_(bias)
 
 
-def is_learning(values: torch.Tensor) -> bool:
+def needs_grad(values: torch.Tensor) -> bool:
     return values.requires_grad and torch.is_grad_enabled()
 
 
-def multiply(matrix: Matrix, other: torch.Tensor, finish: Finish = as_it_is, width: int = 0) -> Any:
-    """`finish` of `matrix @ other`: in one piece for a gradient, and else as a pass.
+def matmul(
+    matrix: Matrix, other: torch.Tensor, epilogue: Epilogue = identity, width: int = 0
+) -> Any:
+    """`epilogue` of `matrix @ other`: in one piece for a gradient, and else as a pass.
 
-    `width` is that of `finish`'s widest matrix, where this is wider than the product.
+    `width` is that of `epilogue`'s widest matrix, where this is wider than the product.
     """
-    if is_learning(other):
-        return finish(slice(0, matrix.shape[0]), matrix @ other)
+    if needs_grad(other):
+        return epilogue(slice(0, matrix.shape[0]), matrix @ other)
     other = other.detach().contiguous()
     blocks = product_blocks(matrix, max(other.shape[1], width))
-    return map_blocks(lambda block: finish(block, rows_times(matrix, block, other)), blocks)
+    return map_blocks(lambda block: epilogue(block, rows_times(matrix, block, other)), blocks)
 
 
-class Hops:
+class ReceptiveField:
     """Repeated products with one square matrix, each on only the rows that `nodes` depend on.
 
     Attributes:
@@ -125,12 +142,12 @@ class Hops:
             return rows.addcmul_(start if len(rows) == len(start) else start[block], share)
 
         *lower, highest = coefficients.unbind()
-        if is_learning(start):
+        if needs_grad(start):
             total = highest * start
         else:
             total = map_blocks(lambda block: highest * start[block], product_blocks(start, 1))
         for step, kept, share in zip(self.steps, self._kept, reversed(lower), strict=True):
-            total = multiply(step, total, partial(added, kept, share))
+            total = matmul(step, total, partial(added, kept, share))
         return total
 
     @cached_property
@@ -176,7 +193,7 @@ class Inputs:
         rows: np.ndarray,
         device: torch.device,
         rate: float = 0.0,
-        steps: tuple[SparseMatrix, ...] = (),
+        steps: Sequence[SparseMatrix] = (),
     ) -> None:
         x = for_products(x if len(rows) == x.shape[0] else take_rows(x, rows))
         self.x: Matrix = operand(x, device)
@@ -190,39 +207,39 @@ class Inputs:
         else:
             self.work = (steps[-1] if steps else x).shape[0] * x.shape[1] // 4
 
-    def dropped(self, noise: Noise) -> Matrix:
+    def dropped(self, rng: Rng) -> Matrix:
         x = self.x
         if isinstance(x, torch.Tensor):
-            return dropout(x, self.rate, noise)
-        if noise is None or not self.rate:
+            return dropout(x, self.rate, rng)
+        if rng is None or not self.rate:
             return x
-        return self._pattern.of(dropout(x.values, self.rate, noise))
+        return self._pattern.of(dropout(x.values, self.rate, rng))
 
-    def times(self, weight: torch.Tensor, noise: Noise, finish: Finish = as_it_is) -> Any:
-        """`finish` of the product, which a pass never holds whole."""
+    def matmul(self, weight: torch.Tensor, rng: Rng, epilogue: Epilogue = identity) -> Any:
+        """`epilogue` of the product, which a pass never holds whole."""
         if self.steps and isinstance(self.x, torch.Tensor) and not self.rate:
             if weight.requires_grad:
-                self.x, self.steps = _along(self.steps, self.x), ()
+                self.x, self.steps = _chain(self.steps, self.x), ()
             elif weight.shape[1] >= len(weight):  # fixed weights come once: hop on the narrow side
                 width = weight.shape[1]
-                return _along(self.steps, self.x, lambda b, rows: finish(b, rows @ weight), width)
-        return _along((self.dropped(noise), *self.steps), weight, finish)
+                return _chain(self.steps, self.x, lambda b, rows: epilogue(b, rows @ weight), width)
+        return _chain((self.dropped(rng), *self.steps), weight, epilogue)
 
-    def through(
-        self, weights: Weights, rate: float, noise: Noise, finish: Finish = as_it_is
+    def two_layers(
+        self, first: Linear, second: Linear, rate: float, rng: Rng, epilogue: Epilogue = identity
     ) -> torch.Tensor:
-        """`finish` of dropout(ReLU(steps · X · first + first_bias)) · second."""
-        bias, second = weights["first_bias"], weights["second"]
+        """`epilogue` of dropout(ReLU(first(steps · X))) · second.weight."""
+        bias, weight = first.bias, second.weight
 
         def layers(block: slice, rows: torch.Tensor) -> torch.Tensor:
-            return finish(block, dropout(rows.add_(bias).relu_(), rate, noise) @ second)
+            return epilogue(block, dropout(rows.add_(bias).relu_(), rate, rng) @ weight)
 
-        return self.times(weights["first"], noise, layers)
+        return self.matmul(first.weight, rng, layers)
 
 
-def _along(
-    factors: tuple[Matrix, ...], values: torch.Tensor, finish: Finish = as_it_is, width: int = 0
+def _chain(
+    factors: Sequence[Matrix], values: torch.Tensor, epilogue: Epilogue = identity, width: int = 0
 ) -> Any:
     for factor in factors[:-1]:
-        values = multiply(factor, values)
-    return multiply(factors[-1], values, finish, width)
+        values = matmul(factor, values)
+    return matmul(factors[-1], values, epilogue, width)

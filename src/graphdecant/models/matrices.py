@@ -3,13 +3,11 @@
 import numpy as np
 import scipy.sparse as sp
 
-from graphdecant._blockwise.run import map_blocks, map_csr_blocks, sum_blocks
+from graphdecant._blockwise.run import map_csr_blocks, sum_blocks
 from graphdecant._ops.adjacency import (
     entries_of,
-    entry_rows,
     looped_rows,
     matrix_blocks,
-    revalued,
     rows_of,
     take_rows,
 )
@@ -27,41 +25,15 @@ def looped(adjacency: sp.csr_array) -> sp.csr_array:
     return map_csr_blocks(lambda block: looped_rows(adjacency, block), matrix_blocks(adjacency))
 
 
-def looped_where_lonely(adjacency: sp.csr_array) -> sp.csr_array:
+def looped_where_isolated(adjacency: sp.csr_array) -> sp.csr_array:
     """With a self-loop on each node that has no neighbour."""
 
     def rows(block: slice) -> sp.csr_array:
         part = rows_of(adjacency, block)
-        lonely = (np.diff(part.indptr) == 0).astype(np.float32)
-        return part + sp.diags_array(lonely, offsets=block.start, shape=part.shape)
+        isolated = (np.diff(part.indptr) == 0).astype(np.float32)
+        return part + sp.diags_array(isolated, offsets=block.start, shape=part.shape)
 
     return map_csr_blocks(rows, matrix_blocks(adjacency))
-
-
-def degree_scaled(links: sp.csr_array, power: float) -> sp.csr_array:
-    """D^-power · links · D^-power, for a matrix with no empty row."""
-
-    def scales(block: slice) -> np.ndarray:
-        return (rows_of(links, block).sum(1, dtype=np.float64) ** -power).astype(np.float32)
-
-    scale = map_blocks(scales, matrix_blocks(links))
-
-    def scaled(block: slice) -> np.ndarray:
-        part = rows_of(links, block)
-        return part.data * scale[block].take(entry_rows(part)) * scale.take(part.indices)
-
-    return revalued(links, scaled)
-
-
-def averaging(links: sp.csr_array) -> sp.csr_array:
-    """The matrix that takes the plain mean over each row's entries."""
-    indptr = links.indptr
-
-    def shares(block: slice) -> np.ndarray:
-        degrees = np.diff(indptr[block.start : block.stop + 1])
-        return 1 / np.repeat(degrees, degrees).astype(np.float32)
-
-    return revalued(links, shares)
 
 
 def restrict(matrix: sp.csr_array, rows: np.ndarray) -> tuple[sp.csr_array, np.ndarray]:

@@ -4,16 +4,34 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 from numpy.polynomial import Polynomial
 
-from graphdecant._ops.tensors import tensor
+from graphdecant._ops.adjacency import normalised
 from graphdecant._utils.settings import require_counts, require_numbers
 from graphdecant.data.graph import Graph
-from graphdecant.models.base import Architecture, Forward
-from graphdecant.models.layers import Hops, Inputs, Noise, Weights, dropout, perceptron
-from graphdecant.models.lesson import Lesson
-from graphdecant.models.matrices import degree_scaled, looped
+from graphdecant.models.appnp import APPNPNetwork
+from graphdecant.models.base import Architecture
+from graphdecant.models.layers import parameter
+
+
+class PCNetNetwork(APPNPNetwork):
+    no_decay = ("filter",)
+
+    def init_parameters(self, rng: np.random.Generator) -> None:
+        super().init_parameters(rng)
+        self.basis = self.config.basis()
+        self.filter = parameter(np.full(len(self.basis), 0.5))
+
+    def activation(self, rows: torch.Tensor) -> torch.Tensor:
+        return rows
+
+    def matrix(self, graph: Graph) -> sp.csr_array:
+        return normalised(graph.adjacency, self.config.degree_power, self.config.degree_power)
+
+    def coefficients(self) -> torch.Tensor:
+        return self.filter @ self.filter.new_tensor(self.basis)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +47,7 @@ class PCNet(Architecture):
     """
 
     name = "pcnet"
+    network = PCNetNetwork
     order: int = 6
     terms: int = 10
     heat: float = 0.0
@@ -39,13 +58,6 @@ class PCNet(Architecture):
         super().__post_init__()
         require_counts(self, "order", "terms")
         require_numbers(self, "heat", "shift", "degree_power")
-
-    def initial(self, lesson: Lesson, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        layers = perceptron(rng, lesson.graph.num_features, self.hidden, lesson.num_classes)
-        return layers | {"filter": np.full(self.order + 1, 0.5)}
-
-    def decays(self, name: str) -> bool:
-        return name != "filter"
 
     def basis(self) -> np.ndarray:
         """Row k has θₖ's filter as a polynomial in bI − L, so all share one series of products."""
@@ -59,23 +71,3 @@ class PCNet(Architecture):
             powers = series(Polynomial([-self.shift, 1])).coef
             rows[k, : len(powers)] = powers
         return rows[:, : np.flatnonzero(rows.any(0))[-1] + 1].astype(np.float32)
-
-    def bind(
-        self, weights: Weights, graph: Graph, nodes: np.ndarray, device: torch.device
-    ) -> Forward:
-        basis = tensor(self.basis(), device)
-        matrix = degree_scaled(looped(graph.adjacency), self.degree_power)
-        hops = Hops(matrix, nodes, basis.shape[1] - 1, device)
-        inputs = Inputs(graph.x, hops.sources, device, self.input_dropout)
-
-        def run(noise: Noise) -> torch.Tensor:
-            hidden = inputs.times(weights["first"], noise) + weights["first_bias"]
-            hidden, shares = dropout(hidden, self.dropout, noise), weights["filter"] @ basis
-            second, bias = weights["second"], weights["second_bias"]
-            if len(bias) <= len(second):
-                return hops.polynomial(shares, hidden @ second + bias)
-            # The filter is linear, so with many classes it goes over the narrower side.
-            with_ones = torch.nn.functional.pad(hidden, (0, 1), value=1.0)
-            return hops.polynomial(shares, with_ones) @ torch.vstack([second, bias])
-
-        return Forward(run, inputs.work + hops.work)

@@ -8,9 +8,21 @@ import torch
 from graphdecant._ops.adjacency import normalised
 from graphdecant._utils.settings import require_counts
 from graphdecant.data.graph import Graph
-from graphdecant.models.base import Architecture, Forward
-from graphdecant.models.layers import Hops, Inputs, Weights, fan_in, plus
-from graphdecant.models.lesson import Lesson
+from graphdecant.models.base import Architecture
+from graphdecant.models.layers import Inputs, Linear, ReceptiveField, Rng, plus
+from graphdecant.models.network import Network
+
+
+class SGCNetwork(Network):
+    def init_parameters(self, rng: np.random.Generator) -> None:
+        self.lin = Linear.uniform(self.in_channels, self.out_channels, rng)
+
+    def prepare(self, graph: Graph, nodes: np.ndarray, device: torch.device) -> Inputs:
+        field = ReceptiveField(normalised(graph.adjacency), nodes, self.config.hops, device)
+        return Inputs(graph.x, field.sources, device, self.config.input_dropout, field.steps)
+
+    def forward(self, batch: Inputs, rng: Rng = None) -> torch.Tensor:
+        return batch.matmul(self.lin.weight, rng, plus(self.lin.bias))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,24 +30,9 @@ class SGC(Architecture):
     """Âᵏ X W + b, with k = `hops`. It has no hidden layer."""
 
     name = "sgc"
+    network = SGCNetwork
     hops: int = 2
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_counts(self, "hops")
-
-    def initial(self, lesson: Lesson, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        features, classes = lesson.graph.num_features, lesson.num_classes
-        return {
-            "weight": fan_in(rng, features, features, classes),
-            "bias": fan_in(rng, features, classes),
-        }
-
-    def bind(
-        self, weights: Weights, graph: Graph, nodes: np.ndarray, device: torch.device
-    ) -> Forward:
-        hops = Hops(normalised(graph.adjacency), nodes, self.hops, device)
-        inputs = Inputs(graph.x, hops.sources, device, self.input_dropout, tuple(hops.steps))
-        return Forward(
-            lambda noise: inputs.times(weights["weight"], noise, plus(weights["bias"])), inputs.work
-        )

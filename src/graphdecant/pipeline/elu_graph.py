@@ -5,8 +5,7 @@ from graphdecant._utils.errors import InputError
 from graphdecant._utils.torch_state import default_torch_state
 from graphdecant.data.graph import Graph
 from graphdecant.elu.graph import EluGraph
-from graphdecant.elu.model import EluGCN, require_room
-from graphdecant.models.base import Architecture
+from graphdecant.elu.model import EluGCNNetwork, require_room
 from graphdecant.pipeline.model import Model
 from graphdecant.preprocessing.task import require_graph
 
@@ -14,9 +13,9 @@ from graphdecant.preprocessing.task import require_graph
 @default_torch_state()
 def elu_graph(model: Model, graph: Graph) -> EluGraph:
     """The ELU graph among `graph`'s nodes, from its training labels and the model's teacher."""
-    architecture: Architecture | None = getattr(model, "architecture", None)
-    if not isinstance(architecture, EluGCN):
-        given = repr(architecture.name) if architecture else f"a {type(model).__name__}"
+    network = getattr(model, "network", None)
+    if not isinstance(network, EluGCNNetwork):
+        given = repr(network.config.name) if network else f"a {type(model).__name__}"
         raise InputError(f"model is {given}; only an 'elu-gcn' model has an ELU graph")
     require_graph(graph)
     require_room(graph, len(model.classes))
@@ -24,4 +23,4 @@ def elu_graph(model: Model, graph: Graph) -> EluGraph:
     codes = graph.codes(model.classes)
     if not (codes[graph.train_mask] >= 0).any():
         raise InputError("an ELU graph needs labels: train_mask selects none that the model knows")
-    return architecture.learn_graph(model.tensors(CPU), prepared.derive(y=codes), CPU)
+    return network.learn_graph(prepared.derive(y=codes), CPU)

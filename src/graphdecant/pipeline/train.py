@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,11 @@ from graphdecant._ops.tensors import resolve_device
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.torch_state import default_torch_state
 from graphdecant.data.graph import Graph
+from graphdecant.data.target import Classification
 from graphdecant.models.base import Architecture
-from graphdecant.models.fit import Fitted, fit
-from graphdecant.models.lesson import Lesson
+from graphdecant.models.custom import Factory, as_architecture
+from graphdecant.models.trainer import Fitted, fit
+from graphdecant.models.training_data import TrainingData
 from graphdecant.pipeline.model import Model
 from graphdecant.pipeline.preparation import Preparation
 from graphdecant.pipeline.result import Result
@@ -26,7 +28,7 @@ from graphdecant.preprocessing.task import Task, check_run, require_graph
 @default_torch_state()
 def train(
     source: Result | Graph,
-    model: str | Architecture = "gcn",
+    model: str | Architecture | Factory = "gcn",
     *,
     validation: Graph | None = None,
     epochs: int | None = None,
@@ -44,7 +46,8 @@ def train(
 
     Args:
         source: what `condense` returned, or a labelled graph.
-        model: a name from docs/models.md, or a configured `Architecture`.
+        model: a name from docs/models.md, a configured `Architecture`, or whatever makes your
+            own `nn.Module` from `in_channels=` and `out_channels=`, as PyG's model classes do.
         validation: a graph whose validation nodes choose the epoch. A whole graph has its own; a
             condensed result has none, and without this keeps its last epoch, uncalibrated.
         inductive: learn on the training nodes' subgraph and choose on the training and validation
@@ -56,90 +59,123 @@ def train(
     """
     sizes = {"epochs": epochs, "hidden": hidden}
     changes = {name: value for name, value in sizes.items() if value is not None}
-    architecture = dataclasses.replace(Architecture.resolve(model), **changes)
+    architecture = replace(as_architecture(model), **changes)
     if validation is not None:
         require_graph(validation, "validation")
     largest = source if isinstance(source, Graph) else validation
     with open_workspace(largest, memory, scratch, client, device):
-        return _train(source, architecture, validation, inductive, metric, scaling, seed, device)
+        run = TrainingRun.of(source, validation, inductive, metric, scaling, seed, device)
+        return run.fit(architecture)
 
 
-def _train(
-    source: Result | Graph,
-    architecture: Architecture,
-    validation: Graph | None,
-    inductive: bool | None,
-    metric: str | None,
-    scaling: str | None,
-    seed: int,
-    device: str | torch.device,
-) -> Model:
-    if isinstance(source, Result):
-        if scaling is not None:
-            raise InputError(f"scaling is {scaling!r}, but a condensed result is already scaled")
-        inductive = source.info["inductive"] if inductive is None else inductive
-        metric = source.info["metric"] if metric is None else metric
-        lesson, classes = _condensed_lesson(source, metric, seed, device)
-        preparation = source.preparation
-        if validation is not None and source.holdout is not None:
-            validation = _held_out(source, validation)
-    elif isinstance(source, Graph):
-        task = Task.build(
-            source,
-            inductive=bool(inductive),
-            scaling="auto" if scaling is None else scaling,
-            metric="accuracy" if metric is None else metric,
-            seed=seed,
-            device=device,
-        )
-        lesson, classes = whole_lesson(task), task.classes
-        preparation = Preparation(source.encoding, task.scaling)
-        if validation is not None and task.holdout is not None:  # no label need be spared
-            whole = task.validation
-            lesson = dataclasses.replace(lesson, graph=whole.derive(train_mask=whole.y >= 0))
-    else:
-        raise InputError(
-            f"source must be a Graph or what condense returned, not {type(source).__name__}"
-        )
-    architecture = architecture.settled(lesson)
-    if validation is not None:
-        seen = _judged_graph(validation, classes, bool(inductive))
-        prepared = preparation.apply(seen, weighted=architecture.weighted, device=device)
-        judged = prepared.derive(y=seen.codes(classes), class_names=None)
-        lesson = dataclasses.replace(lesson, validation=judged)
-    with unkept():
-        fitted = fit(architecture, lesson)
-    described = architecture.describe()
-    info = {
-        "model": described["name"],
-        "settings": described["settings"],
-        "trained_on": "condensed graph" if lesson.condensed else "whole graph",
-        "inductive": bool(inductive),
-        "seed": lesson.seed,
-        "epoch": fitted.epoch,
-    } | _assessment(fitted, lesson, classes)
-    weights = {name: weight.cpu().numpy() for name, weight in fitted.weights.items()}
-    return Model(architecture, weights, classes, preparation, info)
+@dataclass(frozen=True, eq=False)
+class TrainingRun:
+    """A source and its validation graph, prepared once for any number of networks."""
+
+    data: TrainingData
+    classes: np.ndarray
+    preparation: Preparation
+    inductive: bool
+
+    @classmethod
+    def of(
+        cls,
+        source: Result | Graph,
+        validation: Graph | None = None,
+        inductive: bool | None = None,
+        metric: str | None = None,
+        scaling: str | None = None,
+        seed: int = 0,
+        device: str | torch.device = "cpu",
+    ) -> TrainingRun:
+        """The arguments are those of `train`."""
+        if isinstance(source, Result):
+            if scaling is not None:
+                raise InputError(
+                    f"scaling is {scaling!r}, but a condensed result is already scaled"
+                )
+            inductive = source.info["inductive"] if inductive is None else inductive
+            metric = source.info["metric"] if metric is None else metric
+            data = _condensed_data(source.graph, metric, seed, device)
+            run = cls(data, source.graph.classes(), source.preparation, bool(inductive))
+            if validation is not None and source.holdout is not None:
+                validation = _held_out(source, validation)
+        elif isinstance(source, Graph):
+            task = Task.build(
+                source,
+                inductive=bool(inductive),
+                scaling="auto" if scaling is None else scaling,
+                metric="accuracy" if metric is None else metric,
+                seed=seed,
+                device=device,
+            )
+            data = _whole_data(source, task, validation is not None)
+            run = cls(
+                data, task.classes, Preparation(source.encoding, task.scaling), bool(inductive)
+            )
+        else:
+            raise InputError(
+                f"source must be a Graph or what condense returned, not {type(source).__name__}"
+            )
+        if validation is None:
+            return run
+        return run.with_data(validation=run.prepared(validation, "val_mask"))
+
+    def with_data(self, **changes: Any) -> TrainingRun:
+        return replace(self, data=replace(self.data, **changes))
+
+    def prepared(self, graph: Graph, mask: str) -> Graph:
+        """What the nodes in a mask may see of `graph`, in id order, with only their labels."""
+        usable = getattr(graph, mask) & (graph.codes(self.classes) >= 0)
+        if not usable.any():
+            raise InputError(
+                "validation has no validation node with a label that was trained on: "
+                "give it a val_mask, or leave validation out"
+            )
+        order = np.argsort(graph.node_ids, kind="stable")
+        if self.inductive:
+            order = order[(graph.train_mask | getattr(graph, mask))[order]]
+        seen = graph.derive(y=np.where(usable, graph.y, -1), y_soft=None, **{mask: usable})
+        seen = seen.subgraph(order)
+        clean = self.preparation.apply(seen, device=self.data.device)
+        return clean.derive(y=seen.codes(self.classes), class_names=None)
+
+    def fit(self, architecture: Architecture) -> Model:
+        with unkept():
+            fitted = fit(architecture, self.data)
+        described = fitted.network.config.describe()
+        info = {
+            "model": described["name"],
+            "settings": described["settings"],
+            "trained_on": "condensed graph" if self.data.condensed else "whole graph",
+            "inductive": self.inductive,
+            "seed": self.data.seed,
+            "epoch": fitted.epoch,
+        } | _assessment(fitted, self.data, self.classes)
+        return Model(fitted.network.cpu(), self.classes, self.preparation, info)
 
 
-def whole_lesson(task: Task) -> Lesson:
-    """The lesson of a whole graph. A task too small to spare a label has no validation."""
-    spared = (task.validation.val_mask & ~task.validation.train_mask).any()
-    validation = task.validation if spared else None
-    return Lesson(
-        task.graph, validation, task.num_classes, False, task.metric, task.seed, task.device
-    )
-
-
-def _condensed_lesson(
-    result: Result, metric: str, seed: int, device: str | torch.device
-) -> tuple[Lesson, np.ndarray]:
+def _condensed_data(
+    graph: Graph, metric: str, seed: int, device: str | torch.device
+) -> TrainingData:
     check_run(metric, seed)
-    classes = result.graph.classes()
-    codes = result.graph.codes(classes)
-    graph = result.graph.derive(y=codes, class_names=None, train_mask=codes >= 0)
-    lesson = Lesson(graph, None, len(classes), True, metric, int(seed), resolve_device(device))
-    return lesson, classes
+    codes, target = graph.codes(graph.classes()), Classification(graph.num_classes, metric)
+    graph = graph.derive(y=codes, class_names=None, train_mask=target.known(codes))
+    return TrainingData(graph, None, target, True, int(seed), resolve_device(device))
+
+
+def _whole_data(source: Graph, task: Task, has_validation: bool) -> TrainingData:
+    data, soft = TrainingData.from_task(task), source.y_soft
+    # No label is spared if another graph validates, nor from a condensed (softly labelled) graph.
+    if task.holdout is not None and (has_validation or soft is not None):
+        whole = task.validation.derive(train_mask=data.target.known(task.validation.y))
+        data = replace(data, graph=whole, validation=None, condensed=soft is not None)
+    if soft is None:
+        return data
+    order = np.argsort(source.node_ids)
+    rows = order[np.searchsorted(source.node_ids, data.graph.node_ids, sorter=order)]
+    soft = soft[rows][:, np.isin(source.classes(), task.classes)]
+    return replace(data, graph=data.graph.derive(y_soft=soft))
 
 
 def _held_out(result: Result, graph: Graph) -> Graph | None:
@@ -153,25 +189,11 @@ def _held_out(result: Result, graph: Graph) -> Graph | None:
     return graph.derive(train_mask=known & ~held.val_mask, val_mask=held.val_mask)
 
 
-def _judged_graph(graph: Graph, classes: np.ndarray, inductive: bool) -> Graph:
-    """The part of `graph` that validation may see, in id order, with only its usable labels."""
-    usable = graph.val_mask & (graph.codes(classes) >= 0)
-    if not usable.any():
-        raise InputError(
-            "validation has no validation node with a label that was trained on: "
-            "give it a val_mask, or leave validation out"
-        )
-    order = np.argsort(graph.node_ids, kind="stable")
-    if inductive:
-        order = order[(graph.train_mask | graph.val_mask)[order]]
-    return graph.derive(y=np.where(usable, graph.y, -1), val_mask=usable).subgraph(order)
-
-
-def _assessment(fitted: Fitted, lesson: Lesson, classes: np.ndarray) -> dict[str, object]:
-    if lesson.validation is None or fitted.logits is None:
+def _assessment(fitted: Fitted, data: TrainingData, classes: np.ndarray) -> dict[str, object]:
+    if data.validation is None or fitted.logits is None:
         note = "There were no validation nodes: the last epoch was kept and is not calibrated."
         return {"temperature": 1.0, "validation": None, "notes": [note]}
-    truth = lesson.validation.y[lesson.judged]
+    truth = data.y_val.cpu().numpy()
     missed = classes[np.setdiff1d(truth, fitted.logits.argmax(1).cpu().numpy())].tolist()
     notes = []
     if missed:
@@ -179,10 +201,10 @@ def _assessment(fitted: Fitted, lesson: Lesson, classes: np.ndarray) -> dict[str
         advice = "; metric 'balanced-accuracy' favours small classes"
         notes.append(
             f"{len(missed)} of {len(classes)} classes are never predicted on validation: {named}"
-            f"{advice if lesson.metric == 'accuracy' else ''}."
+            f"{advice if data.target.metric == 'accuracy' else ''}."
         )
     return {
-        "temperature": fit_temperature(fitted.logits.cpu(), torch.tensor(truth)),
-        "validation": {"metric": lesson.metric, "score": fitted.score, "nodes": len(truth)},
+        "temperature": fit_temperature(fitted.logits, data.y_val),
+        "validation": {"metric": data.target.metric, "score": fitted.score, "nodes": len(truth)},
         "notes": notes,
     }

@@ -1,0 +1,67 @@
+"""What one training run learns from and chooses on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from graphdecant._ops.tensors import tensor
+from graphdecant.data.graph import Graph
+from graphdecant.data.target import Classification, Target
+from graphdecant.preprocessing.task import Task
+
+MAX_VALIDATION_NODES = 4000
+"""More would cost time and choose the epoch no better."""
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    """Prepared graphs whose labels are class positions.
+
+    Attributes:
+        graph: its `train_mask` marks the labels that teach: `y_soft` if it has them, else `y`.
+        validation: its `val_mask` marks the labels that choose. With None, the last epoch stands.
+    """
+
+    graph: Graph
+    validation: Graph | None
+    target: Target
+    condensed: bool
+    seed: int
+    device: torch.device
+
+    @classmethod
+    def from_task(cls, task: Task) -> TrainingData:
+        """For a whole graph. A task too small to spare a label has no validation."""
+        spared = (task.validation.val_mask & ~task.validation.train_mask).any()
+        target = Classification(task.num_classes, task.metric)
+        validation = task.validation if spared else None
+        return cls(task.graph, validation, target, False, task.seed, task.device)
+
+    @cached_property
+    def train_idx(self) -> np.ndarray:
+        return np.flatnonzero(self.graph.train_mask)
+
+    @cached_property
+    def val_idx(self) -> np.ndarray:
+        """The validation nodes, or a stratified sample of them."""
+        assert self.validation is not None
+        nodes = np.flatnonzero(self.validation.val_mask)
+        return self.target.sample(self.validation.y, nodes, MAX_VALIDATION_NODES, self.seed)
+
+    @cached_property
+    def y_train(self) -> torch.Tensor:
+        labels = self.graph.y if self.graph.y_soft is None else self.graph.y_soft
+        return tensor(labels[self.train_idx], self.device)
+
+    @cached_property
+    def y_val(self) -> torch.Tensor:
+        assert self.validation is not None
+        return tensor(self.validation.y[self.val_idx], self.device)
+
+    def loss(self, logits: torch.Tensor) -> torch.Tensor:
+        """The loss of the training nodes' logits."""
+        return self.target.loss(logits, self.y_train)
