@@ -17,7 +17,7 @@ COUNT = 240
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch, tmp_path):
     monkeypatch.setattr("graphdecant.io.shards.build.BATCH_BYTES", 4000)
-    monkeypatch.setattr("graphdecant.io.shards.batches.MIN_TEXT_BYTES", 2000)
+    monkeypatch.setattr("graphdecant.io.tables.source.MIN_TEXT_BYTES", 2000)
     monkeypatch.setattr("graphdecant.io.shards.build.BLOCK", 50)
     monkeypatch.chdir(tmp_path)
 
@@ -126,7 +126,7 @@ def test_a_late_cell_settles_the_decimal_mark(compare):
 def test_weights_have_one_decimal_mark_in_all_shards(tmp_path):
     (tmp_path / "part-0.csv").write_text("source,target,weight\n1,2,1.234\n")
     (tmp_path / "part-1.csv").write_text('source,target,weight\n2,3,"2.000,5"\n')
-    with pytest.raises(gd.InputError, match=r"part-1\.csv.*--decimal"):
+    with pytest.raises(gd.InputError, match=r"part-1\.csv.*`decimal`"):
         gd.convert(edges="part-*", output="out.graph")
     graph = gd.convert(edges="part-*", output="out.graph", decimal=",")
     assert graph.edge_weight.tolist() == [1234, 2000.5]
@@ -251,7 +251,7 @@ def test_another_encoding_is_refused_until_converted_like_it(compare, tmp_path):
     model = gd.train(first, model="mlp", epochs=1)
     stored = gd.convert(nodes=nodes, edges=edges, output="out.graph")
     for use in (lambda: model.predict(stored), lambda: gd.read("out.graph", like=model)):
-        with pytest.raises(gd.InputError, match=r"'age'.*--like"):
+        with pytest.raises(gd.InputError, match=r"'age'.*like"):
             use()
     stored = compare(nodes, edges, like=model)
     assert np.array_equal(model.predict(stored), model.predict(gd.read(nodes=nodes, edges=edges)))
@@ -273,17 +273,19 @@ def test_an_interrupted_run_keeps_its_edges_unless_they_change(tmp_path, monkeyp
             raise error
 
         with monkeypatch.context() as patch:
-            patch.setattr(f"graphdecant.io.shards.build.{name}", fail)
+            patch.setattr(f"graphdecant.io.{name}", fail)
             return gd.convert(**given, output="out.graph")
 
     def interrupt():
         with pytest.raises(KeyboardInterrupt):
-            run_with("write_features", KeyboardInterrupt)
+            run_with("shards.build.write_features", KeyboardInterrupt)
 
     interrupt()
     with pytest.raises(gd.InputError, match="unfinished"):
         gd.read("out.graph")
-    assert_same(run_with("undirected", AssertionError), gd.read(nodes=nodes, edges=edges))
+    assert_same(
+        run_with("tables.assemble.undirected", AssertionError), gd.read(nodes=nodes, edges=edges)
+    )
     interrupt()
     shards(edges[:90], tmp_path / "e")
     assert_same(gd.convert(**given, output="out.graph"), gd.read(nodes=nodes, edges=edges[:90]))

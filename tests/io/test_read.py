@@ -127,7 +127,7 @@ def test_networkx_without_attributes():
         ({"edge_index": [[0], [10**13]]}, {}, r"would take"),
         ({"adj": X}, {}, r"square"),
         ({"edge_index": EDGES, "x": X}, {"label": "kind"}, r"no array 'kind'"),
-        ({"edge_index": EDGES, "x": X}, {"id": "user"}, r"--id names a table's column"),
+        ({"edge_index": EDGES, "x": X}, {"id": "user"}, r"`id` is for tables"),
         ({"edge_index": EDGES, "x": X, "train_mask": TRAIN}, {"split": 1}, r"splits 0 to 0"),
     ],
 )
@@ -166,7 +166,7 @@ def offline(monkeypatch):
 def test_a_data_set_by_name_and_its_pickles_by_format(shared_data, tmp_path, offline):
     folder = shared_data / "raw/planetoid_cora"
     shutil.copytree(folder, tmp_path / "Planetoid/Cora/raw")
-    with pytest.raises(gd.InputError, match="--format planetoid"):
+    with pytest.raises(gd.InputError, match="format='planetoid'"):
         gd.read(folder)
     expected = gd.read(shared_data / "graphs/cora.npz")
     for graph in (gd.read("Cora", cache=tmp_path), gd.read(folder, format="planetoid")):

@@ -104,7 +104,7 @@ def test_a_large_file_is_verified_once_changed_and_its_indices_always(path, monk
 
 
 def test_foreign_and_newer_folders_and_options_are_refused(path):
-    with pytest.raises(gd.InputError, match="--label goes with convert"):
+    with pytest.raises(gd.InputError, match="`label` goes with convert"):
         gd.read(path, label="kind")
     (path / "y.npy").unlink()
     with pytest.raises(gd.InputError, match=r"y\.npy is missing"):

@@ -1,6 +1,5 @@
 """Making a stored graph."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,16 +7,8 @@ import typer
 
 import graphdecant as gd
 from graphdecant.cli.command import Outcome
-from graphdecant.cli.data import Data, DataPath, data_option
+from graphdecant.cli.data import Data, DataPath
 from graphdecant.cli.descriptions import describe_graph
-
-_SHARDS = "Parquet or CSV: a file, a folder or a quoted pattern. Repeatable."
-
-
-@dataclass(frozen=True)
-class Shards(Data):
-    nodes: Annotated[list[str] | None, data_option("SHARDS", f"The node table. {_SHARDS}")] = None  # type: ignore[assignment]
-    edges: Annotated[list[str] | None, data_option("SHARDS", f"The edge table. {_SHARDS}")] = None  # type: ignore[assignment]
 
 
 def convert(
@@ -33,7 +24,7 @@ def convert(
         Path | None,
         typer.Option(metavar="FILE", help="A result or model whose roles and encoding are used."),
     ] = None,
-    data: Shards,
+    data: Data,
 ) -> Outcome:
     """Store a graph of any size as a folder, which every command opens without loading it."""
     fitted: Any = like and gd.load(like)

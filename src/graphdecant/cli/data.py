@@ -13,6 +13,7 @@ from graphdecant._utils.errors import InputError
 DATA_HELP = (
     "A graph file or folder, or a standard data set's name. For tables, use --nodes and --edges."
 )
+_TABLE = "CSV, text, Parquet or Excel; a file, a folder or a quoted pattern. Repeatable."
 DataPath = Annotated[str | None, typer.Argument(metavar="DATA", help=DATA_HELP)]
 
 
@@ -22,12 +23,14 @@ def data_option(metavar: str, text: str, *names: str) -> Any:
 
 @dataclass(frozen=True)
 class Data:
-    nodes: Annotated[
-        Path | None, data_option("FILE", "The node table: CSV, TSV, text or Parquet.")
-    ] = None
-    edges: Annotated[Path | None, data_option("FILE", "The edge table.")] = None
+    nodes: Annotated[list[str] | None, data_option("FILE", f"The node table: {_TABLE}")] = None
+    edges: Annotated[list[str] | None, data_option("FILE", "The edge table, likewise.")] = None
     id: Annotated[str | None, data_option("COLUMN", "The column of node ids.")] = None
     label: Annotated[str | None, data_option("COLUMN", "The column to predict.")] = None
+    unknown_labels: Annotated[
+        list[str] | None,
+        data_option("LABEL", "A label that means not known, in place of the usual. Repeatable."),
+    ] = None
     source: Annotated[str | None, data_option("COLUMN", "The column of an edge's first node.")] = (
         None
     )
@@ -66,6 +69,12 @@ class Data:
     header: Annotated[
         bool | None, data_option("", "Whether tables name their columns.", "--header/--no-header")
     ] = None
+    encoding: Annotated[
+        str | None, data_option("NAME", "The encoding of text that is not UTF-8, such as cp1252.")
+    ] = None
+    repeated_edges: Annotated[
+        str | None, data_option("max|sum", "What the rows for one pair of nodes give as a weight.")
+    ] = None
     drop_unknown_edges: Annotated[
         bool, data_option("", "Drop edges to unlisted nodes.", "--drop-unknown-edges")
     ] = False
@@ -82,7 +91,11 @@ class Data:
 
     def files(self, *others: str | Path | None) -> list[Path]:
         """Everything that the command reads."""
-        named = (*others, self.nodes, self.edges, self.feature_file, self.split)
+        from graphdecant.io.locate import paths_read
+
+        named: list[Any] = [*(self.nodes or ()), *(self.edges or ()), self.feature_file, self.split]
+        for other in others:
+            named += paths_read(other, self.format) or [*filter(None, [other])]
         return [Path(path).expanduser() for path in named if path]
 
     def read(self, path: str | None, like: "gd.Result | gd.Model | None" = None) -> "gd.Graph":

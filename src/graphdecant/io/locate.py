@@ -1,12 +1,16 @@
 """What a path holds, by its suffix or by the names of the files in it."""
 
+import os
+from contextlib import suppress
 from pathlib import Path
 
 from graphdecant._utils.errors import InputError
+from graphdecant.io.files import reading
 from graphdecant.io.folder import MANIFEST, SUFFIX, draft_path
 from graphdecant.io.notices import examples
+from graphdecant.io.tables import workbook
 
-FILE_FORMATS = ("npz", "graphml", "gml", "mtx", "mat", "pt")
+FILE_FORMATS = ("npz", "graphml", "gexf", "gml", "mtx", "mat", "pt")
 FORMATS = (*FILE_FORMATS, "ogb", "graphsaint", "planetoid", "tables", "graph")
 
 _MARKERS = {
@@ -14,7 +18,7 @@ _MARKERS = {
     "ogb": ("raw/edge.csv.gz", "raw/data.npz"),
     "planetoid": ("ind.*.graph", "raw/ind.*.graph"),
 }
-_TABLE_PAIRS = (("*.content", "*.cites"), ("*node*", "*edge*"))
+_TABLE_PAIRS = (("*.content", "*.cites"), ("*node*", "*edge*"), ("*node*", "*relationship*"))
 _UNPICKLED = ("planetoid", "pt")
 
 
@@ -30,16 +34,18 @@ def locate(path: Path, format: str | None) -> tuple[str, Path]:
         return format, path
     format, path = _in_folder(path) if path.is_dir() else (_by_suffix(path) or "tables", path)
     if format in _UNPICKLED:
-        raise InputError(f"{path} holds pickles: if you trust them, give --format {format}")
+        raise InputError(f"{path} holds pickles: if you trust them, give `format={format!r}`")
     if path.suffix.lower() == ".decant":
         raise InputError(f"{path} is a result or a model, not a graph's data: open it with load")
     return format, path
 
 
 def table_pair(path: Path) -> tuple[Path | None, Path]:
-    """The node and the edge table in a folder. A file is an edge table alone."""
+    """The node and the edge table in a folder. A file is an edge table, unless it has sheets."""
     if not path.is_dir():
-        return None, path
+        with reading(path, "a workbook"):
+            has_both = path.suffix.lower() in workbook.SUFFIXES and workbook.sheet_names(path)[1:]
+        return path if has_both else None, path
     for patterns in _TABLE_PAIRS:
         nodes, edges = (list(path.glob(pattern)) for pattern in patterns)
         if len(nodes) == len(edges) == 1 and nodes != edges:
@@ -47,8 +53,17 @@ def table_pair(path: Path) -> tuple[Path | None, Path]:
     files = sorted(file.name for file in path.iterdir())
     raise InputError(
         f"cannot tell which files in {path} to read ({examples(files, 6) or 'it is empty'}): "
-        "name one, or give --nodes and --edges"
+        "name one, or give `nodes` and `edges`"
     )
+
+
+def paths_read(data: object, format: str | None) -> list[Path]:
+    """The files or the folder that stand for `data`; none if it is no path, or cannot be read."""
+    if isinstance(data, str | os.PathLike):
+        with suppress(InputError):
+            format, path = locate(Path(data).expanduser(), format)
+            return list(filter(None, table_pair(path))) if format == "tables" else [path]
+    return []
 
 
 def _by_suffix(path: Path) -> str | None:

@@ -1,4 +1,4 @@
-"""NetworkX graphs, GraphML and GML as a node table and an edge table."""
+"""NetworkX graphs, GraphML, GEXF and GML as a node table and an edge table."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +16,16 @@ NODE_KEY = "id"
 
 def read_network(path: Path, format: str) -> nx.Graph:
     with reading(path, format.upper()):
-        return nx.read_graphml(path) if format == "graphml" else nx.read_gml(path, label="id")
+        if format != "gexf":
+            return nx.read_graphml(path) if format == "graphml" else nx.read_gml(path, label="id")
+        network = nx.read_gexf(path)
+    # GEXF says how to draw each node, and under which "label", which may yet hold its class.
+    shown = [attributes.get("label") for _, attributes in network.nodes(data=True)]
+    are_names = len(set(shown)) == len(shown) or not any(shown)
+    for _, attributes in network.nodes(data=True):
+        for key in ("viz", "spells", *["label"] * are_names):
+            attributes.pop(key, None)
+    return network
 
 
 def network_tables(network: nx.Graph, name: str, id: str | None) -> tuple[Table, Table, str]:
@@ -26,7 +35,7 @@ def network_tables(network: nx.Graph, name: str, id: str | None) -> tuple[Table,
     if NODE_KEY in attributes:
         keys = keys.alias("node key")
     nodes = Table(pl.DataFrame({keys.name: keys} | attributes), name)
-    if id is not None and (column := nodes.require(id, "--id")) != keys.name:
+    if id is not None and (column := nodes.require(id, "id")) != keys.name:
         nodes, keys = Table(nodes.frame.drop(keys.name), name), nodes.frame[column]
     row = {node: place for place, node in enumerate(network)}
     links = list(network.edges(data=True))

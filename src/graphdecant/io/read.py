@@ -1,8 +1,10 @@
 """Read a graph from the files and objects that users have."""
 
+import functools
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +18,19 @@ from graphdecant.io.arrays import Arrays, graph_from_arrays, is_split
 from graphdecant.io.locate import locate, table_pair
 from graphdecant.io.named import data_set, data_set_name, pyg_arrays
 from graphdecant.io.npz import read_arrays, read_matrix
+from graphdecant.io.options import Options, Tables
 from graphdecant.io.stored import open_stored
 
+_FOR_TABLES = (
+    "id",
+    "source",
+    "target",
+    "weight",
+    "exclude",
+    "kinds",
+    "unknown_labels",
+    "repeated_edges",
+)
 _ARRAY_READERS = {
     "npz": read_arrays,
     "mat": formats.matlab,
@@ -36,6 +49,7 @@ def read(
     edges: Any = None,
     id: str | None = None,
     label: str | None = None,
+    unknown_labels: Sequence[str | int] | None = None,
     source: str | None = None,
     target: str | None = None,
     weight: str | None = None,
@@ -48,7 +62,9 @@ def read(
     separator: str | None = None,
     decimal: str | None = None,
     header: bool | None = None,
+    encoding: str | None = None,
     drop_unknown_edges: bool = False,
+    repeated_edges: str | None = None,
     format: str | None = None,
     cache: str | os.PathLike[str] | None = None,
     like: Any = None,
@@ -61,10 +77,12 @@ def read(
     Args:
         data: a file, a folder such as `convert` writes, a standard data set's name, a NetworkX
             graph, a SciPy matrix or a PyG `Data`.
-        nodes: a CSV, TSV, text or Parquet file, or a pandas or Polars frame; a row for each node.
+        nodes: a table with a row for each node: a CSV, TSV, text, Parquet or Excel file, a folder
+            or a pattern of such files, a pandas, Polars or Arrow table, or a list of either kind.
         edges: the same, with a row for each edge.
         id: the node table's id column.
         label: the column or array of labels.
+        unknown_labels: the labels that mean "not known", in place of the usual words and -1.
         source: the edge table's column of first ends.
         target: its column of second ends.
         weight: its column of weights; by default "weight", if it is there. "" reads none.
@@ -77,87 +95,66 @@ def read(
         separator: a text table's field separator.
         decimal: its decimal mark.
         header: whether it has a header.
+        encoding: its character encoding, if that is not UTF-8.
         drop_unknown_edges: drop edges that name unknown nodes instead of refusing them.
+        repeated_edges: whether the rows for one pair of nodes give the "max" of their weights, as
+            by default, or the "sum".
         format: the format of `data`. The pickled ones, "planetoid" and "pt", need it.
         cache: where standard data sets are kept.
         like: a result or a model, whose column roles and fitted encoding are used.
     """
-    check_inputs(data, nodes, edges)
-    encoding = encoding_of(like)
-    features, exclude = names(features), names(exclude) or []
-    name = str(data) if isinstance(data, str | os.PathLike) else type(data).__name__
-    content = (nodes, edges) if data is None else _open(data, format, cache)
+    given = locals()
+    options = Options(**{field.name: given[field.name] for field in fields(Options)})
+    content = open_data(data, nodes, edges, options)
     if isinstance(content, Graph):
-        fixed = {
-            "id": id,
-            "label": label,
-            "source": source,
-            "target": target,
-            "weight": weight,
-            "split": split,
-            "features": features,
-            "exclude": exclude or None,
-            "kind": kinds or None,
-            "feature-file": feature_file,
-        }
-        for option, value in fixed.items():
-            if value is not None:
-                raise InputError(f"{name} is a stored graph: --{option} goes with convert")
-        return encoding.conform(content) if encoding else content
-    if isinstance(content, Mapping):
-        for_tables = {"id": id, "source": source, "target": target, "weight": weight}
-        for option, value in (for_tables | {"exclude": exclude, "kind": kinds}).items():
-            if value:
-                raise InputError(f"--{option} names a table's column, but {name} holds arrays")
-        return _from_arrays(content, name, label, features, split, feature_file, encoding)
+        return content
+    from graphdecant.io.tables.assemble import Storage, assemble
 
-    from graphdecant.io.encoding.infer import Selection
-    from graphdecant.io.tables.assemble import Request, read_tables
-    from graphdecant.io.tables.load import Dialect
-    from graphdecant.io.tables.roles import Roles
-
-    directed = False
-    if not isinstance(content, tuple):
-        from graphdecant.io.networks import network_tables
-
-        directed = content.is_directed()
-        *content, id = network_tables(content, name, id)
-    request = Request(
-        Roles.named(id, label, split, source, target, weight),
-        Selection(features, exclude, kinds or {}, feature_file, feature_order),
-        Dialect(separator, decimal, header),
-        encoding,
-        drop_unknown_edges,
-    )
-    return read_tables(content[0], content[1], request, directed)
+    return assemble(content, options, Storage())
 
 
-def check_inputs(data: Any, nodes: Any, edges: Any) -> None:
+def open_data(data: Any, nodes: Any, edges: Any, options: Options) -> Graph | Tables:
+    """The graph, or the tables that it is still to be made from."""
     if data is None and edges is None:
-        raise InputError("the edges are missing: give a graph's file, or --nodes and --edges")
+        raise InputError("the edges are missing: give a graph's file, or `nodes` and `edges`")
     if data is not None and (nodes is not None or edges is not None):
         raise InputError(
-            "give either a graph's file or --nodes and --edges, not both; "
+            "give either a graph's file or `nodes` and `edges`, not both; "
             'a pattern such as "nodes/*.csv" needs its quotes'
         )
+    name = str(data) if isinstance(data, str | os.PathLike) else type(data).__name__
+    content = Tables(nodes, edges) if data is None else _open(data, options.format, options.cache)
+    if isinstance(content, Graph):
+        others = ("label", "split", "features", "feature_file")
+        options.refuse((*_FOR_TABLES, *others), f"goes with convert, as {name} is a stored graph")
+        return options.fitted.conform(content) if options.fitted else content
+    if isinstance(content, Mapping):
+        options.refuse(_FOR_TABLES, f"is for tables, but {name} holds arrays")
+        return _from_arrays(content, name, options)
+    _refuse_fork()
+    if isinstance(content, Tables):
+        return content
+    from graphdecant.io.networks import network_tables
+
+    nodes, edges, options.id = network_tables(content, name, options.id)
+    return Tables(nodes, edges, content.is_directed())
 
 
-def encoding_of(like: Any) -> Any:
-    if like is not None and not hasattr(like, "preparation"):
-        raise InputError(f"like must be a result or a model; got {type(like).__name__}")
-    return like and like.preparation.encoding
+_first_reader = functools.cache(os.getpid)
+
+
+def _refuse_fork() -> None:
+    if _first_reader() != os.getpid():
+        raise InputError(
+            "tables cannot be read in a process that was forked after its parent had read some, as "
+            "Polars would wait for the parent's threads: use multiprocessing.get_context('spawn')"
+        )
 
 
 def id_column(graph: Graph) -> str:
     """The name of the column that a graph's ids came from, for the header of an output."""
     name = graph.encoding and graph.encoding.roles.id
     return name if name and not name.isdigit() and not name.startswith("unnamed ") else "id"
-
-
-def names(given: Sequence[str] | None) -> list[str] | None:
-    if given is None:
-        return None
-    return [given] if isinstance(given, str) else [str(name) for name in given]
 
 
 def _open(data: Any, format: str | None, cache: str | os.PathLike[str] | None) -> Any:
@@ -182,31 +179,29 @@ def _open(data: Any, format: str | None, cache: str | os.PathLike[str] | None) -
     if format == "graph":
         return open_stored(path)
     if format == "tables":
-        return table_pair(path)
+        return Tables(*table_pair(path))
     from graphdecant.io.networks import read_network
 
     return read_network(path, format)
 
 
-def _from_arrays(
-    arrays: Arrays,
-    name: str,
-    label: str | None,
-    features: list[str] | None,
-    split: Any,
-    feature_file: str | os.PathLike[str] | None,
-    like: Any,
-) -> Graph:
+def _from_arrays(arrays: Arrays, name: str, options: Options) -> Graph:
+    features, split, feature_file = options.features, options.split, options.feature_file
     if feature_file is not None:
         arrays, features = {**arrays, "x": read_matrix(Path(feature_file))}, ["x"]
     if features is not None and len(features) != 1:
-        raise InputError(f"{name} holds arrays, so --features names one; got {len(features)}")
+        raise InputError(f"{name} holds arrays, so `features` names one; got {len(features)}")
     if str(split).lower().endswith(".npz"):
         own = {key: array for key, array in arrays.items() if not is_split(key)}
-        arrays, split = own | read_arrays(Path(split)), None
+        arrays, split = own | read_arrays(Path(str(split))), None
     if split is not None and not str(split).isdigit():
         raise InputError(f"split is {split!r}, but {name} has no columns: give a split's number")
     chosen = features[0] if features else None
     return graph_from_arrays(
-        arrays, name, label=label, features=chosen, split=int(split or 0), like=like
+        arrays,
+        name,
+        label=options.label,
+        features=chosen,
+        split=int(split or 0),
+        like=options.fitted,
     )

@@ -34,7 +34,7 @@ def test_json_lists_of_varying_length_are_tags(tmp_path, caplog):
 
 def test_shuffled_row_numbers_are_ambiguous(tmp_path):
     np.save(file := tmp_path / "x.npy", X)
-    with pytest.raises(gd.InputError, match="--feature-order"):
+    with pytest.raises(gd.InputError, match="feature_order="):
         read([2, 0, 1], file)
     assert read([2, 0, 1], file, feature_order="rows").x.tolist() == X.tolist()
     assert read([2, 0, 1], file, feature_order="ids").x.tolist() == X[[2, 0, 1]].tolist()

@@ -179,7 +179,7 @@ def test_ids_stay_as_given(read, ids, expected):
         (["3.0", "NA", "", "0.0"], [3, -1, -1, 0], None),
         (["-2", "-1", "", "0"], [1, 0, -1, 2], ["-1", "-2", "0"]),
         (["01", "1", "", "01"], [0, 1, -1, 0], ["01", "1"]),
-        (["NA", "EU", "", "-1"], [2, 1, -1, 0], ["-1", "EU", "NA"]),
+        (["NA", "EU", "", "-1"], [1, 0, -1, -1], ["EU", "NA"]),
     ],
 )
 def test_labels(read, labels, y, names):
@@ -301,7 +301,7 @@ def test_unknown_edges_are_dropped_on_request_and_aloud(read, caplog):
 
 def test_the_decimal_option_settles_an_ambiguous_number(read):
     nodes = "id;v\na;1.234\nb;12\n"
-    with pytest.raises(gd.InputError, match=r"'v' has '1.234' in row 2.*--decimal"):
+    with pytest.raises(gd.InputError, match=r"'v' has '1.234' in row 2.*`decimal`"):
         read(nodes, "a;b\n")
     assert read(nodes, "a;b\n", decimal=",").x[:, 0].tolist() == [1234, 12]
     assert read(nodes, "a;b\n", decimal=".").x[:, 0].tolist() == pytest.approx([1.234, 12])
@@ -315,12 +315,12 @@ def test_the_decimal_option_settles_an_ambiguous_number(read):
             NODES,
             EDGES + "ada,zed,1\nyu,bo,1\n",
             OPTIONS,
-            r"2 of 5 edges.*'zed', 'yu'.*row 5.*--drop",
+            r"2 of 5 edges.*'zed', 'yu'.*row 5.*drop_unknown_edges=True",
         ),
         (NODES, EDGES + "ada,,1\n", OPTIONS, r"1 of 4 edges"),
         (NODES + "bo,1,1,a,b\nada,1,1,a,b\n", EDGES, OPTIONS, r"2 duplicate node ids: 'bo', 'ada'"),
         (NODES + ",1,1,a,b\n", EDGES, OPTIONS, r"'user' has an empty cell in row 6"),
-        (NODES, EDGES, {"id": "uid"}, r"no column 'uid' \(--id\); it has 'user', 'age'"),
+        (NODES, EDGES, {"id": "uid"}, r"no column 'uid' \(`id`\); it has 'user', 'age'"),
         (NODES, EDGES, OPTIONS | {"features": ["segment"]}, "cannot be a feature"),
         (NODES, EDGES, OPTIONS | {"kinds": {"age": "real"}}, "choose from number"),
         (NODES, EDGES, OPTIONS | {"split": "plan"}, r"'free' in row 2.*train, val, test"),
@@ -334,9 +334,9 @@ def test_the_decimal_option_settles_an_ambiguous_number(read):
         ("id,v\nu1,0\nu2,0\n", "u8,u9\nu1,u2\n", {}, r"1 of 2 edges.*'u8'"),
         ("id,split\n1,0\n2,1\n", "1,2\n", {}, r"a split is train"),
         ("", EDGES, {}, r"no rows"),
-        ("id,key\n5,a\n6,b\n", "from,to\na,b\n", {}, r"give --id key"),
-        ("id,v\n1,0\n2,0\n", "p,q,r\n1,2,1\n", {}, r"--source and --target"),
-        (None, "ann,bob\ncy,di\n", {}, r"--header or --no-header"),
+        ("id,key\n5,a\n6,b\n", "from,to\na,b\n", {}, r"give `id='key'`"),
+        ("id,v\n1,0\n2,0\n", "p,q,r\n1,2,1\n", {}, r"`source` and `target`"),
+        (None, "ann,bob\ncy,di\n", {}, r"`header=True` or `header=False`"),
         (None, "source\n1\n", {}, r"needs two columns"),
     ],
 )

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from graphdecant.io.shards.batches import ParquetPiece
-from graphdecant.io.tables.table import Table, Value
+from graphdecant.io.tables.parquet import ParquetPiece
+from graphdecant.io.tables.source import Source
+from graphdecant.io.tables.table import Stretch, Table, Value
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,6 @@ class _ArrowPiece:
     """A `ParquetPiece`'s counterpart in a mapped scratch file."""
 
     rows: pa.Table
-    name: str
 
     def __len__(self) -> int:
         return self.rows.num_rows
@@ -37,60 +37,45 @@ class ShardedTable(Table):
     """Its `frame` has the columns but no rows, so the readers' logic finds names as it always does.
 
     Attributes:
-        pieces: the files, in order.
-        numbers: for each, its rows' numbers in messages, or the first if they are consecutive.
+        pieces: the rows of each of the `stretches`.
         added: columns that are in memory.
     """
 
     pieces: Sequence[ParquetPiece | _ArrowPiece] = ()
-    numbers: Sequence[np.ndarray | int] = ()
     batch_bytes: int = 0
     added: Mapping[str, pl.Series] = field(default_factory=dict)
 
     @classmethod
-    def of_parquet(
-        cls, name: str, pieces: Sequence[ParquetPiece], decimal: str | None, batch_bytes: int
-    ) -> ShardedTable:
-        frame, numbers = pl.DataFrame(schema=pieces[0].schema), [1] * len(pieces)
-        return cls(
-            frame, name, None, decimal, pieces=pieces, numbers=numbers, batch_bytes=batch_bytes
-        )
-
-    @classmethod
-    def spilled(
-        cls, name: str, batches: Iterable[Table], folder: Path, batch_bytes: int
-    ) -> ShardedTable:
+    def of(cls, source: Source, folder: Path) -> ShardedTable:
         """Text is parsed once, into a scratch file whose columns can be read singly."""
-        path, batches = folder / "nodes.arrow", iter(batches)
-        first = next(batches)
-        stretches, numbers, start = [], [], 0
-        with (
-            path.open("wb") as file,
-            pa.ipc.new_file(file, first.frame.to_arrow().schema) as writer,
-        ):
-            for batch in chain([first], batches):
-                writer.write_table(batch.frame.to_arrow())
-                stretches.append((start, len(batch), batch.name))
-                numbers.append(batch.rows)
-                start += len(batch)
-        rows = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
-        pieces = [_ArrowPiece(rows.slice(start, count), own) for start, count, own in stretches]
+        pieces: list[Any] = list(source.pieces)
+        if pieces:
+            first = Table(pl.DataFrame(schema=pieces[0].schema), "", None, source.options.decimal)
+            places: list[Any] = [(piece.name, 1) for piece in pieces]
+        else:
+            path, batches = folder / "nodes.arrow", iter(source)
+            first, places, counts = next(batches), [], [0]
+            schema = first.frame.to_arrow().schema
+            with path.open("wb") as file, pa.ipc.new_file(file, schema) as writer:
+                for batch in chain([first], batches):
+                    writer.write_table(batch.frame.to_arrow())
+                    places.append((batch.name, batch.rows))
+                    counts.append(counts[-1] + len(batch))
+            rows = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+            pieces = [_ArrowPiece(rows[start:stop]) for start, stop in pairwise(counts)]
+        starts = accumulate(map(len, pieces), initial=0)
         return cls(
             first.frame.clear(),
-            name,
+            source.name,
             first.separator,
             first.decimal,
+            stretches=[Stretch(n, *place) for n, place in zip(starts, places, strict=False)],
             pieces=pieces,
-            numbers=numbers,
-            batch_bytes=batch_bytes,
+            batch_bytes=source.batch_bytes,
         )
 
-    @cached_property
-    def _starts(self) -> np.ndarray:
-        return np.cumsum([0, *map(len, self.pieces)])
-
     def __len__(self) -> int:
-        return int(self._starts[-1])
+        return self.stretches[-1].start + len(self.pieces[-1])
 
     @cached_property
     def columns(self) -> Mapping[str, pl.Series]:
@@ -110,27 +95,19 @@ class ShardedTable(Table):
         frame = self.frame.with_columns(cells.clear())
         return replace(self, frame=frame, added={**self.added, cells.name: cells})
 
-    def place(self, row: int) -> tuple[str, int]:
-        piece = int(self._starts.searchsorted(row, "right")) - 1
-        numbers, row = self.numbers[piece], row - int(self._starts[piece])
-        return self.pieces[piece].name, numbers + row if isinstance(numbers, int) else numbers[row]
-
     def batches(self, columns: Sequence[str]) -> Iterator[tuple[int, Table]]:
         """Some of the columns, with the position of each batch's first row."""
         stored = [column for column in columns if column not in self.added]
-        for piece, numbers, first in zip(self.pieces, self.numbers, self._starts, strict=False):
+        for piece, (first, name, numbers) in zip(self.pieces, self.stretches, strict=True):
             done = 0
             for frame in piece.frames(stored or list(self.dtypes)[:1], self.batch_bytes):
-                start, count = int(first) + done, len(frame)
+                start, count = first + done, len(frame)
                 if stored != columns:
                     added = (cells.slice(start, count) for cells in self.added.values())
                     frame = pl.DataFrame([*frame, *added])[list(columns)]
                 rows = numbers + done if isinstance(numbers, int) else numbers[done : done + count]
                 whole = count == len(self)
-                yield (
-                    start,
-                    Table(frame, piece.name, self.separator, self.decimal, rows, None, whole),
-                )
+                yield start, Table(frame, name, self.separator, self.decimal, rows, None, whole)
                 done += count
 
 

@@ -1,148 +1,171 @@
-"""A graph from a node table and an edge table."""
+"""The one path from a node table and an edge table to a graph, in memory or on the disk."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
+import scipy.sparse as sp
 
 from graphdecant._ops.adjacency import undirected
+from graphdecant._ops.blocks import row_blocks
 from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import Graph
 from graphdecant.io.encoding.encoding import Encoding
 from graphdecant.io.encoding.infer import Selection, fit_encoders
 from graphdecant.io.encoding.structure import Structure
 from graphdecant.io.notices import counted, examples, logger, note_direction
+from graphdecant.io.options import Options, Tables
 from graphdecant.io.tables import roles
-from graphdecant.io.tables.edges import edge_arrays, mentioned_ids
+from graphdecant.io.tables.edges import EdgeArrays, edge_arrays, mentioned_ids
+from graphdecant.io.tables.header import Expected
 from graphdecant.io.tables.ids import id_array, node_ids
 from graphdecant.io.tables.labels import boolean_mask, labels, split_masks
-from graphdecant.io.tables.load import Dialect, edge_heading, load, node_table
 from graphdecant.io.tables.roles import Roles
 from graphdecant.io.tables.side_files import split_file, with_feature_file
+from graphdecant.io.tables.source import Source
 from graphdecant.io.tables.table import Table
 
-
-@dataclass(frozen=True)
-class Request:
-    """How a node table and an edge table are to be read: `read`'s options.
-
-    Attributes:
-        like: the encoding to use; None to fit one to the tables.
-    """
-
-    given: Roles
-    selection: Selection
-    dialect: Dialect
-    like: Encoding | None
-    drop_unknown: bool
-
-    @property
-    def saved(self) -> Roles:
-        return self.like.roles if self.like else Roles()
-
-    def node_names(self) -> list[str]:
-        """The columns that the node table is expected to have."""
-        given, saved = self.given, self.saved
-        names = [given.id, given.label, given.split, saved.id, saved.label]
-        names += [*(self.selection.features or ()), *(self.like.columns if self.like else ())]
-        return list(filter(None, names))
-
-    def edge_names(self) -> list[str]:
-        given, saved = self.given, self.saved
-        names = [given.source, given.target, given.weight, saved.source, saved.target]
-        return list(filter(None, names))
-
-    def node_ids(self, nodes: Table) -> pl.Series:
-        ids = node_ids(nodes, roles.id_role(nodes, self.given, self.saved))
-        _warn_of_comments(nodes, ids)
-        return ids
-
-    def edge_roles(self, edges: Table, ids: pl.Series | None) -> tuple[tuple[str, str], str | None]:
-        """The columns of the two ends, and that of the weights."""
-        weight = roles.weight_role(edges, self.given, self.saved if self.like else None)
-        return roles.end_roles(edges, self.given, self.saved, weight, ids), weight
-
-    def nodes_in(
-        self, edges: Table, batches: Iterable[Table], ends: tuple[str, str]
-    ) -> tuple[Table, pl.Series]:
-        """A node table and its ids, for edges that came with none."""
-        if self.given.label is not None:
-            raise InputError(f"--label {self.given.label} needs a node table: give --nodes")
-        ids = mentioned_ids(batches, ends).alias(self.given.id or "id")
-        nodes = Table(ids.to_frame(), edges.name, edges.separator)
-        _warn_of_comments(nodes, ids)
-        return nodes, ids
-
-    def encoding(self, nodes: Table, graph: Graph, used: Roles, taken: set[str]) -> Encoding:
-        encoders = self.like.encoders if self.like else fit_encoders(nodes, self.selection, taken)
-        return Encoding(encoders or [Structure.fit(graph.node_ids)], used)
+Linked = tuple[sp.csr_array, dict[str, Any]]
+"""An adjacency, and JSON facts about the rows that it was made from."""
 
 
-def _warn_of_comments(nodes: Table, ids: pl.Series) -> None:
-    if nodes.separator and 0 < len(marked := ids.filter(ids.str.starts_with("#"))) < len(ids) / 2:
-        logger.warning(f"{examples(marked)}: read as ids; in a comment, put a space after the #")
+class Storage:
+    """Where each step of `assemble` keeps what it makes. This one keeps it in memory."""
+
+    batch_bytes = 1 << 25
+
+    def node_table(self, source: Source) -> Table:
+        return Table.joined(list(source), source.name)
+
+    def edge_arrays(self, batches: Iterator[EdgeArrays]) -> list[np.ndarray]:
+        return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
+
+    def adjacency(self, link: Callable[[], Linked], sources: list[Source], key: object) -> Linked:
+        """`link()`, which the `sources` and the `key` determine."""
+        return link()
+
+    def node_ids(self, ids: pl.Series, from_text: bool) -> np.ndarray:
+        return id_array(ids, from_text)
+
+    def with_feature_file(self, nodes: Table, ids: pl.Series, path: Path, order: Any) -> Table:
+        return with_feature_file(nodes, ids, path, order)
+
+    def encode(self, encoding: Encoding, graph: Graph, nodes: Table) -> Graph:
+        return encoding.encode(graph, nodes)
 
 
-def read_tables(node_input: Any, edge_input: Any, request: Request, directed: bool) -> Graph:
-    """The graph, from tables that are read into memory whole."""
-    dialect, selection = request.dialect, request.selection
-    nodes, ids = None, None
-    if node_input is not None:
-        nodes = node_table(node_input, dialect, request.node_names())
-        ids = request.node_ids(nodes)
-    heading = edge_heading(edge_input, dialect, request.edge_names(), ids)
-    edges = load(edge_input, "edges", dialect, heading)
-    ends, weight = request.edge_roles(edges, ids)
+def assemble(tables: Tables, options: Options, storage: Storage) -> Graph:
+    like: Encoding | None = options.fitted
+    saved = like.roles if like else Roles()
+
+    def source(given: Any, what: str, names: list[Any], ids: pl.Series | None = None) -> Source:
+        expected = Expected(what, list(filter(None, names)), options.header, ids)
+        return Source(given, expected, options, storage.batch_bytes)
+
+    node_names = [options.id, options.label, options.split, saved.id, saved.label]
+    node_names += [*(options.features or ()), *(like.columns if like else ())]
+    edge_names = [options.source, options.target, options.weight, saved.source, saved.target]
+    nodes, ids, sources = None, None, []
+    if tables.nodes is not None:
+        sources.append(source(tables.nodes, "nodes", node_names))
+        nodes = storage.node_table(sources[0])
+        if not len(nodes):
+            raise InputError(f"{nodes.name} has no rows, so there are no nodes")
+        if (column := roles.id_role(nodes, options, saved)) is None:
+            peek = Source(tables.edges, Expected("edges", (), True), options, 0)
+            column = roles.id_beside_index(nodes, next(iter(peek)))
+        ids = node_ids(nodes, column)
+    edges = source(tables.edges, "edges", edge_names, ids)
+    batches = iter(edges)
+    top = next(batches)
+    weight = roles.weight_role(top, options, saved if like else None)
+    ends = roles.end_roles(top, options, saved, weight, ids)
+    batches = chain([top], batches)
     if nodes is None or ids is None:
-        nodes, ids = request.nodes_in(edges, [edges], ends)
-    ((sources, targets, weights),) = edge_arrays(
-        [edges], ends, weight, nodes, ids, request.drop_unknown
-    )
-    graph, used, taken = labelled(nodes, ids, request)
-    if selection.file is not None:
-        nodes = with_feature_file(nodes, ids, Path(selection.file), selection.order)
+        if options.label is not None:
+            raise InputError(f"`label={options.label!r}` needs a node table: give `nodes`")
+        ids = mentioned_ids(batches, ends).alias(options.id or "id")
+        listed = source(Table(ids.to_frame(), edges.name), "nodes", [])
+        nodes = replace(storage.node_table(listed), separator=top.separator)
+        batches = iter([top] if top.is_whole else edges)
+    graph, used, taken = _labelled(nodes, ids, options, saved)
+    repeats = options.repeated_edges or saved.repeated_edges
+    used = replace(used, source=ends[0], target=ends[1], weight=weight, repeated_edges=repeats)
+    if options.feature_file is not None:
+        path = Path(options.feature_file).expanduser()
+        nodes = storage.with_feature_file(nodes, ids, path, options.feature_order)
+
+    arrays = edge_arrays(batches, used, nodes, ids, options.drop_unknown_edges)
+    link = partial(_link, arrays, edges, len(ids), repeats, tables.directed, storage)
+    how = (options.separator, options.decimal, options.header, options.encoding)
+    key = (ids.name, ends, weight, repeats, how, options.drop_unknown_edges, top.frame.columns)
+    adjacency, facts = storage.adjacency(link, [*sources, edges], key)
     graph = graph.derive(
-        adjacency=undirected(sources, targets, weights, len(ids)),
-        node_ids=id_array(ids, bool(nodes.separator)),
-        self_loops=len(set(sources[sources == targets].tolist())) == len(ids),
+        adjacency=adjacency,
+        node_ids=storage.node_ids(ids, bool(nodes.separator)),
+        self_loops=facts["self_loops"],
     )
-    used = replace(used, source=ends[0], target=ends[1], weight=weight)
+    _report(graph, used, top.frame.columns, facts["rows"])
+    del ids, top, batches, arrays, link, edges  # room for the features
+    selection = Selection(options.features, options.exclude or (), options.kinds or {})
+    encoders = like.encoders if like else fit_encoders(nodes, selection, taken)
+    return storage.encode(Encoding(encoders or [Structure.fit(graph.node_ids)], used), graph, nodes)
+
+
+def _link(
+    arrays: Iterator[EdgeArrays],
+    edges: Source,
+    count: int,
+    repeats: str | None,
+    directed: bool,
+    storage: Storage,
+) -> Linked:
+    sources, targets, *weights = storage.edge_arrays(arrays)
     note_direction(sources, targets, directed)
-    report(graph, used, edges.frame.columns, len(edges))
-    return request.encoding(nodes, graph, used, taken).encode(graph, nodes)
+    reduce = np.add if repeats == "sum" else np.maximum
+    adjacency = undirected(sources, targets, weights[0] if weights else None, count, reduce)
+    looped = np.zeros(count, bool)
+    for block in row_blocks(len(sources), 1):
+        looped[sources[block][sources[block] == targets[block]]] = True
+    return adjacency, {"rows": edges.rows, "self_loops": bool(looped.all())}
 
 
-def labelled(nodes: Table, ids: pl.Series, request: Request) -> tuple[Graph, Roles, set[str]]:
+def _labelled(
+    nodes: Table, ids: pl.Series, options: Options, saved: Roles
+) -> tuple[Graph, Roles, set[str]]:
     """A graph of labels and masks alone, the node table's roles, and the columns these took."""
-    given, saved, selection = request.given, request.saved, request.selection
     # A column that an option names is not given a role by its own name.
-    named = [*(selection.features or ()), *selection.exclude, *selection.kinds, given.label]
-    claimed = {
-        ids.name,
-        *filter(None, (nodes.find(str(name)) for name in named if name is not None)),
-    }
-    label, split = roles.label_role(nodes, given, saved, claimed), None
+    named = [*(options.features or ()), *(options.exclude or ()), *(options.kinds or ())]
+    named += filter(None, [options.label])
+    claimed = {ids.name, *filter(None, (nodes.find(str(name)) for name in named))}
+    label, split = roles.label_role(nodes, options, saved, claimed), None
     mask_columns = roles.mask_columns(nodes)
     fields: dict[str, Any]
-    if given.split is not None and given.split.lower().endswith(".npz"):
-        fields = split_file(ids, Path(given.split), selection.order)
-    elif split := roles.split_role(nodes, given, saved, claimed):
+    if options.split is not None and options.split.lower().endswith(".npz"):
+        fields = split_file(ids, Path(options.split), options.feature_order)
+    elif split := roles.split_role(nodes, options, saved, claimed):
         fields = split_masks(nodes, split)
     else:
         fields = {mask: boolean_mask(nodes, column) for mask, column in mask_columns.items()}
     if label is not None and label in (ids.name, split):
-        raise InputError(f"{nodes.name}: column {label!r} is the id or the split, so not --label")
+        raise InputError(f"{nodes.name}: column {label!r} is the id or the split, so not `label`")
+    unknown = saved.unknown_labels if options.unknown_labels is None else options.unknown_labels
     if label is not None:
-        fields["y"], fields["class_names"] = labels(nodes, label)
-    taken = {*filter(None, (ids.name, label, split)), *mask_columns.values()}
+        like = options.like
+        classes = like and (like.classes if hasattr(like, "classes") else like.graph.classes())
+        fields["y"], fields["class_names"] = labels(nodes, label, unknown, classes)
+    ignored = (name for name in nodes.frame.columns if name.endswith(":IGNORE"))  # Neo4j's
+    taken = {*filter(None, (ids.name, label, split)), *mask_columns.values(), *ignored}
     graph = Graph(None, np.zeros((len(ids), 1), np.float32), **fields)
-    return graph, Roles(ids.name, label, split), taken
+    return graph, Roles(ids.name, label, split, unknown_labels=unknown), taken
 
 
-def report(graph: Graph, used: Roles, edge_columns: list[str], edge_rows: int) -> None:
+def _report(graph: Graph, used: Roles, edge_columns: list[str], edge_rows: int) -> None:
     ends, weight = (used.source, used.target), used.weight
     logger.info(f"{used.id}: ids of {counted(graph.num_nodes, 'node')}")
     if used.label is not None:
@@ -154,12 +177,14 @@ def report(graph: Graph, used: Roles, edge_columns: list[str], edge_rows: int) -
         sizes = (graph.train_mask.sum(), graph.val_mask.sum(), graph.test_mask.sum())
         logger.info("{}: split, {:,} train, {:,} val, {:,} test".format(used.split, *sizes))
     unused = [name for name in edge_columns if name not in (*ends, weight)]
-    merged = "loops and zero weights drop out, repeats keep their largest weight"
+    repeats = "keep their largest weight" if weight else "count once"
     notes = [
         f"{ends[0]}, {ends[1]}: {counted(graph.num_edges, 'undirected edge')} "
         f"from {counted(edge_rows, 'row')}",
         weight and f"weights from {weight!r}",
-        graph.num_edges < edge_rows and (merged if weight else "loops and repeats drop out"),
+        graph.num_edges < edge_rows
+        and f"loops{' and zero weights' * bool(weight)} drop out, repeats "
+        + ("are summed" if used.repeated_edges == "sum" else repeats),
         unused and f"not used: {examples(unused, 6)}",
     ]
     logger.info("; ".join(note for note in notes if isinstance(note, str)))

@@ -18,7 +18,7 @@ def text(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
         raise InputError(
             f"column {cells.name!r} holds {cells.dtype} values, which cannot be read as text: "
-            "convert it or leave it out with --exclude"
+            "convert it or leave it out with `exclude`"
         )
     if cells.dtype.is_float():
         return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")

@@ -1,233 +1,115 @@
-"""A delimited text file to rows of strings, without its comments, titles and blank rows."""
+"""Delimited text to batches of strings. CleverCSV finds the separator, and Arrow parses."""
 
-import csv
-import gzip
-import io
-import mmap
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import chain
 from typing import IO, Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.csv
+from clevercsv.consistency import ConsistencyDetector
+from clevercsv.dialect import SimpleDialect
 
 from graphdecant._utils.errors import InputError
-from graphdecant.io.notices import counted, examples, logger
+from graphdecant.io.notices import counted, logger
+from graphdecant.io.tables.header import Expected, Header, Row, find_header
 from graphdecant.io.tables.table import Table
 
-SEPARATORS = ("\t", ";", "|", ",", " ")
-SAMPLE_LINES = 200
-SAMPLE_CHARACTERS = 100_000
-_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-_COMMENT = re.compile(r"\s*[#%]+(\s|$)")
-_FENCE = r"^\s*(?:```|~~~)[`~]*\w*\s*$"
-LONGEST_CELL_LINES = 10_000
+SEPARATORS = "\t;|, "
+"""In the order that settles a tie."""
+SAMPLE_LINES, SAMPLE_CHARACTERS = 60, 10_000
+LONGEST_ROW = 1 << 24
+"""A quote that is open for more characters is taken never to close."""
 
-Source = Path | bytes
-"""A whole file, or some of its lines below the preamble."""
+_COMMENT = r"[ \t]*(?:[#%]+(?:[ \t].*)?|(?:```|~~~)[`~]*\w* *|[|+: ]*---[-|+: ]*)"
+"""A whole line: a comment, or a fence or a rule of Markdown."""
+_QUOTED = r'"[^"]*(?:""[^"]*)*"'
+_GUARDED = r"""^'('*(?:\s*[=+\-@]|[\t\r]))"""
+"""The apostrophe that keeps a spreadsheet from running a cell as a formula."""
 
-
-@dataclass(frozen=True)
-class Layout:
-    """How a text table is written, as its first lines show.
-
-    Attributes:
-        skipped: the number of lines above the table.
-        comment: the fields of the last comment among them, which may name the columns.
-        pads_quotes: a space comes before a quotation mark, which Polars does not allow.
-        old_mac: lines end in a carriage return alone.
-    """
-
-    path: Path
-    separator: str
-    width: int
-    skipped: int
-    comment: list[str]
-    pads_quotes: bool
-    old_mac: bool
-
-    @property
-    def needs_decoding(self) -> bool:
-        return self.old_mac or self.separator == " "
+Rows = tuple[np.ndarray, pl.DataFrame]
+"""Rows of one width, and their numbers from 1."""
 
 
-@contextmanager
-def _as_utf8(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"{path} is not UTF-8 text (it has the byte {error.object[error.start]:#x}): "
-            "save it as UTF-8 CSV or as Parquet"
-        ) from error
-
-
-def find_layout(path: Path, separator: str | None) -> Layout:
-    with _as_utf8(path):
-        return _find_layout(path, _SEPARATOR_NAMES.get(separator or "", separator))
-
-
-def read_cells(layout: Layout, decimal: str | None, batch_bytes: int = -1) -> Iterator[Table]:
-    """The rows, header included, in at least one batch; by default in just one."""
-    line, row, short = layout.skipped, layout.skipped + 1, 0
-    # Polars maps a file that it opens itself, which spares a copy.
-    as_it_is = batch_bytes < 0 and not layout.needs_decoding and not _is_gzip(layout.path)
-    sources: Iterable[Source] = (
-        [layout.path.absolute()] if as_it_is else _stretches(layout, batch_bytes)
-    )
-    with _as_utf8(layout.path):
-        for content in sources:
-            try:
-                frame = _parse(content, layout, line)
-            except (pl.exceptions.ComputeError, pl.exceptions.SchemaError):
-                frame = _parse_leniently(content, layout, line)
-            table = Table(frame, str(layout.path), layout.separator, decimal, row)
-            table = _without_blank_rows(table)
-            short += _short_rows(table, content, layout.separator)
-            yield table
-            row += len(frame)
-            line += content.count(b"\n") if isinstance(content, bytes) else 0
-    if short:
+def read_delimited(
+    file: IO[str], name: str, separator: str | None, expected: Expected, size: int
+) -> Iterator[Table]:
+    """The rows below the header, in at least one batch of about `size` characters."""
+    chunks = iter(lambda: file.read(size) + file.readline(), "")
+    top = next(chunks, "").removeprefix("\ufeff")
+    if "\0" in top[:SAMPLE_CHARACTERS]:
+        raise InputError(f"{name} is not text, or needs `encoding='utf-16'`")
+    separator = separator or _sniff(top)
+    comments = re.findall(rf"\A(?:(?:{_comment(separator)}|[ \t]*)\n)*", top)[0]
+    last = comments.strip().rpartition("\n")[2].lstrip("#% \t")
+    comment = last.split(None if separator == " " else separator)
+    top = "\n" * comments.count("\n") + top[len(comments) :]
+    header, done, short = None, 0, 0
+    for text, quoting in _whole_rows(chain([top], chunks), name, separator):
+        text = _without_comments(text, separator)
+        if header is None:
+            header = find_header(_first_rows(text, separator, quoting), comment, expected, name)
+        groups = _parse(text, separator, header.width, quoting)
+        table, padded = _aligned(groups, header, done, name, separator)
+        if "'" in text:
+            table = table.with_column(pl.all().str.replace(_GUARDED, "$1"))
+        yield table
+        done, short = done + sum(len(numbers) for numbers, _ in groups), short + padded
+    if header and short:
         logger.warning(
-            f"{layout.path} has {counted(short, 'row')} with fewer than {layout.width} "
-            "fields; the last ones are read as empty"
+            f"{name} has {counted(short, 'row')} with fewer than {len(header.names)} fields; "
+            "the last ones are read as empty"
         )
 
 
-def _stretches(layout: Layout, size: int) -> Iterator[bytes]:
-    """The file below its preamble, cut after about `size` bytes where no quote is open."""
-    as_text = layout.needs_decoding
-    opener: Any = gzip.open if _is_gzip(layout.path) else open
-    with _open(layout.path) if as_text else opener(layout.path, "rb") as file:
-        encoded: Any = str.encode if as_text else bytes
-        for _ in range(layout.skipped):
-            file.readline()
-        content = encoded(file.read(size)).removeprefix(b"\xef\xbb\xbf")
-        while True:
-            lines = [content, encoded(file.readline())]
-            quotes = sum(line.count(b'"') for line in lines if lines[1] and b'"' in line)
-            while quotes % 2 and lines[-1] and len(lines) < LONGEST_CELL_LINES:
-                lines.append(encoded(file.readline()))
-                quotes += lines[-1].count(b'"')
-            yield b"".join(lines) if lines[1] else content
-            if not (content := encoded(file.read(size))):
-                return
+def _sniff(text: str) -> str:
+    """The separator that CleverCSV scores best, of those that a good part of the lines have."""
+    text = re.sub(rf"(?<![^\s,;|]){_QUOTED}", "x", text[: 20 * SAMPLE_CHARACTERS])
+    lines = [re.sub(" +", " ", line[:SAMPLE_CHARACTERS]) for line in text.split("\n", 500)[:500]]
+    lines = [line.strip(" ") for line in lines if line.strip() and not re.fullmatch(_COMMENT, line)]
+    lines = lines[:SAMPLE_LINES]
+    share = {mark: sum(mark in line for line in lines) / (len(lines) or 1) for mark in SEPARATORS}
+    if share["\t"] > 0.5:  # cells hold commas, as vectors do, but not tabs
+        return "\t"
+    if lines and lines[0].isidentifier():  # the name of a lone column, whose cells may be names
+        share[" "] = 0
+    dialects = {mark: SimpleDialect(mark, "", "") for mark in SEPARATORS if share[mark] >= 1 / 3}
+    # Unlike `detect`, this leaves the library's global limit on fields alone.
+    score = ConsistencyDetector().compute_consistency_scores
+    scores = score("\n".join(lines), list(dialects.values()))
+    return max(dialects, key=lambda mark: scores[dialects[mark]].Q or 0, default=",")
 
 
-def _find_layout(path: Path, separator: str | None) -> Layout:
-    if separator is not None and len(separator.encode()) != 1:
-        raise InputError(f"separator is {separator!r}; expected one character, 'tab' or 'space'")
-    with _open(path) as file:
-        sample = list(islice(filter(_has_content, file), SAMPLE_LINES))
-        sample = sample[: max(10, SAMPLE_CHARACTERS // max(map(len, sample), default=1))]
-        line_ends = getattr(file, "newlines", None)
-    separator = separator or _likeliest_separator(sample)
-    rows = list(_split(sample, separator))
-    width = _usual_width(rows)[0]
-    # A header need not have the trailing separator that every other line has.
-    trailing = width > 2 and not any(row[-1] for row in rows if len(row) == width)
-    with _open(path) as file:
-        skipped, comment, first = _preamble(file, separator, width - trailing, path)
-    pads_quotes = any(re.search(f'{re.escape(separator)} +"', line) for line in sample)
-    width = max(width, len(first))
-    return Layout(path, separator, width, skipped, comment, pads_quotes, line_ends == "\r")
+def _whole_rows(chunks: Iterator[str], name: str, separator: str) -> Iterator[tuple[str, bool]]:
+    """The text, cut where no quote is open, and whether quotation marks quote in it.
+
+    Arrow would let a quote that never closes swallow the rows after it.
+    """
+    mark = f"\\x{ord(separator):02x}"
+    after = rf'(?:[^"{mark}\n][^{mark}\n]*)?'
+    cell = rf' *(?:{_QUOTED} *|"(?:[^"\n]|"")*"{after}|(?:[^ "{mark}\n][^{mark}\n]*)?)'
+    rows = rf"\A(?:(?:{_comment(separator)}|{cell}(?:{mark}{cell})*)\n)*"
+    rest, line = "", 1
+    for chunk in chain(chunks, [None]):
+        if chunk is not None:
+            text = rest + (_single_spaced(chunk) if separator == " " else chunk)
+            text += "\n" * (not text.endswith("\n"))
+            rest = pl.Series([text]).str.replace(rows, "").item() if '"' in text else ""
+            if text := text[: len(text) - len(rest)]:
+                yield text, True
+                line += text.count("\n")
+        if rest and (chunk is None or len(rest) > LONGEST_ROW):
+            if separator != "\t":
+                raise InputError(f"{name}: a quote that opens in line {line} never closes")
+            yield rest, False  # databases write TSV with no quoting
+            rest = ""
 
 
-def _is_gzip(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
-
-
-def _open(path: Path) -> IO[str]:
-    opener = gzip.open if _is_gzip(path) else open
-    return opener(path, "rt", encoding="utf-8-sig")
-
-
-def _has_content(line: str) -> bool:
-    return bool(line.strip()) and not _COMMENT.match(line) and not re.match(_FENCE, line)
-
-
-def _split(lines: Iterator[str] | list[str], separator: str, quoting: bool = True) -> Any:
-    if separator == " ":
-        lines = (" ".join(line.split()) + "\n" for line in lines)
-    csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
-    rule: Any = csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=rule)
-
-
-def _usual_width(rows: list[list[str]]) -> tuple[int, float]:
-    """The most common number of fields, and the share of rows that have it."""
-    counts = Counter(map(len, rows))
-    width = max(counts, key=lambda width: (counts[width], width), default=1)
-    return width, counts[width] / max(len(rows), 1)
-
-
-def _likeliest_separator(sample: list[str]) -> str:
-    def evidence(separator: str) -> float:
-        if not any(separator in line for line in sample):
-            return 0
-        rows = list(_split(sample, separator))
-        width, share = _usual_width(rows)
-        ends = Counter(cell[-1:] for row in rows for cell in row)
-        pads_another = separator == " " and max(ends[","], ends[";"], ends["|"]) > len(rows) / 2
-        just_words = separator == " " and (share < 0.7 or sample[0].strip().isidentifier())
-        return 0 if width < 2 or pads_another or just_words else share
-
-    best = max(SEPARATORS, key=evidence)
-    return best if evidence(best) else ","
-
-
-def _preamble(
-    file: IO[str], separator: str, width: int, path: Path
-) -> tuple[int, list[str], list[str]]:
-    """The number of lines above the table, the fields of their last comment, and the first row."""
-    comment: list[str] = []
-    for number, line in enumerate(file):
-        fields: list[str] = next(_split([line], separator), [])
-        filled = sum(bool(field.strip()) for field in fields)
-        marked = line.lstrip().startswith(("#", "%"))
-        if re.match(_FENCE, line):
-            continue
-        if _COMMENT.match(line) or (marked and (len(fields) != width or separator == " ")):
-            comment = next(_split([line.lstrip("#% \t")], separator), [])
-        elif len(fields) >= width or line.count('"') % 2:
-            if filled:
-                return number, comment, fields
-        elif filled:
-            logger.info(f"{path}: skipped line {number + 1}, {examples([line.strip()])}")
-    return 0, [], []
-
-
-def _parse(content: Source, layout: Layout, skipped: int) -> pl.DataFrame:
-    if layout.pads_quotes:
-        return _parse_leniently(content, layout, skipped)
-    if isinstance(content, bytes) and layout.separator == " ":
-        content = _single_spaced(content.decode()).encode()
-    comment = "#" if layout.separator == " " else "# "
-    return pl.read_csv(
-        content,
-        has_header=False,
-        separator=layout.separator,
-        skip_lines=0 if isinstance(content, bytes) else skipped,
-        comment_prefix=comment if _may_have_comments(content) else None,
-        schema={str(position): pl.String for position in range(layout.width)},
-        raise_if_empty=False,
-        glob=False,
-    )
-
-
-def _may_have_comments(content: Source) -> bool:
-    """Looking out for comments nearly doubles the time that Polars takes."""
-    if isinstance(content, bytes):
-        return b"#" in content
-    if not content.stat().st_size:
-        return False
-    with content.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as whole:
-        return whole.find(b"#") >= 0
+def _comment(separator: str) -> str:
+    return rf"{_COMMENT}|[#%].*" if separator == " " else _COMMENT
 
 
 def _single_spaced(text: str) -> str:
@@ -237,54 +119,105 @@ def _single_spaced(text: str) -> str:
     return text.replace("\n ", "\n").replace(" \n", "\n").strip(" ")
 
 
-def _parse_leniently(content: Source, layout: Layout, skipped: int) -> pl.DataFrame:
-    """The slow way, which allows a space before a quote or an inch mark, and names a bad line."""
-    path, separator, width = layout.path, layout.separator, layout.width
-    content = content if isinstance(content, bytes) else next(_stretches(layout, -1))
-    text = io.StringIO(content.decode(), newline=None)
-    lines = ["\n" if _COMMENT.match(line) else line for line in text]
-    # Databases write TSV with no quoting, where a cell may well start with a quotation mark.
-    reader, rows = _split([*lines, "\n"], separator, quoting=separator != "\t"), []
-    start = 1
-    for row in reader:
-        if reader.line_num > len(lines) and row:
-            raise InputError(f"{path}: a quote that opens in line {skipped + start} never closes")
-        if any(row[width:]) and not row[0].startswith("#"):
-            raise InputError(
-                f"{path}: line {skipped + start} has {len(row)} fields separated by {separator!r}, "
-                f"but the table has {width}; quote cells that contain it, or give --separator"
-            )
-        rows.append([cell or None for cell in row[:width]] + [None] * (width - len(row)))
-        start = reader.line_num + 1
-    schema = {str(position): pl.String for position in range(width)}
-    return pl.DataFrame(rows[:-1], schema=schema, orient="row")
+def _without_comments(text: str, separator: str) -> str:
+    """With blank lines for comments, and with no spaces before a quoted cell."""
+    mark, comment = re.escape(separator), _comment(separator)
+    may_have = any(sign in text for sign in "#%`~") or ("-" in text and "---" in text)
+    pads = separator != " " and '"' in text and re.search(rf'{mark} +"', text)
+    if pads or (may_have and re.search(rf"\n(?:{comment})\n", "\n" + text)):
+        return re.sub(rf"(?m)^(?:{comment})$|(?:^|(?<={mark})) *({_QUOTED})", r"\1", text)
+    return text
 
 
-def _short_rows(table: Table, content: Source, separator: str) -> int:
-    """Polars fills a short row with nulls, as if it had ended in separators."""
-    unfilled = table.frame[:, -1].null_count()
-    if not 0 < unfilled < len(table) - 1:
-        return 0
-    lines = pl.read_lines(content, glob=False).to_series()
-    padded = lines.str.contains(f'[{re.escape(separator)}] *(?:"")?\\s*$').sum()
-    return max(unfilled - int(padded), 0)
+def _parse(text: str, separator: str, width: int, quoting: bool) -> list[Rows]:
+    """The rows of `width` fields, and then those of each other width. Empty cells are null."""
+    others: dict[int, dict[int, str]] = defaultdict(dict)
 
+    def set_aside(row: Any) -> str:
+        others[row.actual_columns][row.number] = row.text
+        return "skip"
 
-def _without_blank_rows(table: Table) -> Table:
-    """Drop rows with only a comment or a Markdown fence. A full row such as "#python,7" is data."""
-    first, last = table.frame[:, 0], table.frame[:, -1]
-    marked = first < "$"  # a space or "#" sorts before "$"
-    if table.frame.width == 1:
-        marked |= first.str.contains(_FENCE)
-    if not last.has_nulls() and not marked.any():
-        return table
-    rest_blank = [
-        pl.col(name).str.strip_chars().fill_null("") == "" for name in table.frame.columns
+    def parse(text: str, width: int) -> pl.DataFrame:
+        content, names = text.encode(), [str(place) for place in range(width)]
+        cells = pyarrow.csv.read_csv(
+            pa.BufferReader(content),
+            pyarrow.csv.ReadOptions(
+                column_names=names, block_size=len(content) + 1, use_threads=False
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                quote_char=quoting and '"',
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
+        )
+        return pl.DataFrame(cells)
+
+    usual = parse(text, width)
+    groups = [
+        (np.array(list(rows)), parse("\n".join(rows.values()) + "\n", fields))
+        for fields, rows in others.items()
     ]
-    suspects = (last.is_null() | marked).fill_null(False).arg_true().to_numpy()
-    blank = table.frame[suspects].select(
-        (rest_blank[0] | pl.first().str.contains(rf"^\s*#|{_FENCE}"))
-        & pl.all_horizontal(True, *rest_blank[1:])
-    )
-    dropped = suspects[blank.to_series().to_numpy()]
-    return table.take(np.delete(np.arange(len(table)), dropped)) if len(dropped) else table
+    numbers = np.arange(1, len(usual) + sum(map(len, others.values())) + 1)
+    if groups:
+        numbers = np.delete(numbers, np.concatenate([own for own, _ in groups]) - 1)
+    return [(numbers, usual), *groups]
+
+
+def _first_rows(text: str, separator: str, quoting: bool) -> dict[int, Row]:
+    """The filled rows at the top, by their numbers."""
+    top = re.findall(rf"\A\n*(?:.*\n){{0,{SAMPLE_LINES}}}", text)[0]
+    rows = {
+        int(number): [re.sub(_GUARDED, r"\1", (cell or "").strip()) for cell in row]
+        for numbers, frame in _parse(top, separator, 1, quoting)
+        for number, row in zip(numbers, frame.rows(), strict=True)
+    }
+    return {number: rows[number] for number in sorted(rows) if any(rows[number])}
+
+
+def _aligned(
+    groups: list[Rows], header: Header, done: int, name: str, separator: str
+) -> tuple[Table, int]:
+    """Rows of any width under the header's names, and how many of them were short."""
+    parts, short = [], 0
+    for numbers, frame in groups:
+        first = frame.to_series()
+        keep = numbers + done > header.last_row
+        # Few rows can be blank, a comment or the header again, so only those are looked at.
+        suspects = ((first < "&") | (first == header.cells[0])).fill_null(True).arg_true()
+        if len(suspects):
+            cells = [pl.nth(n).str.strip_chars().fill_null("") for n in range(frame.width)]
+            rest_blank = pl.all_horizontal(True, *(cell == "" for cell in cells[1:]))
+            void = (cells[0] == "") & rest_blank
+            if header.width > 1:  # a full row such as "#python,7" is data
+                void |= cells[0].str.starts_with("#") & (rest_blank | (frame.width != header.width))
+            if header.is_named:
+                void |= pl.all_horizontal(a == b for a, b in zip(cells, header.cells, strict=False))
+            keep[suspects.filter(frame[suspects].select(void).to_series())] = False
+        if not keep.all():
+            numbers, frame = numbers[keep], frame.filter(keep)
+        for place in set(range(frame.width)) - header.names.keys():
+            if (filled := frame[:, place].str.strip_chars() != "").any():
+                raise InputError(
+                    f"{name}: line {done + numbers[filled.arg_true()[0]]} has {frame.width} fields "
+                    f"separated by {separator!r}, but the table has {len(header.names)}; "
+                    "quote cells that contain it, or give `separator`"
+                )
+        short += len(frame) * (frame.width <= max(header.names))
+        blank = pl.Series(dtype=pl.String).extend_constant(None, len(frame))
+        columns = frame.get_columns()
+        named = {own: columns[n] if n < frame.width else blank for n, own in header.names.items()}
+        parts.append((numbers + done, pl.DataFrame(named)))
+    numbers, frame = parts[0]
+    if len(parts) > 1:
+        numbers = np.concatenate([own for own, _ in parts])
+        order = np.argsort(numbers)
+        numbers, frame = numbers[order], pl.concat(part for _, part in parts)[order]
+    in_a_row = len(numbers) and numbers[-1] - numbers[0] < len(numbers)
+    return Table(frame, name, separator, rows=int(numbers[0]) if in_a_row else numbers), short

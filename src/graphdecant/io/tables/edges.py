@@ -8,12 +8,13 @@ import polars as pl
 from graphdecant._utils.errors import InputError
 from graphdecant.io.notices import examples, logger
 from graphdecant.io.tables.cells import text
-from graphdecant.io.tables.ids import Finder, id_array, id_cells
+from graphdecant.io.tables.ids import Finder, as_written_or_whole, id_array, id_cells
 from graphdecant.io.tables.numbers import marks_giving, numbers
-from graphdecant.io.tables.roles import holds_ids
+from graphdecant.io.tables.roles import Roles, id_columns
 from graphdecant.io.tables.table import Table
 
-EdgeArrays = tuple[np.ndarray, np.ndarray, np.ndarray | None]
+EdgeArrays = list[np.ndarray]
+"""Sources, targets and, if there are any, weights."""
 
 
 def mentioned_ids(batches: Iterable[Table], ends: tuple[str, str]) -> pl.Series:
@@ -28,30 +29,31 @@ def mentioned_ids(batches: Iterable[Table], ends: tuple[str, str]) -> pl.Series:
         if sum(map(len, found)) > 2 * len(found[0]):
             found = [pl.concat(found).unique()]
     ids = pl.concat(found).drop_nulls().unique()
+    ids = as_written_or_whole(ids).unique() if edges.separator else ids
     if not len(ids):
         raise InputError(f"{edges.name} has no edges, and there is no node table")
     return ids.gather(np.argsort(id_array(ids, bool(edges.separator)))).alias("id")
 
 
 def edge_arrays(
-    batches: Iterable[Table],
-    ends: tuple[str, str],
-    weight: str | None,
-    nodes: Table,
-    ids: pl.Series,
-    drop_unknown: bool,
+    batches: Iterable[Table], roles: Roles, nodes: Table, ids: pl.Series, drop_unknown: bool
 ) -> Iterator[EdgeArrays]:
-    """Sources, targets and weights of each batch, without the edges to unknown nodes.
+    """The arrays of each batch, without the edges to unknown nodes.
 
     Those are refused after the last batch, unless they are to be dropped.
     """
+    ends = str(roles.source), str(roles.target)
     finder, count, lost = Finder(ids), 0, 0
     first: tuple[Table, int] | None = None
     named: list[object] = []
     marks = {".", ","}
     for edges in batches:
         sources, targets = (finder.find(id_cells(edges, column)) for column in ends)
-        weights = None if weight is None else _weights(edges, weight, marks)
+        arrays = [sources, targets]
+        if roles.weight is not None:
+            arrays.append(_weights(edges, roles.weight, marks))
+        elif roles.repeated_edges == "sum":
+            arrays.append(np.ones(len(edges), np.float32))
         count += len(edges)
         if min(sources.min(initial=0), targets.min(initial=0)) < 0:
             known = (sources >= 0) & (targets >= 0)
@@ -60,9 +62,8 @@ def edge_arrays(
             for row in rows[: 100 - len(named)].tolist():
                 cell = edges.frame[ends[int(sources[row] >= 0)]][row]
                 named.append("" if cell is None else cell)
-            sources, targets = sources[known], targets[known]
-            weights = None if weights is None else weights[known]
-        yield sources, targets, weights
+            arrays = [array[known] for array in arrays]
+        yield arrays
     if first is None:
         return
     edges, row = first
@@ -71,22 +72,14 @@ def edge_arrays(
         f"{ids.name!r} of {nodes.name}: {examples(dict.fromkeys(named))} "
         f"(first in row {edges.place(row)[1]})"
     )
-    if lost > count / 2 and (column := _other_ids(edges, ends[0], nodes, ids.name)):
-        raise InputError(f"{found}; they are in {column!r}: give --id {column}")
+    others = id_columns(nodes, edges, ends[:1]) if lost > count / 2 else {}
+    if column := next((name for name in others if name != ids.name), None):
+        raise InputError(f"{found}; they are in {column!r}: give `id={column!r}`")
     if lost == count:
-        raise InputError(f"{found}; check --id, --source and --target")
+        raise InputError(f"{found}; check `id`, `source` and `target`")
     if not drop_unknown:
-        raise InputError(f"{found}; --drop-unknown-edges drops them")
+        raise InputError(f"{found}; `drop_unknown_edges=True` drops them")
     logger.warning(f"{found}; they were dropped")
-
-
-def _other_ids(edges: Table, end: str, nodes: Table, id_column: str) -> str | None:
-    for column, dtype in list(nodes.dtypes.items())[:50]:
-        if column != id_column and not dtype.is_nested():
-            cells = nodes.columns[column]
-            if cells.n_unique() == len(cells) and holds_ids(edges, end, cells):
-                return column
-    return None
 
 
 def _weights(edges: Table, column: str, marks: set[str]) -> np.ndarray:
@@ -97,7 +90,7 @@ def _weights(edges: Table, column: str, marks: set[str]) -> np.ndarray:
         if not marks:
             raise InputError(
                 f"{edges.name}: from row {edges.place(0)[1]}, column {column!r} has another "
-                "decimal mark than the rows before it seemed to: give --decimal . or ,"
+                "decimal mark than the rows before it seemed to: give `decimal`, . or ,"
             )
     unusable = (values < 0).fill_null(True)
     if unusable.any():

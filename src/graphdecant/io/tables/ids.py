@@ -7,7 +7,7 @@ import polars as pl
 
 from graphdecant._utils.errors import InputError
 from graphdecant.io.limits import require_memory
-from graphdecant.io.notices import examples
+from graphdecant.io.notices import examples, logger
 from graphdecant.io.tables.cells import text
 from graphdecant.io.tables.table import Table
 
@@ -29,12 +29,29 @@ def id_cells(table: Table, column: str) -> pl.Series:
     return text(cells)
 
 
+def without_float_marks(ids: pl.Series) -> pl.Series:
+    """Text, with integers that went through floats, as "2.0" and R's "1e+05" did, as they were."""
+    ids = ids.str.replace(r"^(0|-?[1-9]\d*)[.,]0+$", "$1")
+    powers = ids.str.extract(r"^(\d(?:\.\d+)?e\+(?:0\d|1[0-4]))$").cast(pl.Float64)
+    whole = powers.cast(pl.Int64)
+    return whole.cast(pl.String).zip_with((whole == powers).fill_null(False), ids)
+
+
+def as_written_or_whole(ids: pl.Series) -> pl.Series:
+    """A text file's ids. "2.0" is 2 among integers, but stays as it is beside "2.1" or "a"."""
+    values = ids.head(1).str.replace(",", ".").cast(pl.Float64, strict=False)
+    if values.has_nulls() or not ids.str.contains("[.,e]").any():
+        return ids
+    whole = without_float_marks(ids)
+    return whole if whole.str.contains(r"^-?\d+$").all() else ids
+
+
 def node_ids(nodes: Table, column: str) -> pl.Series:
     """The distinct, filled ids of a node table."""
     ids = id_cells(nodes, column)
-    ids = text(ids) if nodes.separator else ids
+    ids = as_written_or_whole(text(ids)) if nodes.separator else ids
     if ids.has_nulls():
-        raise nodes.refuse(ids, ids.is_null(), "every node needs an id (--id names the column)")
+        raise nodes.refuse(ids, ids.is_null(), "every node needs an id (`id` names the column)")
     hashes = np.sort(ids.hash().to_numpy())
     if (hashes[1:] == hashes[:-1]).any():
         repeated = ids.filter(~ids.is_first_distinct())
@@ -43,8 +60,10 @@ def node_ids(nodes: Table, column: str) -> pl.Series:
             raise InputError(
                 f"{nodes.name}: column {column!r} has {len(repeated):,} duplicate node ids: "
                 f"{examples(repeated.unique(maintain_order=True))}; "
-                + ("a spreadsheet rounded them" if rounded else "--id names the id column")
+                + ("a spreadsheet rounded them" if rounded else "`id` names the id column")
             )
+    if nodes.separator and 0 < len(marked := ids.filter(ids.str.starts_with("#"))) < len(ids) / 2:
+        logger.warning(f"{examples(marked)}: read as ids; in a comment, put a space after the #")
     return ids
 
 
@@ -103,9 +122,10 @@ class Finder:
             self._indexes[cells.dtype] = _Index(ids.cast(cells.dtype))
         index = self._indexes[cells.dtype]
         places = index.find(cells)
-        if cells.dtype == pl.String and places.min(initial=0) < 0:
-            missed = np.flatnonzero(places < 0)
-            places[missed] = index.find(cells.gather(missed).str.strip_chars())
+        for mend in (lambda own: own.str.strip_chars(), lambda own: without_float_marks(text(own))):
+            if cells.dtype == pl.String and places.min(initial=0) < 0:
+                missed = np.flatnonzero(places < 0)
+                places[missed] = index.find(mend(cells.gather(missed)))
         return places
 
 

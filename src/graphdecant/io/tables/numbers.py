@@ -92,7 +92,9 @@ def _written(table: Table, cells: pl.Series, habit: str | None) -> pl.Series:
             cells,
             unread,
             f"that is not a number like the others: correct it, or for a feature give "
-            f"--kind '{cells.name}=category'" + " or another --decimal" * bool(table.decimal),
+            f"`kinds={{{cells.name!r}: 'category'}}`"
+            + " or another `decimal`"
+            * bool(table.decimal),
         )
     differs = best != other
     if other.null_count() > best.null_count() or not differs.any():
@@ -102,7 +104,7 @@ def _written(table: Table, cells: pl.Series, habit: str | None) -> pl.Series:
         mark = "."
     if mark is None:
         raise table.refuse(
-            cells, differs, "its mark may set off decimals or thousands: give --decimal . or ,"
+            cells, differs, "its mark may set off decimals or thousands: give `decimal`, . or ,"
         )
     return found[mark]
 

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import MASKS
 from graphdecant.io.notices import examples
+from graphdecant.io.options import Options
 from graphdecant.io.tables.cells import text
+from graphdecant.io.tables.ids import without_float_marks
 from graphdecant.io.tables.labels import SPLIT_WORDS
-from graphdecant.io.tables.table import UNNAMED, Table
+from graphdecant.io.tables.table import Table, plain_name
 
-ID_NAMES = ("id", "node_id", "node", "nodeid", "vertex", "#")
+ID_NAMES = (":id", "id", "node_id", "node", "nodeid", "vertex", "#")
 END_NAMES = (
+    (":start_id", ":end_id"),
     ("source", "target"),
     ("src", "dst"),
     ("from", "to"),
@@ -29,11 +34,18 @@ END_NAMES = (
 SPLIT_NAMES = ("split", "set", "subset", "partition", "fold", "role")
 NODE_NAMES = (*ID_NAMES[:-1], "label", "split")
 EDGE_NAMES = (*(name for pair in END_NAMES for name in pair), "weight")
+SAMPLE_ROWS, SAMPLE_COLUMNS = 1000, 50
+
+_INDEX = re.compile(
+    r"unnamed:?_\d+|index|level_0|_index_level_0_|_null_dask_index_|_?c0|\.\.\.1|"
+    r"row_?(?:n|no|nr|num|number|id|index)?"
+)
+"""What pandas, Dask, Spark, R and databases call the row numbers that they save."""
 
 
 @dataclass(frozen=True)
 class Roles:
-    """The columns that are not features. None means not given, or not there."""
+    """The columns that are not features, and how they were read. None means not there."""
 
     id: str | None = None
     label: str | None = None
@@ -41,22 +53,55 @@ class Roles:
     source: str | None = None
     target: str | None = None
     weight: str | None = None
-
-    @classmethod
-    def named(cls, *columns: object) -> Roles:
-        """From names, positions or paths, in the order of the fields."""
-        return cls(*(None if column is None else str(column) for column in columns))
+    unknown_labels: Sequence[str] | None = None
+    repeated_edges: str | None = None
 
 
-def id_role(nodes: Table, given: Roles, saved: Roles) -> str:
+def id_role(nodes: Table, given: Options, saved: Roles) -> str | None:
+    """None if the first column is a saved index, which only the edges can tell from ids."""
     if name := given.id or saved.id:
-        return nodes.require(name, "--id")
-    return nodes.first_of(ID_NAMES) or nodes.frame.columns[0]
+        return nodes.require(name, "id")
+    columns = nodes.frame.columns
+    typed = [name for name in columns if re.search(r":ID(?:\(.*\))?(?:{.*})?$", name)]
+    if column := next(iter(typed), None) or nodes.first_of(ID_NAMES):
+        return column
+    return None if _is_index(columns[0]) else columns[0]
 
 
-def label_role(nodes: Table, given: Roles, saved: Roles, claimed: Collection[str]) -> str | None:
+def id_beside_index(nodes: Table, edges: Table) -> str:
+    """The column that holds the edges' ends, if there is just one."""
+    index, ends = nodes.frame.columns[0], [n for n in edges.frame.columns if not _is_index(n)]
+    usual = next((pair for pair in END_NAMES if all(map(edges.find, pair))), ())
+    shares = id_columns(nodes, edges, [str(edges.find(n)) for n in usual] or ends[:SAMPLE_COLUMNS])
+    best = [name for name in shares if shares[name] == max(shares.values())]
+    if len(best) > 1 and text(nodes.columns[best[0]]).equals(text(nodes.columns[best[1]])):
+        return best[1]
+    if len(best) > 1:
+        raise InputError(
+            f"{nodes.name}: the edges may name nodes by {examples(best)}; a saved index is not "
+            f"always the id: give `id={best[1]!r}` or `id={best[0]!r}`"
+        )
+    return best[0] if best else index
+
+
+def id_columns(nodes: Table, edges: Table, ends: Sequence[str]) -> dict[str, float]:
+    """The node columns without repeats that hold most of two `ends`, and the share that they do."""
+    found = {}
+    for column, dtype in list(nodes.dtypes.items())[:SAMPLE_COLUMNS]:
+        if _can_name(dtype) and (cells := nodes.columns[column]).n_unique() == len(cells):
+            shares = sorted(_share_among(edges, end, cells) for end in ends)[-2:]
+            if shares and shares[0] > 0.5:
+                found[column] = sum(shares)
+    return found
+
+
+def _is_index(name: str) -> bool:
+    return bool(_INDEX.fullmatch(plain_name(name)))
+
+
+def label_role(nodes: Table, given: Options, saved: Roles, claimed: Collection[str]) -> str | None:
     if given.label is not None:
-        return nodes.require(given.label, "--label")
+        return nodes.require(given.label, "label")
     if saved.label is not None:
         return nodes.find(saved.label)
     column = nodes.find("label")
@@ -66,9 +111,9 @@ def label_role(nodes: Table, given: Roles, saved: Roles, claimed: Collection[str
     return column if nodes.columns[column].n_unique() <= max(len(nodes) / 2, 10) else None
 
 
-def split_role(nodes: Table, given: Roles, saved: Roles, claimed: Collection[str]) -> str | None:
+def split_role(nodes: Table, given: Options, saved: Roles, claimed: Collection[str]) -> str | None:
     if given.split is not None:
-        return nodes.require(given.split, "--split")
+        return nodes.require(given.split, "split")
     if saved.split is not None:
         return nodes.find(saved.split)
     for column in filter(None, map(nodes.find, SPLIT_NAMES)):
@@ -85,36 +130,51 @@ def mask_columns(nodes: Table) -> dict[str, str]:
     return {mask: column for mask in MASKS if (column := nodes.find(mask))}
 
 
-def weight_role(edges: Table, given: Roles, saved: Roles | None) -> str | None:
+def weight_role(edges: Table, given: Options, saved: Roles | None) -> str | None:
     if given.weight == "":
         return None
     if name := given.weight or (saved and saved.weight):
-        return edges.require(name, "--weight")
+        return edges.require(name, "weight")
     return None if saved else edges.find("weight")
 
 
+SAMPLE_ROWS, SAMPLE_COLUMNS = 1000, 50
+
+_INDEX = re.compile(
+    r"unnamed:?_\d+|index|level_0|_index_level_0_|_null_dask_index_|_?c0|\.\.\.1|"
+    r"row_?(?:n|no|nr|num|number|id|index)?"
+)
+"""What pandas, Dask, Spark, R and databases call the row numbers that they save."""
+
+
 def end_roles(
-    edges: Table, given: Roles, saved: Roles, weight: str | None, ids: pl.Series | None
+    edges: Table, given: Options, saved: Roles, weight: str | None, ids: pl.Series | None
 ) -> tuple[str, str]:
     """The two columns of node ids: as given, by their usual names, or the only ones that fit."""
     named = [
         edges.require(name, option)
-        for name, option in ((given.source, "--source"), (given.target, "--target"))
+        for name, option in ((given.source, "source"), (given.target, "target"))
         if name is not None
     ]
     if len(named) == 2 and named[0] == named[1]:
-        raise InputError(f"--source and --target are both {named[0]!r}")
+        raise InputError(f"`source` and `target` are both {named[0]!r}")
     if len(named) == 2:
         return named[0], named[1]
     for pair in ((saved.source, saved.target), *END_NAMES):
         source, target = (edges.first_of([name]) for name in pair)
         if source and target and set(named) <= {source, target}:
+            if len({re.sub(r".*_ID|^[^:]*$", "", end) for end in (source, target)}) > 1:
+                raise InputError(
+                    f"{edges.name}: {source!r} and {target!r} are ids of two kinds of node; "
+                    "if no id is in both kinds, name the columns with `source` and `target`"
+                )
             return source, target
-    others = [
-        name
-        for name in edges.frame.columns
-        if name not in (weight, *named) and not name.startswith(UNNAMED)
-    ]
+    if shape := _other_shape(edges):
+        raise InputError(
+            f"{edges.name} looks like {shape}, but an edge table has a row for each edge, and a "
+            "matrix goes in a .npz or .mtx file; if it is an edge table, give `source` and `target`"
+        )
+    others = [n for n in edges.frame.columns if n not in (weight, *named) and not _is_index(n)]
     if len(others) > 2:
         others = [name for name in others if edges.columns[name].count() or not len(edges)]
     wanted = 2 - len(named)
@@ -123,24 +183,63 @@ def end_roles(
     if len(others) < wanted:
         raise InputError(
             f"{edges.name} needs two columns of node ids, but has {examples(edges.frame.columns)}; "
-            "if they were not told apart, give --separator"
+            "if they were not told apart, give `separator`"
         )
-    headerless = edges.frame.columns[:2] == ["0", "1"]
-    if len(others) > wanted and not headerless:
-        fitting = [name for name in others if ids is not None and holds_ids(edges, name, ids)]
+    if len(others) > wanted and others[:2] != ["0", "1"]:
+        fitting = [n for n in others if ids is not None and _share_among(edges, n, ids) > 0.5]
         if len(fitting) != wanted:
             raise InputError(
                 f"{edges.name} has the columns {examples(edges.frame.columns, 12)}: "
-                "name the two that hold node ids with --source and --target"
+                "name the two that hold node ids with `source` and `target`"
             )
         others = fitting
     source, target = [*named, *others][:2]
     return (target, source) if given.target is not None else (source, target)
 
 
-def holds_ids(table: Table, column: str, ids: pl.Series) -> bool:
-    """Whether most of a column's first cells are among `ids`."""
-    cells = table.columns[column].head(1000)
-    if cells.dtype.is_nested():
-        return False
-    return text(cells).is_in(text(ids).implode()).sum() > len(cells) / 2
+def _other_shape(edges: Table) -> str | None:
+    """What a table with no usual names is, if that is not a list of edges."""
+    frame = edges.frame.head(SAMPLE_ROWS)
+    if frame.width < 3 or len(frame) < 2 or not all(map(_can_name, frame.dtypes)):
+        return None
+    cast = frame.select(pl.all().cast(pl.String).str.strip_chars().cast(pl.Float64, strict=False))
+    values, first = cast.to_numpy(), text(frame.to_series()).to_list()
+    # A header of ids may have been taken for a row.
+    names = [str(cell).strip() for cell in frame.row(0)] if edges.is_nameless else frame.columns
+    listed = first[edges.is_nameless :]
+    is_long_enough = len(listed) == frame.width - 1 or not edges.is_whole
+    if len(listed) > 2 and is_long_enough and set(listed) <= set(names[1:]):
+        return "an adjacency matrix"
+    if np.array_equal(values[0], np.arange(frame.width)) and len(edges) == frame.width + 1:
+        values = values[1:]  # pandas' header
+    if not np.isnan(values).any():
+        is_square = len(values) == frame.width
+        is_even = is_square and (np.array_equal(values, values.T) or not np.ptp(values.diagonal()))
+        is_wide = frame.width > 4 and edges.is_nameless
+        if is_even or (is_wide and (is_square or frame.width > len(frame))):
+            return "a matrix"
+        if frame.width > 3 and np.isin(values, (0, 1)).all():
+            return "a matrix"
+    if not edges.is_nameless:
+        return None
+    third = values[:, 2]
+    if frame[:, -1].has_nulls() and (frame.width > 3 or not (np.nan_to_num(third) % 1).any()):
+        return "a list of each node's neighbours"
+    counts = len(frame) > 5 and np.array_equal(values[:, 0], np.arange(len(frame)))
+    like_ids = not (third % 1).any() and third.max() <= 2 * values[:, 1].max()
+    if counts and like_ids and len(np.unique(third)) > min(len(frame) / 3, 10):
+        return "a table with a saved index"
+    return None
+
+
+def _can_name(dtype: pl.DataType) -> bool:
+    return not dtype.is_nested() and dtype not in (pl.Binary, pl.Object, pl.Duration)
+
+
+def _share_among(table: Table, column: str, ids: pl.Series) -> float:
+    """The share of a column's first cells that are among `ids`."""
+    cells = table.columns[column].head(SAMPLE_ROWS)
+    if not len(cells) or not _can_name(cells.dtype):
+        return 0
+    found = without_float_marks(text(cells)).is_in(without_float_marks(text(ids)).implode())
+    return float(found.sum()) / len(cells)

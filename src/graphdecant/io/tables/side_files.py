@@ -50,7 +50,7 @@ def _lists(content: dict[str, Any], ids: pl.Series, path: Path) -> pl.Series:
     (places,) = positions(pl.Series(list(content), dtype=pl.String), ids)
     absent = ids.filter(places < 0)
     if len(absent) == len(ids):
-        raise InputError(f"{path}: none of its keys ({examples(content)}) is a node id; check --id")
+        raise InputError(f"{path}: none of its keys ({examples(content)}) is a node id; check `id`")
     if len(absent):
         logger.warning(f"{path} has no features for {len(absent):,} nodes: {examples(absent)}")
     if unused := len(content) - len(ids) + len(absent):
@@ -63,14 +63,12 @@ def _lists(content: dict[str, Any], ids: pl.Series, path: Path) -> pl.Series:
 
 def file_rows(ids: pl.Series, count: int, path: Path, order: str | None) -> np.ndarray | slice:
     """The file's row for each node."""
-    if order not in (None, "rows", "ids"):
-        raise InputError(f"feature_order is {order!r}; expected 'rows' or 'ids'")
     numbers = ids.cast(pl.Int64, strict=False).fill_null(-1).to_numpy()
     are_rows = bool(((numbers >= 0) & (numbers < count)).all())
     if order is None and are_rows and count == len(ids) and (np.diff(numbers) < 0).any():
         raise InputError(
             f"{path}: its rows may follow the node table's rows or the node ids, which are 0 to "
-            f"{count - 1} in another order: give --feature-order rows or --feature-order ids"
+            f"{count - 1} in another order: give `feature_order='rows'` or `feature_order='ids'`"
         )
     if order == "ids":
         if not are_rows:
@@ -79,6 +77,6 @@ def file_rows(ids: pl.Series, count: int, path: Path, order: str | None) -> np.n
     if count != len(ids):
         raise InputError(
             f"{path} has {count:,} rows, but there are {len(ids):,} nodes"
-            + "; if a node's id is its row there, give --feature-order ids" * are_rows
+            + "; if a node's id is its row there, give `feature_order='ids'`" * are_rows
         )
     return slice(None)

@@ -9,17 +9,24 @@ from urllib.parse import unquote
 
 from graphdecant._utils.errors import InputError
 from graphdecant.io.notices import examples, logger
-from graphdecant.io.tables.load import PARQUET_SUFFIXES, check_table_file
+from graphdecant.io.tables import workbook
 
+PARQUET_SUFFIXES = (".parquet", ".pq")
+_OTHER_FORMATS = (".json", ".jsonl", ".npz", ".npy", ".zip", ".pkl")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".edges", ".edgelist", "")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 class Shard(NamedTuple):
-    """A file, and the columns that Spark or Hive moved into its folders' names."""
+    """A file, the columns that Spark or Hive moved into its folders' names, and its sheet."""
 
     path: Path
     partition: dict[str, str | None]
+    sheet: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.path}#{self.sheet}" if self.sheet else str(self.path)
 
     @property
     def is_parquet(self) -> bool:
@@ -27,14 +34,15 @@ class Shard(NamedTuple):
 
 
 def are_paths(given: Any) -> bool:
-    return isinstance(given, str | os.PathLike | list | tuple)
+    listed = given if isinstance(given, list | tuple) else [given]
+    return all(isinstance(item, str | os.PathLike) for item in listed)
 
 
 def find_shards(given: Any, what: str) -> tuple[str, list[Shard]]:
     """A name for the whole table, and its files: as listed, and else with numbers in order."""
     listed = list(given) if isinstance(given, list | tuple) else [given]
-    if not listed or not all(isinstance(item, str | os.PathLike) for item in listed):
-        raise InputError(f"{what} must be a frame, a path or a list of paths; got {given!r:.60}")
+    if not listed:
+        raise InputError(f"{what} is an empty list")
     shards = [shard for item in listed for shard in _expanded(Path(item).expanduser(), what)]
     name = str(listed[0]) + f" and {len(listed) - 1:,} more" * (len(listed) > 1)
     if other := next((s for s in shards if s.is_parquet != shards[0].is_parquet), None):
@@ -43,11 +51,14 @@ def find_shards(given: Any, what: str) -> tuple[str, list[Shard]]:
 
 
 def _expanded(path: Path, what: str) -> list[Shard]:
+    book, _, sheet = str(path).rpartition("#")
     if path.is_dir():
         files = _in_folder(path)
         found = [Shard(file, _partition(file.relative_to(path))) for file in files]
     elif path.exists():
         found = [Shard(path, {})]
+    elif Path(book).suffix.lower() in workbook.SUFFIXES:
+        found = [Shard(Path(book), {}, sheet)]
     elif fixed := [part for part in path.parts if glob.has_magic(part)]:
         root = Path(*path.parts[: path.parts.index(fixed[0])])
         matches = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
@@ -59,7 +70,10 @@ def _expanded(path: Path, what: str) -> list[Shard]:
     if not found:
         raise InputError(f"{path} has no CSV, TSV, text or Parquet files for the {what}")
     for shard in found:
-        check_table_file(shard.path, what)
+        if shard.path.suffix.lower() in _OTHER_FORMATS:
+            raise InputError(f"{shard.path}: {what} must be CSV, TSV, text, Parquet or a workbook")
+        if shard.path.exists() and not shard.path.is_file():
+            raise InputError(f"{shard.path}: {what} must be a regular file, not a pipe")
     return found
 
 

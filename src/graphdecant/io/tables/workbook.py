@@ -1,0 +1,50 @@
+"""A workbook's sheets as CSV text, in which titles, headers and totals are found as ever."""
+
+import csv
+import io
+import re
+from pathlib import Path
+from typing import IO
+
+from graphdecant._utils.errors import InputError
+from graphdecant.io.notices import examples
+
+SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_SHEET_NAMES = {"nodes": "node|vert", "edges": "edge|link|relation"}
+
+
+def sheet_names(path: Path) -> list[str]:
+    """The sheets that hold anything."""
+    from python_calamine import load_workbook
+
+    with load_workbook(path) as book:
+        names = book.sheet_names
+        return [name for name in names if len(names) == 1 or book.get_sheet_by_name(name).end]
+
+
+def sheet_as_text(path: Path, sheet: str | None, what: str) -> IO[str]:
+    """The given sheet, the only one, or the one that is named for `what` it holds."""
+    from python_calamine import load_workbook
+
+    names = sheet_names(path)
+    wanted = f"^{re.escape(sheet)}$" if sheet else _SHEET_NAMES[what] if len(names) > 1 else ""
+    found = [name for name in names if re.search(wanted, name, re.IGNORECASE)]
+    if len(found) != 1:
+        raise InputError(
+            f"{path} has the sheets {examples(names, 12)}: "
+            f"name that of the {what}, as in `{what}='{path.name}#SHEET'`"
+        )
+    with load_workbook(path) as book:
+        rows = book.get_sheet_by_name(found[0]).to_python(skip_empty_area=False)
+    margin = min((next(n for n, c in enumerate([*row, 0]) if c != "") for row in rows), default=0)
+    text = io.StringIO(newline=None)
+    csv.writer(text).writerows(map(_cell, row[margin:]) for row in rows)
+    text.seek(0)
+    return text
+
+
+def _cell(value: object) -> object:
+    """A workbook has no integers. Those from 1e15 have lost digits, and so stay floats."""
+    return (
+        int(value) if isinstance(value, float) and value % 1 == 0 and abs(value) < 1e15 else value
+    )
