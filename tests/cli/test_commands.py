@@ -131,6 +131,17 @@ def test_denoise_keeps_edges_that_do_not_help_the_label(shell, options, count):
     assert (gd.read("clean.npz").edge_weight > 0.5).sum() > 0.97 * graph.num_edges
 
 
+def test_denoise_keeps_the_users_columns_so_that_a_model_reads_its_output(shell):
+    shell.text(f"train {TABLES} --id user --label segment --model sgc --epochs 30 -o m.decant")
+    shell.text(f"denoise {TABLES} --id user --label segment -o clean.csv")
+    users, clean = (
+        pl.read_csv(name, infer_schema=False) for name in ("users.csv", "clean.nodes.csv")
+    )
+    assert clean.select(users.columns).equals(users)
+    shell.text("predict m.decant --nodes clean.nodes.csv --edges clean.edges.csv -o p.csv")
+    assert (pl.read_csv("p.csv")["prediction"] == users["segment"]).mean() > 0.7
+
+
 def test_perturb_counts_what_it_changed(shell):
     graph = gd.read("graph.npz")
     facts = shell.json("perturb graph.npz --level 1 --seed 2 -o noisy.npz")

@@ -10,7 +10,7 @@ from graphdecant._utils.errors import InputError
 from graphdecant.cli.command import Outcome
 from graphdecant.cli.data import Data, DataPath
 from graphdecant.cli.descriptions import describe_denoising
-from graphdecant.cli.methods import Device, Recalibrate, Recipe, Seed
+from graphdecant.cli.methods import AllowShift, Device, Recalibrate, Recipe, Seed
 from graphdecant.cli.outputs import GRAPH_HELP, check_graph_output, output_option
 from graphdecant.cli.resources import Resources
 
@@ -41,6 +41,7 @@ def denoise(
         ),
     ] = False,
     recalibrate: Recalibrate = False,
+    allow_shift: AllowShift = False,
     seed: Seed = 0,
     device: Device = "cpu",
     data: Data,
@@ -48,8 +49,6 @@ def denoise(
     resources: Resources,
 ) -> Outcome:
     """Write a graph with its edges cleaned."""
-    from graphdecant.io.read import id_column
-
     check_graph_output(output, data.files(first, second))
     saved, path = data.result_and_path(first, second)
     if saved and recipe != Recipe():
@@ -58,22 +57,24 @@ def denoise(
     if arguments["denoiser"] is None:
         raise InputError("denoiser is none, so there is nothing to do")
     by_trust = not saved and arguments["denoiser"].name == "posterior"
-    if recalibrate and not (saved or by_trust):
-        raise InputError("--recalibrate goes with a RESULT")
     with resources.working_on(lambda: data.read(path, like=saved), output, device) as graph:
         if by_trust:
             clean, (found, text) = _trusted(graph, not unweighted, seed, device)
         else:
             result = saved or gd.condense(graph, seed=seed, device=device, **arguments)
             clean = result.transform(
-                graph, weighted=not unweighted, recalibrate=recalibrate, device=device
+                graph,
+                weighted=not unweighted,
+                recalibrate=recalibrate,
+                allow_shift=allow_shift,
+                device=device,
             )
             found = result.info["denoising"]
             text = [*describe_denoising(found), *[_AS_CONDENSED] * bool(saved)]
             if not saved:
-                clean = graph.derive(adjacency=clean.adjacency)
+                clean = graph.with_edges_of(clean)
         changes = _edge_changes(graph, clean)
-        written = gd.export(clean, output, id=id_column(graph))
+        written = gd.export(clean, output)
     return Outcome(changes.facts | {"denoising": found}, [*changes.text, *text]).wrote(*written)
 
 

@@ -41,6 +41,14 @@ Recalibrate = Annotated[
         "--recalibrate", metavar="", help="Estimate the share of random edges again on this graph."
     ),
 ]
+AllowShift = Annotated[
+    bool,
+    typer.Option(
+        "--allow-shift",
+        metavar="",
+        help="Go on even if the data is grossly unlike the fitted data.",
+    ),
+]
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from graphdecant._utils.torch_state import default_torch_state
 from graphdecant.data.graph import Graph
 from graphdecant.data.holdout import Holdout
 from graphdecant.elu.influence import GROUPS, label_influence
+from graphdecant.io.atomic import check_outputs
 from graphdecant.io.write_table import sibling, write_tables
 from graphdecant.preprocessing.leakage import describe_leakage, leaking_columns
 from graphdecant.preprocessing.task import require_graph
@@ -120,6 +121,7 @@ class Audit:
     def to_tables(self, path: str | os.PathLike[str]) -> list[Path]:
         """Write each table, worst first, as CSV, TSV or Parquet: a.csv gives a.edges.csv, ..."""
         paths = table_paths(path)
+        check_outputs(paths.values(), self.graph.provenance.sources)
         tables = {paths[n]: sorted_batches(getattr(self, n), *_WORST_FIRST[n]) for n in paths}
         with open_workspace(self.graph, self.memory, self.scratch):
             write_tables(tables, "audit")
@@ -129,6 +131,7 @@ class Audit:
         """Write one self-contained page: the verdict, plots and the top suspects."""
         from graphdecant.reports.audit.page import write_audit_page
 
+        check_outputs([path], self.graph.provenance.sources)
         write_audit_page(self, path)
 
     def __repr__(self) -> str:
