@@ -157,6 +157,7 @@ def test_export_and_info(shell):
     assert shell.json("export result.decant -o small.csv")["outputs"] == [
         "small.nodes.csv",
         "small.edges.csv",
+        "small.csv.graphdecant",
     ]
     assert len(pl.read_csv("small.nodes.csv")) == 12
     shell.text(f"export {TABLES} --id user --label segment -o users.npz")

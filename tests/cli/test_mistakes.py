@@ -118,7 +118,7 @@ def test_a_command_replaces_its_own_tables_and_no_others(shell):
         ("give exclude=['a', 'b'] or exclude=", "give --exclude a --exclude b or --exclude"),
         ("convert it with like=model", "convert it with --like MODEL"),
         ("it's in the table's row: give id=3", "it's in the table's row: give --id 3"),
-        ("the cell 'a id=3' in data/id=3/a.csv, x=1", None),
+        ("the cell 'a id=3' in data/id=3/a.csv, x=1, load(path, like=...)", None),
     ],
 )
 def test_pythons_arguments_are_shown_as_options(python, shown):

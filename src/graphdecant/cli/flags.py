@@ -7,7 +7,7 @@ _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _VALUE = rf"\{{(?:{_QUOTED}|[^}}])*\}}|\[(?:{_QUOTED}|[^\]])*\]|{_QUOTED}|-?\w+(?:\.\d+)?"
 _MENTION = re.compile(
     rf"{_QUOTED}|^(?P<subject>[a-z_]+)(?= is )|`(?P<bare>[a-z_]+)`"
-    rf"|(?<![\w./=-])`?(?P<name>[a-z_]+)=(?P<value>{_VALUE})?`?"
+    rf"|(?<![\w./=-])`?(?P<name>[a-z_]+)=(?!\.\.\.)(?P<value>{_VALUE})?`?"
 )
 _OPTIONS = {"kinds": "kind"}
 

@@ -19,7 +19,9 @@ SCALING_HELP = "How features are scaled: auto, row-sum or none."
 
 ModelName = Annotated[
     str,
-    method_option("NAME", "gcn, sgc, sage, appnp, mlp, gat, gprgnn, pcnet, gcn-lpa or elu-gcn."),
+    method_option(
+        "NAME", "gcn, sgc, sage, gin, deep, appnp, mlp, gat, gprgnn, pcnet, gcn-lpa or elu-gcn."
+    ),
 ]
 Settings = Annotated[
     list[str] | None,
