@@ -20,10 +20,9 @@ from benchmarks.records import markdown
 from benchmarks.shapes import SHAPES
 from benchmarks.timing import timed
 from graphdecant._ops.adjacency import normalised
-from graphdecant._ops.decomposition import SAMPLE_ROWS, principal_directions, unit_rows
+from graphdecant._ops.decomposition import SAMPLE_ROWS, eigenpairs, principal_directions, unit_rows
 from graphdecant._ops.neighbours import nearest_neighbours
 from graphdecant._ops.pairs import sparse_pair_dots
-from graphdecant._ops.spectrum import eigenpairs
 from graphdecant._ops.tensors import CPU, compact, csr_tensor, tensor
 from graphdecant._ops.walks import within_hops
 from graphdecant.condensers.gcem.subspace import largest_eigenpairs

@@ -13,7 +13,7 @@ import torch
 from benchmarks.protocol import seen_graphs
 from benchmarks.records import Records, markdown
 from benchmarks.robgc.cells import noisy_graph
-from graphdecant._ops.spectrum import eigenpairs
+from graphdecant._ops.decomposition import eigenpairs
 from graphdecant._ops.tensors import CPU, dense
 from graphdecant.condensers.gcem import GCEM
 from graphdecant.denoisers.svd import SVD

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant._ops.adjacency import edge_list, undirected
-from graphdecant._ops.spectrum import eigenpairs
+from graphdecant._ops.decomposition import eigenpairs
 from graphdecant._ops.walks import Pairs, within_hops
 from graphdecant._utils.settings import require_counts
 from graphdecant.data.graph import Graph

@@ -8,8 +8,7 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant._ops.adjacency import normalised
-from graphdecant._ops.decomposition import unit_rows
-from graphdecant._ops.spectrum import eigenpairs
+from graphdecant._ops.decomposition import eigenpairs, unit_rows
 from graphdecant._ops.tensors import tensor
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.settings import require_counts, require_numbers

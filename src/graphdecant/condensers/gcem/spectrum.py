@@ -11,9 +11,8 @@ import torch
 from scipy.sparse.csgraph import connected_components
 
 from graphdecant._ops.adjacency import induced, normalised
-from graphdecant._ops.decomposition import unit_rows
+from graphdecant._ops.decomposition import eigenpairs, unit_rows
 from graphdecant._ops.sparse import operand, propagator
-from graphdecant._ops.spectrum import eigenpairs
 from graphdecant._ops.tensors import tensor
 from graphdecant.condensers.gcem.subspace import largest_eigenpairs
 from graphdecant.preprocessing.task import Task

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from graphdecant._ops.spectrum import eigenpairs
+from graphdecant._ops.decomposition import eigenpairs
 
 
 @pytest.mark.parametrize("nodes", [30, 400])
