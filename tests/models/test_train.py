@@ -234,3 +234,15 @@ def test_soft_labels_teach_in_place_of_hard_ones(name, graph, result):
         model = gd.train(source, name, epochs=60)
         assert model.info["trained_on"] == "condensed graph"
         assert np.mean(model.predict(graph) == (graph.y + 1) % 3) > 0.8
+
+
+def test_features_in_another_unit_are_refused_unless_allowed(graph, result):
+    shifted, model = graph.replace(x=1000 * graph.x + 5000), gd.train(graph, epochs=1)
+    for call in (
+        model.predict,
+        model.predict_proba,
+        lambda g, **o: gd.train(graph, validation=g, epochs=1, **o),
+    ):
+        with pytest.raises(gd.InputError, match="allow_shift=True"):
+            call(shifted)
+        call(shifted, allow_shift=True)

@@ -1,16 +1,22 @@
 import base64
 import json
 import re
+from functools import partial
 
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.metrics import roc_auc_score
+from torch_geometric.nn import GraphSAGE
 
 import graphdecant as gd
 from graphdecant.models.base import Architecture
+from graphdecant.models.custom import Custom
+from graphdecant.reports.evaluation.panel import SETTINGS
 from graphdecant.reports.evaluation.scores import Evaluation
+from graphdecant.synthetic import community_graph
 
-QUICK = {"model": Architecture.resolve("sgc", {"epochs": 25}), "denoiser": None}
+QUICK = {"model": Architecture.resolve("sgc", {"epochs": 25}), "denoiser": None, "panel": False}
 NAMES = ["<script>alert(1)</script>", "_private", "$5 to $10", "日本"]
 
 
@@ -21,7 +27,7 @@ def graph(small_graph):
 
 @pytest.fixture(scope="module")
 def evaluation(graph):
-    return gd.evaluate(graph, [12, 4], seeds=2, inductive=True, **QUICK)
+    return gd.evaluate(graph, [12, 4], seeds=2, inductive=True, **QUICK | {"panel": True})
 
 
 def test_the_table_has_ours_beside_three_baselines(evaluation, graph):
@@ -115,11 +121,63 @@ def test_a_graph_with_nothing_to_score_is_refused(y, message):
 def test_the_page_stands_alone_and_shows_labels_as_text(evaluation, tmp_path):
     evaluation.to_html(tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
-    curve, node_map = (
+    panel, curve, node_map = (
         base64.b64decode(image).decode() for image in re.findall(r'base64,([^"]+)', page)
     )
     assert "Seeds: 0, 1." in page
     assert not re.search(r"<script|href=|src=\"(?!data:)", page)
     assert "whole graph" in curve
+    assert "deep" in panel
+    assert "cost of condensing" in page
     for text in ("&lt;script&gt;", "_private", "$5 to $10", "日本"):
         assert text in node_map
+
+
+@pytest.mark.parametrize("inductive", [False, True])
+def test_denoising_and_condensing_are_seen_apart(inductive):
+    graph = gd.perturb(community_graph(600, 2400, 16, 4, separation=2.0), "random", 2.0)
+    model = Architecture.resolve("gcn", {"epochs": 30})
+    found = gd.evaluate(graph, seeds=1, model=model, inductive=inductive)
+    scores = dict(found.table.select("trained_on", "accuracy").iter_rows())
+    assert scores["whole graph, denoised"] > scores["whole graph"] + 0.03
+    assert "denoising gains" in found.verdict()[1]
+    assert list(found.results) == [gd.condense(graph, inductive=inductive).graph.num_nodes]
+    rows = {row["network"]: row for row in json.loads(json.dumps(found.summary()))["panel"]}
+    assert list(rows) == ["gcn", "sage", "gat", "gin", "deep", "mlp"]
+    gcn = rows["gcn"]
+    assert gcn["denoising_gain"] == gcn["denoised"] - gcn["whole"] > 0.03
+    assert gcn["condensing_cost"] == gcn["denoised"] - gcn["condensed"]
+    assert rows["mlp"]["denoising_gain"] == 0
+    assert "gain from denoising" in repr(found)
+
+
+def test_a_panel_score_is_what_the_public_functions_give(evaluation, graph):
+    network = Architecture.resolve("gin", SETTINGS | {"epochs": 25})
+    seen, row = graph.subgraph(~graph.val_mask), evaluation.panel.row(3, named=True)
+    result = evaluation.results[evaluation.suggested_size]
+    for column, model in {
+        "whole": gd.train(graph, network, inductive=True),
+        "condensed": gd.train(result, network, validation=graph),
+    }.items():
+        right = (model.predict(seen) == seen.class_names[seen.y])[seen.test_mask]
+        assert row[column] == pytest.approx(right.mean())
+
+
+def test_the_panel_ranks_two_classes(small_graph):
+    graph, model = (
+        small_graph.replace(y=small_graph.y == 0),
+        Architecture.resolve("mlp", {"epochs": 1}),
+    )
+    found = gd.evaluate(graph, 8, seeds=1, model=model, denoiser=None)
+    mlp = gd.train(graph, Architecture.resolve("mlp", SETTINGS), epochs=1)
+    expected = roc_auc_score(graph.y[graph.test_mask], mlp.predict_proba(graph)[graph.test_mask, 1])
+    assert found.panel["whole"][-1] == pytest.approx(expected)
+    assert "test ROC-AUC" in repr(found)
+
+
+def test_the_users_own_module_is_evaluated(small_graph):
+    own = Custom(partial(GraphSAGE, hidden_channels=16, num_layers=2), epochs=20)
+    found = gd.evaluate(small_graph, 20, seeds=1, **QUICK | {"model": own})
+    assert found.table["accuracy"].min() > 0.5
+    assert "Model: GraphSAGE." in repr(found)
+    assert json.loads(json.dumps(found.summary()))["panel"] is None

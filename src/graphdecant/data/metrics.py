@@ -53,3 +53,4 @@ METRICS: dict[str, Scorer] = {
     "macro-f1": macro_f1,
 }
 """What `metric=` may name."""
+SCORERS = METRICS | {"roc-auc": roc_auc}

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from graphdecant.data.metrics import METRICS
+from graphdecant.data.metrics import SCORERS
 
-CLASS_WEIGHT_POWER = {"accuracy": 0.0, "macro-f1": 0.5, "balanced-accuracy": 1.0}
+CLASS_WEIGHT_POWER = {"accuracy": 0.0, "roc-auc": 0.0, "macro-f1": 0.5, "balanced-accuracy": 1.0}
 """A class weighs its size to the minus this: as far as the metric favours small classes."""
 
 
@@ -55,7 +55,7 @@ class Target(ABC):
 
     def score(self, outputs: torch.Tensor, y: torch.Tensor) -> float:
         """The metric; higher is better."""
-        return METRICS[self.metric](y.cpu().numpy(), outputs.detach().cpu().numpy())
+        return SCORERS[self.metric](y.cpu().numpy(), outputs.detach().cpu().numpy())
 
     def sample(self, y: np.ndarray, nodes: np.ndarray, size: int, seed: int) -> np.ndarray:
         """About `size` of the labelled `nodes`, sorted, with every stratum in its proportion."""

@@ -64,6 +64,7 @@ class Model:
         graph: Graph,
         recalibrate: bool = False,
         *,
+        allow_shift: bool = False,
         device: str | torch.device = "cpu",
         memory: Memory = None,
         scratch: Scratch = None,
@@ -73,11 +74,14 @@ class Model:
 
         Args:
             recalibrate: estimate the share of random edges again on this graph, without labels.
+            allow_shift: predict even if the features are grossly unlike the fitted ones.
             memory, scratch, client: as for `condense`.
         """
         require_graph(graph)
         with open_workspace(graph, memory, scratch, client, device):
-            likeliest = self._decide(graph, recalibrate, device, lambda rows: rows.argmax(1))
+            likeliest = self._decide(
+                graph, recalibrate, allow_shift, device, lambda rows: rows.argmax(1)
+            )
             return take(self.classes, likeliest)
 
     def predict_proba(
@@ -85,6 +89,7 @@ class Model:
         graph: Graph,
         recalibrate: bool = False,
         *,
+        allow_shift: bool = False,
         device: str | torch.device = "cpu",
         memory: Memory = None,
         scratch: Scratch = None,
@@ -96,19 +101,24 @@ class Model:
         """
         require_graph(graph)
         with open_workspace(graph, memory, scratch, client, device):
-            return self._decide(graph, recalibrate, device, lambda rows: rows)
+            return self._decide(graph, recalibrate, allow_shift, device, lambda rows: rows)
 
     @default_torch_state()
     def _decide(
         self,
         graph: Graph,
         recalibrate: bool,
+        allow_shift: bool,
         device: str | torch.device,
         finish: Callable[[np.ndarray], np.ndarray],
     ) -> np.ndarray:
         """`finish` of each block of the probabilities."""
         prepared = self.preparation.apply(
-            graph, weighted=self.weighted, recalibrate=recalibrate, device=device
+            graph,
+            weighted=self.weighted,
+            recalibrate=recalibrate,
+            allow_shift=allow_shift,
+            device=device,
         )
         target, temperature = resolve_device(device), self.info["temperature"]
         network = self.network if target.type == "cpu" else copy.deepcopy(self.network).to(target)

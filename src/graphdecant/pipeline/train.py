@@ -36,6 +36,7 @@ def train(
     inductive: bool | None = None,
     metric: str | None = None,
     scaling: str | None = None,
+    allow_shift: bool = False,
     seed: int = 0,
     device: str | torch.device = "cpu",
     memory: Memory = None,
@@ -54,6 +55,7 @@ def train(
             nodes' subgraph. By default, as the result was condensed; else False.
         metric: "accuracy", "balanced-accuracy" or "macro-f1". By default, the result's.
         scaling: for a whole graph, "auto" (the default), "row-sum" or "none".
+        allow_shift: validate even if the features are grossly unlike the fitted ones.
         memory, scratch, client: as for `condense`. They govern preparing a graph and validating on
             it. The gradient steps hold the graph that trains in this process's memory.
     """
@@ -64,7 +66,9 @@ def train(
         require_graph(validation, "validation")
     largest = source if isinstance(source, Graph) else validation
     with open_workspace(largest, memory, scratch, client, device):
-        run = TrainingRun.of(source, validation, inductive, metric, scaling, seed, device)
+        run = TrainingRun.of(
+            source, validation, inductive, metric, scaling, allow_shift, seed, device
+        )
         return run.fit(architecture)
 
 
@@ -85,6 +89,7 @@ class TrainingRun:
         inductive: bool | None = None,
         metric: str | None = None,
         scaling: str | None = None,
+        allow_shift: bool = False,
         seed: int = 0,
         device: str | torch.device = "cpu",
     ) -> TrainingRun:
@@ -110,21 +115,23 @@ class TrainingRun:
                 device=device,
             )
             data = _whole_data(source, task, validation is not None)
-            run = cls(
-                data, task.classes, Preparation(source.encoding, task.scaling), bool(inductive)
-            )
+            run = cls(data, task.classes, Preparation.fit(source, task), bool(inductive))
         else:
             raise InputError(
                 f"source must be a Graph or what condense returned, not {type(source).__name__}"
             )
         if validation is None:
             return run
-        return run.with_data(validation=run.prepared(validation, "val_mask"))
+        return run.with_data(validation=run._prepared(validation, "val_mask", allow_shift))
 
     def with_data(self, **changes: Any) -> TrainingRun:
         return replace(self, data=replace(self.data, **changes))
 
-    def prepared(self, graph: Graph, mask: str) -> Graph:
+    def on_whole(self, graph: Graph) -> TrainingRun:
+        """The same preparation and validation, with `graph` to learn on."""
+        return self.with_data(graph=self._prepared(graph, "train_mask", True), condensed=False)
+
+    def _prepared(self, graph: Graph, mask: str, allow_shift: bool) -> Graph:
         """What the nodes in a mask may see of `graph`, in id order, with only their labels."""
         usable = getattr(graph, mask) & (graph.codes(self.classes) >= 0)
         if not usable.any():
@@ -137,7 +144,7 @@ class TrainingRun:
             order = order[(graph.train_mask | getattr(graph, mask))[order]]
         seen = graph.derive(y=np.where(usable, graph.y, -1), y_soft=None, **{mask: usable})
         seen = seen.subgraph(order)
-        clean = self.preparation.apply(seen, device=self.data.device)
+        clean = self.preparation.apply(seen, allow_shift=allow_shift, device=self.data.device)
         return clean.derive(y=seen.codes(self.classes), class_names=None)
 
     def fit(self, architecture: Architecture) -> Model:

@@ -7,7 +7,7 @@ import numpy as np
 from graphdecant._blockwise.run import map_blocks
 from graphdecant._ops.blocks import row_blocks
 from graphdecant.data.graph import Graph
-from graphdecant.data.metrics import accuracy, macro_f1
+from graphdecant.data.metrics import SCORERS
 from graphdecant.io.read import id_column
 from graphdecant.reports.columns import Names
 
@@ -36,11 +36,16 @@ class Predictions:
         return {"id" if ids in found else ids: self.graph.node_ids} | found
 
     def test_scores(self) -> dict[str, Any] | None:
-        """On the labelled test nodes, if any. A class that the model never saw is a miss."""
-        tested = self.graph.test_mask & (self.graph.y >= 0)
-        if not tested.any():
+        """On the labelled test nodes, if any."""
+        nodes = int((self.graph.test_mask & (self.graph.y >= 0)).sum())
+        if not nodes:
             return None
-        known = self.classes.astype(str)
+        scores = {"accuracy": self.test_score("accuracy"), "macro_f1": self.test_score("macro-f1")}
+        return {"nodes": nodes} | scores
+
+    def test_score(self, metric: str) -> float:
+        """A class that the model never saw is a miss."""
+        tested, known = self.graph.test_mask & (self.graph.y >= 0), self.classes.astype(str)
         classes = np.r_[known, np.setdiff1d(self.graph.classes().astype(str), known)]
-        pair = self.graph.codes(classes)[tested], self.likeliest[tested]
-        return {"nodes": len(pair[0]), "accuracy": accuracy(*pair), "macro_f1": macro_f1(*pair)}
+        scores = self.probabilities if metric == "roc-auc" else self.likeliest
+        return SCORERS[metric](self.graph.codes(classes)[tested], scores[tested])

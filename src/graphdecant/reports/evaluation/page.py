@@ -15,10 +15,19 @@ from graphdecant._ops.sparse import operand, propagator
 from graphdecant._utils.torch_state import default_torch_state
 from graphdecant.data.graph import Graph
 from graphdecant.pipeline.result import Result
-from graphdecant.reports.evaluation.scores import CONDENSED, FEATURES, SAMPLE, WHOLE, Evaluation
+from graphdecant.reports.evaluation.scores import (
+    CONDENSED,
+    DENOISED,
+    FEATURES,
+    PANEL_COLUMNS,
+    SAMPLE,
+    WHOLE,
+    Evaluation,
+)
 from graphdecant.reports.page import BLUE, GREY, INK, ORANGE, Section, plot, write_page
 from graphdecant.reports.text import shortened
 
+GREEN = "#2e8b57"
 MAP_REAL_NODES = 1200
 MAP_CONDENSED_NODES = 500
 MAP_WIDTH = 32
@@ -30,7 +39,7 @@ def write_evaluation_page(evaluation: Evaluation, path: str | os.PathLike[str]) 
     graph, size = evaluation.graph, evaluation.suggested_size
     curve = "Test accuracy, with one standard deviation over the seeds."
     if len(evaluation.results) == 1:
-        curve += " Only one size was tried: give several, or none, to see the curve."
+        curve += " Only one size was tried: give several to see the curve."
     node_map = (
         f"Dots are real training and validation nodes and diamonds are condensed nodes (size "
         f"{size:,}), placed by t-SNE on their features after two rounds of neighbour averaging. "
@@ -38,6 +47,7 @@ def write_evaluation_page(evaluation: Evaluation, path: str | os.PathLike[str]) 
     )
     sections = [
         Section("Scores and costs", table=evaluation.formatted()),
+        *_panel_section(evaluation),
         Section(
             "Accuracy against size",
             [curve],
@@ -58,15 +68,39 @@ def write_evaluation_page(evaluation: Evaluation, path: str | os.PathLike[str]) 
     write_page(path, "Condensation report", subtitle, evaluation.verdict(), sections)
 
 
+def _panel_section(evaluation: Evaluation) -> list[Section]:
+    if (panel := evaluation.panel) is None:
+        return []
+
+    def draw(figure: Figure) -> None:
+        axes = figure.subplots()
+        styles = ("whole", INK, "s"), ("denoised", GREEN, "^"), ("condensed", BLUE, "o")
+        for shift, (column, colour, marker) in enumerate(styles, -1):
+            if column in panel.columns:
+                places, label = np.arange(len(panel)) + 0.15 * shift, PANEL_COLUMNS[column]
+                axes.plot(places, 100 * panel[column], marker, color=colour, label=label)
+        axes.set_xticks(range(len(panel)), panel["network"])
+        axes.set(ylabel=f"test {evaluation.panel_metric} (%)")
+        figure.legend(loc="outside right upper")
+
+    picture = plot("Each network's test score by what it trained on", draw)
+    caption, table = evaluation.panel_caption(), evaluation.formatted_panel()
+    return [Section("Other networks", [caption], picture, table)]
+
+
 def _curve(table: pl.DataFrame, figure: Figure) -> None:
     axes = figure.subplots()
     for name, colour in ((CONDENSED, BLUE), (SAMPLE, ORANGE)):
         rows = table.filter(trained_on=name)
         mean, spread = 100 * rows["accuracy"], 100 * rows["accuracy_std"]
         axes.errorbar(rows["nodes"], mean, spread, fmt="o-", capsize=3, color=colour, label=name)
-    for name, colour, dashes in ((WHOLE, INK, "--"), (FEATURES, GREY, ":")):
-        score = 100 * table.filter(trained_on=name)["accuracy"].item()
-        axes.axhline(score, color=colour, linestyle=dashes, label=name)
+    for name, colour, dashes in (
+        (WHOLE, INK, "--"),
+        (DENOISED, GREEN, "-."),
+        (FEATURES, GREY, ":"),
+    ):
+        for score in 100 * table.filter(trained_on=name)["accuracy"]:
+            axes.axhline(score, color=colour, linestyle=dashes, label=name)
     axes.set(xscale="log", xlabel="nodes trained on", ylabel="test accuracy (%)")
     axes.set_xticks(rows["nodes"], [f"{size:,}" for size in rows["nodes"]])
     axes.minorticks_off()

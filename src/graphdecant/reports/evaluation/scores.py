@@ -11,9 +11,18 @@ from rich.filesize import decimal
 
 from graphdecant.data.graph import Graph
 from graphdecant.pipeline.result import Result
+from graphdecant.reports.evaluation.panel import SETTINGS
 from graphdecant.reports.text import Table
 
 CONDENSED, SAMPLE, FEATURES, WHOLE = "condensed", "random sample", "features alone", "whole graph"
+DENOISED = "whole graph, denoised"
+PANEL_COLUMNS = {
+    "whole": WHOLE,
+    "denoised": "denoised",
+    "condensed": CONDENSED,
+    "denoising_gain": "gain from denoising",
+    "condensing_cost": "cost of condensing",
+}
 CLOSE_ENOUGH = 0.01
 _SPLIT_NAMES = {"val": "validation", "test": "test"}
 
@@ -27,12 +36,15 @@ class Evaluation:
         setup: JSON on the model, the methods, the seeds and the split.
         graph: the graph with the split that was used.
         results: the first seed's condensed result for each size.
+        panel: a Polars frame with a row for each network: its test score after training on the
+            "whole", "denoised" and "condensed" graph, its "denoising_gain" and "condensing_cost".
     """
 
     runs: pl.DataFrame
     setup: dict[str, Any]
     graph: Graph
     results: dict[int, Result]
+    panel: pl.DataFrame | None = None
 
     @property
     def table(self) -> pl.DataFrame:
@@ -57,7 +69,7 @@ class Evaluation:
         """The result in plain words."""
         size, table = self.suggested_size, self.table
         rows = table.filter(
-            (pl.col("nodes") == size) | pl.col("trained_on").is_in([FEATURES, WHOLE])
+            (pl.col("nodes") == size) | pl.col("trained_on").is_in([FEATURES, WHOLE, DENOISED])
         )
         score = dict(rows.select("trained_on", "accuracy").iter_rows())
         weight = dict(rows.select("trained_on", "bytes").iter_rows())
@@ -67,6 +79,20 @@ class Evaluation:
             f"({decimal(weight[WHOLE])}) it gets {score[WHOLE]:.1%}, and on a random sample of "
             f"{size:,} nodes {score[SAMPLE]:.1%}. The features alone give {score[FEATURES]:.1%}."
         ]
+        if DENOISED in score:
+            sentences.append(
+                f"The whole graph with our denoiser gives {score[DENOISED]:.1%}: denoising "
+                f"{_change(score[DENOISED] - score[WHOLE])}, and condensing then "
+                f"{_change(score[CONDENSED] - score[DENOISED])}."
+            )
+        if self.panel is not None:
+            losses = (self.panel["whole"] - self.panel["condensed"]).clip(0).to_numpy()
+            worst = f", and {self.panel['network'][int(losses.argmax())]} the most, "
+            sentences.append(
+                f"Against the whole graph, the panel's {len(losses)} networks lose "
+                f"{100 * losses.mean():.1f} points of {self.panel_metric} on average"
+                + (f"{worst}{100 * losses.max():.1f}." if losses.any() else ".")
+            )
         if len(self.results) > 1:
             sentences.append(
                 f"Of the sizes tried, {size:,} is the smallest within one point of the best "
@@ -94,9 +120,38 @@ class Evaluation:
             f"Seeds: {', '.join(map(str, seeds))}. Accuracy and macro-F1 are on the test nodes, "
             f"mean ± standard deviation; validation is by {setup['metric']}; times are medians.",
             f"Model: {setup['model']['name']}. Method: {setup['method']['name']}. Denoiser: "
-            f"{denoiser}. The random sample and the whole graph are not denoised, and the "
+            f"{denoiser}. The random sample and the plain whole graph are not denoised, and the "
             "features alone train an MLP.",
         ]
+
+    @property
+    def panel_metric(self) -> str:
+        metric = self.setup["panel_setup"]["metric"]
+        return {"roc-auc": "ROC-AUC", "macro-f1": "macro-F1"}.get(metric, metric.replace("-", " "))
+
+    def panel_caption(self) -> str:
+        return (
+            f"Panel: test {self.panel_metric} of six networks, each {SETTINGS['hidden']} wide, "
+            f"with no dropout and {self.setup['panel_setup']['epochs']} epochs. The condensed "
+            f"graph has {self.suggested_size:,} nodes. There is one seed, so small gaps are noise."
+        )
+
+    def formatted_panel(self) -> Table:
+        """`panel` as people read it."""
+        assert self.panel is not None
+        columns = self.panel.columns[1:]
+        rows = [
+            [name, *(f"{100 * value:z.1f}" for value in values)]
+            for name, *values in self.panel.iter_rows()
+        ]
+        return Table(["network", *(PANEL_COLUMNS[column] for column in columns)], rows)
+
+    def report(self) -> list[str | Table]:
+        """The sentences and tables in reading order."""
+        panel: list[str | Table] = []
+        if self.panel is not None:
+            panel = [self.panel_caption(), self.formatted_panel()]
+        return [*self.verdict(), self.formatted(), *panel, *self.protocol()]
 
     def formatted(self) -> Table:
         """`table` as people read it."""
@@ -133,13 +188,21 @@ class Evaluation:
             "suggested_size": self.suggested_size,
             "table": self.table.to_dicts(),
             "runs": self.runs.to_dicts(),
+            "panel": None if self.panel is None else self.panel.to_dicts(),
         }
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained page with the table, accuracy against size and a node map."""
+        """Write one self-contained page with the tables, accuracy against size and a node map."""
         from graphdecant.reports.evaluation.page import write_evaluation_page
 
         write_evaluation_page(self, path)
 
     def __repr__(self) -> str:
-        return "\n".join([str(self.formatted()), "", *self.protocol()])
+        panel = [] if self.panel is None else [self.panel_caption(), self.formatted_panel(), ""]
+        return "\n".join(map(str, [self.formatted(), "", *panel, *self.protocol()]))
+
+
+def _change(difference: float) -> str:
+    points = f"{100 * abs(difference):.1f}"
+    verb = "gains" if difference > 0 else "costs"
+    return "changes nothing" if points == "0.0" else f"{verb} {points} points"
