@@ -169,7 +169,7 @@ class Custom(Architecture):
         return {"name": self.name, "settings": {name: getattr(self, name) for name in SETTINGS}}
 
 
-def as_architecture(model: str | Architecture | Factory) -> Architecture:
+def as_architecture(model: Any) -> Architecture:
     """What the `model` argument of `train` or `evaluate` stands for."""
     if isinstance(model, type) and issubclass(model, Architecture):
         return model()

@@ -57,12 +57,13 @@ class GCNLPANetwork(GCNNetwork):
         places = np.empty_like(order)
         places[order] = np.searchsorted(stored, keys[order]).clip(max=len(stored) - 1)
         inputs = Inputs(graph.x, np.arange(graph.num_nodes), device, self.config.input_dropout)
-        entries = entry_rows(links).astype(np.int64), places, stored[places] == keys
         return LPABatch(
             inputs,
             tensor(nodes, device),
             LearnedProduct(links, device),
-            *(tensor(values, device) for values in entries),
+            rows=tensor(entry_rows(links), device).long(),
+            places=tensor(places, device),
+            seen=tensor(stored[places] == keys, device),
             work=inputs.work + graph.adjacency.nnz,
         )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from copy import deepcopy
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -76,7 +76,7 @@ def check_epochs(epochs: int, affordable_share: float) -> set[int]:
 
 def _adam(network: Network, architecture: Architecture) -> torch.optim.Adam:
     named = list(network.named_parameters())
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [p for name, p in named if name not in network.no_decay]},
         {"params": [p for name, p in named if name in network.no_decay], "weight_decay": 0.0},
     ]
