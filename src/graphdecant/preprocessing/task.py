@@ -14,6 +14,7 @@ from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import Graph
 from graphdecant.data.holdout import Holdout
 from graphdecant.data.metrics import METRICS
+from graphdecant.data.target import Classification
 from graphdecant.preprocessing.scaling import Scaling
 
 Value = TypeVar("Value")
@@ -78,9 +79,9 @@ class Task:
     def num_classes(self) -> int:
         return len(self.classes)
 
-    def score(self, predicted: np.ndarray) -> float:
-        """The task's metric for predicted classes of the validation nodes, in their order."""
-        return METRICS[self.metric](self.validation.y[self.validation.val_mask], predicted)
+    @property
+    def target(self) -> Classification:
+        return Classification(self.num_classes, self.metric)
 
     def map_graphs(self, change: Callable[[Graph], Graph]) -> Task:
         """The same task on changed graphs, with an empty cache."""

@@ -129,7 +129,7 @@ class Carrier:
         waves *= frequency < periods[anchor, None]
         return places[anchor] + variety * places.new_tensor(waves) @ self.directions
 
-    def best_placement(self, counts: np.ndarray, held_out: Design, judge: Validator) -> Placement:
+    def best_placement(self, counts: np.ndarray, held_out: Design, validator: Validator) -> Placement:
         """The placement from which a linear model, trained the usual way, validates best.
 
         A short run of Adam does not reach the widest margin. Far points are separated before the
@@ -155,5 +155,5 @@ class Carrier:
             )
             optimiser.step([errors @ points, errors.sum(2, keepdim=True)], 0.01, 5e-4)
         logits = (held_out @ weight.flatten(0, 1).T + bias.flatten()).chunk(len(points), 1)
-        scores = np.array([judge.score(part) for part in logits])
-        return PLACEMENTS[np.argmax(scores >= scores.max() - TOLERANCE - judge.resolution)]
+        scores = np.array([validator.score(part) for part in logits])
+        return PLACEMENTS[np.argmax(scores >= scores.max() - TOLERANCE - validator.resolution)]

@@ -51,12 +51,12 @@ def extend_labels(task: Task) -> Task:
 
 def _best_guidance(task: Task, guides: list[Probe]) -> tuple[np.ndarray, np.ndarray]:
     """Each node's confidence and class, by the guide that validates best once propagated."""
-    judge, features = Validator.of(task), smoothed(task, task.validation, PAGERANK)
+    validator, features = Validator.of(task), smoothed(task, task.validation, PAGERANK)
     logits = [
-        features.times(judge.nodes, guide.model.weight[:, 0]) + guide.model.bias for guide in guides
+        features.times(validator.nodes, guide.model.weight[:, 0]) + guide.model.bias for guide in guides
     ]
-    best = max(range(len(guides)), key=lambda guide: judge.score(logits[guide]))
-    model, sharpness = guides[best].model, judge.sharpness(logits[best])
+    best = max(range(len(guides)), key=lambda guide: validator.score(logits[guide]))
+    model, sharpness = guides[best].model, validator.sharpness(logits[best])
 
     def likeliest(_: slice, rows: torch.Tensor) -> tuple[np.ndarray, ...]:
         found = rows.add_(model.bias).mul_(sharpness).softmax(1).max(1)

@@ -16,8 +16,9 @@ from graphdecant._ops.propagation import NO_HOPS, TWO_HOPS, Filter, PropagatedFe
 from graphdecant._ops.sparse import Matrix, SparseMatrix, operand, propagator
 from graphdecant._ops.tensors import tensor
 from graphdecant.data.graph import Graph
+from graphdecant.data.target import CLASS_WEIGHT_POWER
 from graphdecant.preprocessing.task import Task
-from graphdecant.teachers.validation import CLASS_WEIGHT_POWER, Validator, affordable, sample
+from graphdecant.teachers.validation import Validator, affordable, sample
 
 PENALTIES = tuple(27 / 3.0**step for step in range(10))
 MIN_GAIN = 3e-4
@@ -32,7 +33,7 @@ PRIOR_SHARE = 0.6
 
 @dataclass(frozen=True)
 class Probe:
-    """A fitted classifier, with its logits on the judge's nodes and the judge's score.
+    """A fitted classifier, with its logits on the validator's nodes and the validator's score.
 
     `shift` is the part of the bias that was calibrated after the fit.
     """
@@ -136,11 +137,11 @@ class _Fitter:
         warm = Linear(start.model.weight, start.model.bias - start.shift) if start else None
         model = self.solve(self.weights[None], penalty, warm, steps)
         logits = model.logits(self.held_out)[:, 0]
-        judge = Validator.of(self.task)
-        shift = judge.offsets(logits, self.prior)
+        validator = Validator.of(self.task)
+        shift = validator.offsets(logits, self.prior)
         logits += shift
         model = Linear(model.weight, model.bias + shift)
-        return Probe(model, shift, penalty, logits, judge.score(logits))
+        return Probe(model, shift, penalty, logits, validator.score(logits))
 
     def solve(
         self, weights: torch.Tensor, penalty: float, start: Linear | None, steps: int

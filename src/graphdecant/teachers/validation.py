@@ -3,13 +3,15 @@
 import numpy as np
 import torch
 
+from graphdecant._ops.calibration import fit_temperature
 from graphdecant._ops.tensors import tensor
 from graphdecant.preprocessing.task import Task
 
 MAX_NODES = 8000
 RESOLUTION = 0.04
 OFFSET_PULL = 5.0
-CLASS_WEIGHT_POWER = {"accuracy": 0.0, "macro-f1": 0.5, "balanced-accuracy": 1.0}
+MIN_GAIN = 0.01
+"""The share of the loss that a more complex model must save."""
 
 
 class Validator:
@@ -23,22 +25,31 @@ class Validator:
         limit = min(affordable(MAX_NODES, task.num_classes), most_nodes)
         self.nodes = sample(np.flatnonzero(task.validation.val_mask), limit, task.seed)
         self.labels = tensor(task.validation.y[self.nodes], task.device)
-        weights = label_weights(self.labels, task)
+        weights = task.target.sample_weight(self.labels)
         self.weights = weights / weights.sum()
         # About the sampling error of the gap between two similar candidates.
         self.resolution = RESOLUTION / len(self.nodes) ** 0.5
 
     @classmethod
     def of(cls, task: Task) -> "Validator":
-        return task.cached("judge", lambda: cls(task))
+        return task.cached(Validator, lambda: cls(task))
 
     def score(self, logits: torch.Tensor) -> float:
         """Roughly an accuracy, for logits of shape `nodes` × classes."""
+        return 1 - float(self.weights @ self._brier(logits)) / 1.5
+
+    def is_clearly_better(self, logits: torch.Tensor, rival: torch.Tensor) -> bool:
+        """By two standard errors of the paired difference, and by enough to matter."""
+        losses = self._brier(rival)
+        gains = losses - self._brier(logits)
+        gain = self.weights @ gains
+        error = (self.weights * (gains - gain)).norm()
+        return bool(gain > max(2 * error, MIN_GAIN * (self.weights @ losses)))
+
+    def _brier(self, logits: torch.Tensor) -> torch.Tensor:
         probabilities = (logits.T.contiguous() * self.sharpness(logits)).softmax(0)
-        brier = (
-            1 - 2 * probabilities.gather(0, self.labels[None])[0] + probabilities.square().sum(0)
-        )
-        return 1 - float(self.weights @ brier) / 1.5
+        right = probabilities.gather(0, self.labels[None])[0]
+        return 1 - 2 * right + probabilities.square().sum(0)
 
     def accuracy(self, logits: torch.Tensor) -> float:
         """The share of right predictions, with classes weighted as the task's metric asks."""
@@ -46,19 +57,7 @@ class Validator:
 
     def sharpness(self, logits: torch.Tensor) -> float:
         """The factor on `logits` with the least log loss: one over the temperature."""
-        logits = logits.T.contiguous()
-        logits = logits - logits.gather(0, self.labels[None])
-        spread = (logits - logits.mean(0)).square_().mean(0).sqrt_()  # `std` takes ten times longer
-        factor = 1 / max(float(spread.mean()), 1e-6)
-        for _ in range(6):  # Newton's steps, held to a factor of 3 each
-            weighted = (logits * factor).softmax(0).mul_(logits)
-            gradients = weighted.sum(0)
-            curvature = float(self.weights @ ((weighted * logits).sum(0) - gradients.square()))
-            wanted = factor - float(self.weights @ gradients) / max(curvature, 1e-12)
-            previous, factor = factor, min(max(wanted, factor / 3), factor * 3)
-            if abs(factor - previous) < 0.03 * factor:
-                break
-        return factor
+        return 1 / fit_temperature(logits, self.labels, self.weights)
 
     def offsets(self, logits: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
         """What to add to each class's logit so that it is predicted as often as it occurs.
@@ -90,12 +89,6 @@ class Validator:
             return float((mixed.clamp_min(1e-9).log() @ self.weights).max())
 
         return max((plain * 1.25**step for step in range(9)), key=likelihood)
-
-
-def label_weights(labels: torch.Tensor, task: Task) -> torch.Tensor:
-    """Weights with mean 1 that favour small classes as far as the metric does."""
-    weights = torch.bincount(labels)[labels].float() ** -CLASS_WEIGHT_POWER[task.metric]
-    return weights / weights.mean()
 
 
 def affordable(rows: int, num_classes: int) -> int:

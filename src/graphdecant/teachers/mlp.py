@@ -1,0 +1,116 @@
+"""A perceptron that sees a node's own features, its neighbours' and its degree apart."""
+
+from __future__ import annotations
+
+import copy
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import nn
+
+from graphdecant._ops.adjacency import normalised
+from graphdecant._ops.sparse import SparseMatrix, product, rows_at
+from graphdecant._ops.tensors import tensor
+from graphdecant.data.target import Target
+from graphdecant.teachers.layers import linear
+
+HIDDEN = 64
+MIN_RANK = 16
+"""Wider features are projected to this many columns, or to one a class, by one map for all hops."""
+BATCH = 256
+LEARNING_RATE = 0.015
+WEIGHT_DECAY = 3e-4
+MAX_STEPS = 800
+CHECK_EVERY = 40
+"""Steps between two looks at validation, and about how many the weights are averaged over."""
+PATIENCE = 2
+
+
+class HopFeatures(NamedTuple):
+    """nodes × 3 × features of X, MX and M²X, where M averages over a node's neighbours."""
+
+    hops: torch.Tensor
+    log_degree: torch.Tensor
+
+    def take(self, rows: torch.Tensor | np.ndarray | slice) -> HopFeatures:
+        return HopFeatures(self.hops[rows], self.log_degree[rows])
+
+
+def hop_features(adjacency: sp.csr_array, x: torch.Tensor, nodes: np.ndarray) -> HopFeatures:
+    """One pass over the graph; the second hop is taken for `nodes` alone."""
+    mean = SparseMatrix(normalised(adjacency, 1, 0, self_loops=False), x.device)
+    first = product(mean, x)
+    hops = [rows_at(x, nodes), rows_at(first, nodes), rows_at(mean, nodes) @ first]
+    degree = (adjacency.indptr[nodes + 1] - adjacency.indptr[nodes]).astype(np.float32)
+    return HopFeatures(torch.stack(hops, 1), tensor(degree, x.device).log1p())  # type: ignore[arg-type]
+
+
+class HopMLP(nn.Module):
+    """Two hidden layers and a linear skip. `directions` are columns to start the projection at."""
+
+    centre: torch.Tensor
+    spread: torch.Tensor
+
+    def __init__(
+        self, data: HopFeatures, directions: torch.Tensor, classes: int, generator: torch.Generator
+    ) -> None:
+        super().__init__()
+        width = data.hops.shape[2]
+        rank = min(width, max(MIN_RANK, classes))
+        self.register_buffer("centre", data.hops.mean(0))
+        spread = (data.hops - self.centre).square_().mean((0, 2)).sqrt_()[:, None]
+        self.register_buffer("spread", spread.where(spread > 1e-6, 1.0))
+        self.typical_degree = float(data.log_degree.mean())
+        self.projection: nn.Module = nn.Identity()
+        if rank < width:
+            # A full-sized random start would stay in the weights, and pass for signal.
+            self.projection = linear(width, rank, generator, bias=False)
+            start = self.projection.weight.data.mul_(0.05)
+            start[: directions.shape[1]] = directions.T[:rank]
+        self.first = linear(3 * rank + 1, HIDDEN, generator)
+        self.second = linear(HIDDEN, HIDDEN, generator)
+        self.head = linear(HIDDEN, classes, generator)
+        self.skip = linear(3 * rank + 1, classes, generator)
+
+    def forward(self, data: HopFeatures) -> torch.Tensor:
+        hops = self.projection((data.hops - self.centre) / self.spread).flatten(1)
+        inputs = torch.cat([hops, data.log_degree[:, None] - self.typical_degree], 1)
+        hidden = nn.functional.silu(self.second(nn.functional.silu(self.first(inputs))))
+        return self.head(hidden) + self.skip(inputs)
+
+
+@torch.enable_grad()
+def fit_mlp(
+    training: tuple[HopFeatures, torch.Tensor],
+    validation: tuple[HopFeatures, torch.Tensor],
+    directions: torch.Tensor,
+    target: Target,
+    seed: int,
+) -> HopMLP:
+    """The running average of the weights, at the step of the least validation loss."""
+    (data, y), generator = training, torch.Generator().manual_seed(seed)
+    network = HopMLP(data, directions, target.num_outputs, generator).to(y.device)
+    average = copy.deepcopy(network).requires_grad_(False)
+    averaged, current = list(average.parameters()), [p.data for p in network.parameters()]
+    optimiser = torch.optim.Adam(
+        network.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True
+    )
+    weights = target.sample_weight(y)
+    batches = torch.multinomial(weights.cpu(), MAX_STEPS * BATCH, True, generator=generator)
+    best, least, waited = average, np.inf, 0
+    for step, rows in enumerate(batches.to(y.device).view(MAX_STEPS, BATCH), 1):
+        optimiser.zero_grad()
+        target.losses(network(data.take(rows)), y[rows]).mean().backward()
+        optimiser.step()
+        for mean, weight in zip(averaged, current, strict=True):
+            mean.lerp_(weight, max(1 / CHECK_EVERY, 4 / (step + 3)))
+        if step % CHECK_EVERY:
+            continue
+        loss = float(target.loss(average(validation[0]), validation[1]))
+        if loss < least:
+            best, least, waited = copy.deepcopy(average), loss, 0
+        elif (waited := waited + 1) == PATIENCE:
+            break
+    return best

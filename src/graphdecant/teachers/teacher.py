@@ -1,0 +1,129 @@
+"""The model behind every choice: a linear probe, with a perceptron where that adds to it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from graphdecant._ops.decomposition import principal_directions
+from graphdecant._ops.sparse import Matrix, product, propagator
+from graphdecant._ops.tensors import tensor
+from graphdecant.data.graph import Graph
+from graphdecant.preprocessing.task import Task
+from graphdecant.teachers.linear import Probe, features_of, final_probe, smoothed
+from graphdecant.teachers.mlp import HopFeatures, HopMLP, fit_mlp, hop_features
+from graphdecant.teachers.validation import Validator, affordable
+
+MAX_WIDTH = 128
+PRINCIPAL_WIDTH = 32
+"""The perceptron reads wider features through this many principal components."""
+TRAINING_ROWS = 30_000
+MLP_SHARES = (0.5, 0.75, 1.0)
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """Calibrated logits: `linear_share` of the probe's, and `mlp_share` of the perceptron's.
+
+    Attributes:
+        components: features × k, through which the perceptron reads wide features.
+        validation_features, validation_logits, score: on the validator's nodes.
+    """
+
+    probe: Probe
+    mlp: HopMLP
+    components: torch.Tensor | None
+    linear_share: float
+    mlp_share: float
+    validation_features: HopFeatures
+    validation_logits: torch.Tensor
+    score: float
+
+    @property
+    def is_linear(self) -> bool:
+        return not self.mlp_share
+
+    def blend(self, probe_logits: torch.Tensor, features: HopFeatures) -> torch.Tensor:
+        logits = probe_logits * self.linear_share
+        return logits if self.is_linear else logits + self.mlp_share * self.mlp(features)
+
+    def logits(self, task: Task, nodes: np.ndarray) -> torch.Tensor:
+        """For some nodes of the task's graph."""
+        model = self.probe.model
+        logits = smoothed(task, task.graph).times(nodes, model.weight[:, 0]) + model.bias
+        if self.is_linear:
+            return logits * self.linear_share
+        x = _narrow(features_of(task, task.graph), self.components)
+        return self.blend(logits, hop_features(task.graph.adjacency, x, nodes))
+
+    def small_graph_logits(self, adjacency: sp.csr_array, x: torch.Tensor) -> torch.Tensor:
+        """For all nodes of a graph that is no part of the task."""
+        step, model = propagator(adjacency, x.device), self.probe.model
+        features = hop_features(adjacency, _narrow(x, self.components), np.arange(len(x)))
+        return self.blend(step @ (step @ (x @ model.weight[:, 0])) + model.bias, features)
+
+
+def fit_teacher(task: Task) -> Teacher:
+    return task.cached(Teacher, lambda: _fit(task))
+
+
+def _fit(task: Task) -> Teacher:
+    probe, validator, graph = final_probe(task), Validator.of(task), task.graph
+    components, directions = None, class_directions(probe)
+    if graph.num_features > MAX_WIDTH:
+        components = principal_directions(graph.x, PRINCIPAL_WIDTH, task.seed).to(task.device)
+        directions = directions[: components.shape[1], :0]
+    nodes = task.target.sample(
+        graph.y,
+        np.flatnonzero(graph.train_mask),
+        affordable(TRAINING_ROWS, task.num_classes),
+        task.seed,
+    )
+
+    def features(of: Graph, rows: np.ndarray) -> HopFeatures:
+        return hop_features(of.adjacency, _narrow(features_of(task, of), components), rows)
+
+    if task.validation.adjacency is graph.adjacency:
+        both = features(graph, np.r_[nodes, validator.nodes])
+        training, held_out = both.take(slice(len(nodes))), both.take(slice(len(nodes), None))
+    else:
+        training, held_out = features(graph, nodes), features(task.validation, validator.nodes)
+    y = tensor(graph.y[nodes], task.device)
+    mlp = fit_mlp((training, y), (held_out, validator.labels), directions, task.target, task.seed)
+
+    own = probe.validation_logits, mlp(held_out)
+    factors = [validator.sharpness(logits) for logits in own]
+
+    def blended(share: float) -> torch.Tensor:
+        return (1 - share) * factors[0] * own[0] + share * factors[1] * own[1]
+
+    share = max(MLP_SHARES, key=lambda share: validator.score(blended(share)))
+    if not validator.is_clearly_better(blended(share), blended(0)):
+        share = 0
+    factor = validator.sharpness(blended(share))
+    shares = factor * (1 - share) * factors[0], factor * share * factors[1]
+    logits = factor * blended(share)
+    return Teacher(probe, mlp, components, *shares, held_out, logits, validator.score(logits))
+
+
+def class_directions(probe: Probe) -> torch.Tensor:
+    """features × k: orthonormal columns that span all that the probe reads, strongest first."""
+    weight = probe.model.weight[:, 0]
+    directions, strengths, _ = torch.linalg.svd(weight - weight.mean(1, keepdim=True), False)
+    directions = directions[:, strengths > 1e-4 * strengths[0]]
+    return with_fixed_signs(directions)
+
+
+def with_fixed_signs(directions: torch.Tensor) -> torch.Tensor:
+    """The sign that a decomposition gives can turn on the last bit, and so on the threads."""
+    return directions * directions.pow(3).sum(0).add(1e-4).sign()
+
+
+def _narrow(x: Matrix, components: torch.Tensor | None) -> torch.Tensor:
+    if components is None:
+        assert isinstance(x, torch.Tensor)
+        return x
+    return product(x, components)
