@@ -14,7 +14,7 @@ from graphdecant.data.graph import Graph, class_numbers
 from graphdecant.denoisers.base import Denoiser
 from graphdecant.pipeline.allocation import condensed_labels, condensed_size
 from graphdecant.pipeline.alternation import alternate
-from graphdecant.pipeline.preparation import Preparation
+from graphdecant.pipeline.preparation import Preparation, needed_denoiser
 from graphdecant.pipeline.result import Result
 from graphdecant.preprocessing.task import Task, require_graph
 
@@ -58,8 +58,8 @@ def condense(
         client: a `dask.distributed.Client` whose workers run the passes.
     """
     condenser = Condenser.resolve(method)
-    cleaner = None if denoiser is None else Denoiser.resolve(denoiser)
     require_graph(graph)
+    cleaner = needed_denoiser(graph, None if denoiser is None else Denoiser.resolve(denoiser))
     with open_workspace(graph, memory, scratch, client, device):
         task = Task.build(
             graph, inductive=inductive, scaling=scaling, metric=metric, seed=seed, device=device
@@ -83,7 +83,7 @@ def condense(
     }
     return Result(
         best.graph.derive(y=numbers[best.graph.y], class_names=graph.class_names, self_loops=True),
-        Preparation(graph.encoding, task.scaling, cleaner, best.denoiser_state),
+        Preparation.fit(graph, task, cleaner, best.denoiser_state),
         task.holdout,
         info,
     )

@@ -9,12 +9,16 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from graphdecant._ops.tensors import compact, resolve_device
+from graphdecant._ops.tensors import resolve_device
 from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import Graph
 from graphdecant.data.holdout import Holdout
 from graphdecant.data.metrics import METRICS
+<<<<<<< ours
 from graphdecant.data.target import Classification
+=======
+from graphdecant.preprocessing.inputs import scale_inputs
+>>>>>>> theirs
 from graphdecant.preprocessing.scaling import Scaling
 
 Value = TypeVar("Value")
@@ -70,9 +74,7 @@ class Task:
             holdout = Holdout.fit(graph)
             graph = holdout.apply(graph)
         learn, choose = _visible(graph, classes, inductive)
-        fitted = Scaling.fit(learn.x, scaling)
-        scaled = learn.derive(x=compact(fitted.apply(learn.x)))
-        choose = scaled if choose is learn else choose.derive(x=compact(fitted.apply(choose.x)))
+        fitted, scaled, choose = scale_inputs(learn, choose, scaling)
         return cls(scaled, choose, classes, fitted, holdout, inductive, metric, int(seed), target)
 
     @property
@@ -130,7 +132,6 @@ def _visible(graph: Graph, classes: np.ndarray, inductive: bool) -> tuple[Graph,
         val_mask=val if val.any() else train,  # too few labels to spare any
         test_mask=np.zeros_like(val),
         class_names=None,
-        encoding=None,
     )
     order = np.argsort(graph.node_ids, kind="stable")
     if not inductive:

@@ -129,7 +129,9 @@ class Carrier:
         waves *= frequency < periods[anchor, None]
         return places[anchor] + variety * places.new_tensor(waves) @ self.directions
 
-    def best_placement(self, counts: np.ndarray, held_out: Design, validator: Validator) -> Placement:
+    def best_placement(
+        self, counts: np.ndarray, held_out: Design, validator: Validator
+    ) -> Placement:
         """The placement from which a linear model, trained the usual way, validates best.
 
         A short run of Adam does not reach the widest margin. Far points are separated before the

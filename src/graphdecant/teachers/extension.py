@@ -53,7 +53,8 @@ def _best_guidance(task: Task, guides: list[Probe]) -> tuple[np.ndarray, np.ndar
     """Each node's confidence and class, by the guide that validates best once propagated."""
     validator, features = Validator.of(task), smoothed(task, task.validation, PAGERANK)
     logits = [
-        features.times(validator.nodes, guide.model.weight[:, 0]) + guide.model.bias for guide in guides
+        features.times(validator.nodes, guide.model.weight[:, 0]) + guide.model.bias
+        for guide in guides
     ]
     best = max(range(len(guides)), key=lambda guide: validator.score(logits[guide]))
     model, sharpness = guides[best].model, validator.sharpness(logits[best])

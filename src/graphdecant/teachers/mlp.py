@@ -25,7 +25,7 @@ WEIGHT_DECAY = 3e-4
 MAX_STEPS = 800
 CHECK_EVERY = 40
 """Steps between two looks at validation, and about how many the weights are averaged over."""
-PATIENCE = 2
+PATIENCE = 3
 
 
 class HopFeatures(NamedTuple):
