@@ -37,7 +37,7 @@ def test_labels_become_positions_among_the_training_classes():
     task = Task.build(graph)
     assert task.classes.tolist() == [7, 40]
     assert task.graph.y.tolist() == [1, 0, 0, -1, 1]
-    assert task.target.metric == task.metric
+    assert task.target.num_outputs == 2
 
 
 def test_with_no_label_to_spare_the_training_nodes_validate():

@@ -14,11 +14,8 @@ from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import Graph
 from graphdecant.data.holdout import Holdout
 from graphdecant.data.metrics import METRICS
-<<<<<<< ours
 from graphdecant.data.target import Classification
-=======
 from graphdecant.preprocessing.inputs import scale_inputs
->>>>>>> theirs
 from graphdecant.preprocessing.scaling import Scaling
 
 Value = TypeVar("Value")
