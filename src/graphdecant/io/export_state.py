@@ -21,6 +21,7 @@ from graphdecant.io.encoding.numeric import Scalar, Vector
 from graphdecant.io.encoding.record import with_encoding
 from graphdecant.io.tables.roles import Roles
 from graphdecant.io.tables.table import Table
+from graphdecant.preprocessing.edge_weights import is_unweighted
 
 SUFFIX = ".graphdecant"
 
@@ -103,7 +104,12 @@ class ExportState:
         if self.provenance is not None:
             graph = with_encoding(provenance.unpack(self.provenance, graph))
         if self.features is None or not (graph.encoding or graph.is_scaled):
-            return graph.derive(encoding=replace(as_read, is_export=False))
+            roles = replace(as_read.roles, unknown_labels=None) if self.features else as_read.roles
+            if graph.encoding:  # what is fitted on this graph will read the user's tables
+                own = graph.encoding.roles
+                weight = own.weight or (None if is_unweighted(graph) else roles.weight)
+                roles = replace(roles, weight=weight, repeated_edges=own.repeated_edges)
+            return graph.derive(encoding=replace(as_read, roles=roles, is_export=False))
         return graph
 
     def _with_labels(self, graph: Graph, nodes: Table, cells: pl.Series) -> Graph:

@@ -34,7 +34,7 @@ class NodeTable:
         given: Roles = graph.encoding.roles if graph.encoding else Roles()
         ends = [_own_name(getattr(given, role), role) for role in ("source", "target", "weight")]
         ends = ends if _are_distinct(ends) else ["source", "target", "weight"]
-        edges = Roles(None, None, None, *ends)
+        edges = Roles(source=ends[0], target=ends[1], weight=ends[2], unknown_labels=[])
         source = graph.encoding.source_of(graph) if given.id and not graph.is_scaled else None
         if source and graph.y_soft is None and _can_write(source, is_text):
             return cls._as_read(graph, source, edges, id or id_column(graph), is_text)
@@ -52,7 +52,9 @@ class NodeTable:
         frame = frame.rename({given.id: id}, strict=False).with_columns(
             pl.Series(id, graph.node_ids)
         )
-        if not columns["label"].equals(label_columns(read)["label"]):
+        if columns["label"].equals(label_columns(read)["label"]):
+            edges = replace(edges, unknown_labels=given.unknown_labels)
+        else:
             label = label or _unused("label", frame.columns)
             frame = frame.with_columns(columns["label"].alias(label))
         masks = list(mask_columns(source.table).values())

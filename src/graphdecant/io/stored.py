@@ -117,9 +117,7 @@ def _graph(folder: Path, manifest: dict[str, Any]) -> Graph:
     names = manifest["class_names"]
     state |= {
         "adjacency": open_matrix(folder, "adjacency", entries, (count, count)),
-        "x": dense("x", np.float32, width)
-        if "x" in entries
-        else open_matrix(folder, "x", entries, (count, width)),
+        "x": open_features(folder, entries, (count, width)),
         "y": dense("y", np.int64),
         "node_ids": dense("node_ids", None),
         "class_names": None if names is None else np.array(names),
@@ -137,6 +135,14 @@ def _graph(folder: Path, manifest: dict[str, Any]) -> Graph:
     from graphdecant.io.encoding.encoding import Encoding
 
     return graph.derive(encoding=Encoding.from_state(manifest["encoding"]))
+
+
+def open_features(folder: Path, entries: Entries, shape: tuple[int, int]) -> Features:
+    if "x" not in entries:
+        return open_matrix(folder, "x", entries, shape)
+    x = _checked(folder, "x", entries["x"])
+    _require(x.shape == shape and x.dtype == np.float32, "x")
+    return x
 
 
 def open_matrix(folder: Path, name: str, entries: Entries, shape: tuple[int, int]) -> sp.csr_array:

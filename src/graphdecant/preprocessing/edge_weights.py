@@ -13,15 +13,17 @@ MAX_RATIO = 1e12
 _HALF = 1 << 16
 
 
+def is_unweighted(graph: Graph) -> bool:
+    return not count_where(lambda weights: weights != 1, graph.adjacency.data)
+
+
 def relative_weights(graph: Graph) -> Graph:
     """The graph with a median edge weight of 1, which is what every model gives a self-loop.
 
     Weights that a denoiser or a condenser chose are on that scale already, and stay.
     """
     adjacency = graph.adjacency
-    if graph.is_denoised:
-        return graph
-    if not count_where(lambda weights: weights != 1, adjacency.data):
+    if graph.is_denoised or is_unweighted(graph):
         return graph
     unit = np.float64(_median(adjacency.data))
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from graphdecant._ops.tensors import dense
 from graphdecant._utils.types import Features
-from graphdecant.preprocessing.scaling import Scaling
+from graphdecant.preprocessing.scaling import MIN_WORDS, Scaling
 
 SAMPLE_ROWS = (256, 4096)
 SAMPLE_VALUES = 1 << 19
@@ -86,16 +86,19 @@ class FeatureStatistics:
         counts, sizes, moments = _measure(sample[:, self.columns], described, 1)
         if not are_named and nodes >= ENOUGH:
             yield from self._reordered(moments, described, nodes)
+            yield from self._reordered_words(filled, nodes)
             yield from self._emptied(filled, nodes)
         rescaled = self._rescaled(counts, sizes, filled, nodes)
         (mean, deviation), (new_mean, new_deviation) = self.moments, moments
-        moved = (counts >= ENOUGH) & (
-            (np.abs(new_mean - mean) > deviation * (1 + 3 / np.sqrt(counts.clip(1))))
+        known = np.maximum(counts, self.filled[self.columns] * sample.shape[0])
+        moved = (known >= ENOUGH) & (
+            (np.abs(new_mean - mean) > deviation * (1 + 3 / np.sqrt(known)))
             | (np.abs(np.log(new_deviation / deviation)) > np.log(2.5))
         )
+        # One or two far values are outliers, which scaling clips.
         for k in np.flatnonzero(rescaled | moved).tolist():
             name = described[k].name
-            if rescaled[k] and not described[k].may_drift:
+            if rescaled[k] and counts[k] > 2 and not described[k].may_drift:
                 found = f"about {sizes[2, k]:.3g} in size, against {self.sizes[2, k]:.3g}"
                 yield Shift(True, f"{name} has values of {found} when fitted, as if in other units")
             else:
@@ -152,20 +155,30 @@ class FeatureStatistics:
             found = f"{described[k].name} looks like the fitted {described[matches[k]].name}"
             yield Shift(True, f"the columns are in another order: {found}")
 
+    def _reordered_words(self, filled: np.ndarray, nodes: int) -> Iterator[Shift]:
+        """Many sparse columns, which are as common as the fitted ones, but in other places."""
+        rows = min(nodes, self.nodes, SAMPLE_ROWS[0])
+        noise = filled.mean() / rows
+        if len(filled) < MIN_WORDS or min(filled.var(), self.filled.var()) <= noise:
+            return
+        excess = (filled - 3 * self.filled * max(self.nodes / nodes, 1) - 3 / rows).clip(0)
+        is_evident = nodes > self.nodes / 2 or excess.sum() > 0.1 * filled.sum()
+        in_place = np.abs(filled - self.filled).sum()
+        in_order = np.abs(np.sort(filled) - np.sort(self.filled)).sum()
+        is_alike = in_order < min(0.4 * in_place, 0.25 * filled.sum())
+        if is_evident and is_alike and np.corrcoef(filled, self.filled)[0, 1] < 0.2:
+            yield Shift(True, "the columns are in another order: rare ones have become common")
+
     def _emptied(self, filled: np.ndarray, nodes: int) -> Iterator[Shift]:
-        """Zeros where the fitted features had values."""
-        zeros = (1 - self.filled) * self.nodes
-        blank = (filled == 0) & (self.filled > 0.5) & (nodes > 1.5 * zeros + ENOUGH / 2)
-        for column in numbered(np.flatnonzero(blank)):
+        """More zeros than the fitted graph had, where it mostly had values."""
+        share = self.filled[self.columns]
+        are_many = nodes > 1.5 * (1 - share) * self.nodes + ENOUGH / 2
+        for column in numbered(
+            self.columns[(filled[self.columns] == 0) & (share > 0.5) & are_many]
+        ):
             yield Shift(True, f"{column.name} is all zeros, and was mostly filled when fitted")
         if not filled.any() and self.filled.sum() >= 1 and nodes > self.nodes / 10:
             yield Shift(True, "x is all zeros")
-        if len(filled) < 64 or not (np.ptp(filled) and np.ptp(self.filled)):
-            return
-        rows = min(nodes, self.nodes, SAMPLE_ROWS[0])
-        excess = (filled - 3 * self.filled * max(self.nodes / nodes, 1) - 3 / rows).clip(0)
-        if excess.sum() > 0.1 * filled.sum() and np.corrcoef(filled, self.filled)[0, 1] < 0.2:
-            yield Shift(True, "the columns are in another order: rare ones have become common")
 
 
 def _sample(x: Features, count: int) -> np.ndarray:

@@ -27,7 +27,7 @@ from graphdecant.io.notices import counted, examples, logger
 from graphdecant.io.tables.ids import positions
 from graphdecant.io.tables.roles import Roles
 from graphdecant.io.tables.table import Table, plain_name
-from graphdecant.preprocessing.shift import ENOUGH, Column, Shift
+from graphdecant.preprocessing.shift import ENOUGH, FEW, Column, Shift
 
 DENSE_WIDTH = 64
 DENSE_SHARE = 0.25
@@ -99,12 +99,6 @@ class Encoding:
 
     def columns_in(self, table: Table) -> list[str]:
         """The table's own name for the column of each encoder; "" if that reads none."""
-        absent = [column for column in self.columns if table.find(column) is None]
-        if absent:
-            raise InputError(
-                f"{table.name} lacks {len(absent)} of the columns that the features were fitted "
-                f"on: {examples(absent, 12)}"
-            )
         if (
             SCALED_COLUMN in table.dtypes
             and not self.is_export
@@ -113,6 +107,12 @@ class Encoding:
             raise InputError(
                 f"{table.name} was exported with scaled features, as its column {SCALED_COLUMN!r} "
                 "says: read it by its path, with the .graphdecant file that was written beside it"
+            )
+        absent = [column for column in self.columns if table.find(column) is None]
+        if absent:
+            raise InputError(
+                f"{table.name} lacks {len(absent)} of the columns that the features were fitted "
+                f"on: {examples(absent, 12)}"
             )
         return [table.first_of([encoder.column]) or "" for encoder in self.encoders]
 
@@ -233,17 +233,14 @@ class Encoding:
         """The columns that are blank in the table of `new`, and were not in this one."""
         for encoder, before, now in zip(self.encoders, self.blank, new.blank, strict=False):
             share = before / self.rows
-            if now / new.rows < share + 0.3:
-                continue
-            if isinstance(encoder, Structure):
-                problem = "the features are positions among the fitted graph's nodes, and this "
-                lacks = "has hardly any of their ids" if now == new.rows else "is far from them"
-                yield Shift(now == new.rows, f"{problem}graph {lacks}")
-                continue
-            # So many blank rows may be one kind of node, if the fitted table had them too.
-            is_gross = now == new.rows >= ENOUGH and (share < 0.02 or now > 1.2 * before)
-            found = f"blank in {now:,} of {counted(new.rows, 'row')}, against {share:.0%}"
-            yield Shift(is_gross, f"column {encoder.column!r} is {found} when fitted")
+            if isinstance(encoder, Structure) and now:
+                problem = "the features are positions among the fitted graph's nodes"
+                yield Shift(True, f"{problem}, and this graph has hardly any of their ids")
+            elif now >= FEW and now / new.rows > share + 0.3:
+                # The blank rows may be one kind of node, if the fitted table had as many.
+                is_gross = now == new.rows >= ENOUGH and (share < 0.02 or now > 1.2 * before)
+                found = f"blank in {now:,} of {new.rows:,} rows, against {share:.0%}"
+                yield Shift(is_gross, f"column {encoder.column!r} is {found} when fitted")
 
     @cached_property
     def record(self) -> bytes:

@@ -71,9 +71,8 @@ class Structure(Encoder):
         block[order, :DEGREE_FEATURES] = _degree_profile(graph)
         with default_torch_state():
             block[order, DEGREE_FEATURES:] = _position(graph, self.anchors)
-        lost = (~block[:, DEGREE_FEATURES:].any(1)).sum()
-        is_anchored = self.is_anchored(graph.node_ids)
-        remarks.counts["with no path to a known node"] += lost if is_anchored else graph.num_nodes
+        if not self.is_anchored(graph.node_ids):
+            remarks.counts["with no path to a known node"] += graph.num_nodes
         return block
 
 
