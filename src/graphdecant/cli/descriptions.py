@@ -76,7 +76,7 @@ def describe_model(model: Model) -> Outcome:
 
 
 def describe_evaluation(found: Evaluation) -> Outcome:
-    return Outcome(found.summary(), [*found.verdict(), found.formatted(), *found.protocol()])
+    return Outcome(found.summary(), found.report())
 
 
 def notes(info: dict[str, Any]) -> list[str]:

@@ -13,6 +13,7 @@ from graphdecant.cli.descriptions import describe_model, describe_result
 from graphdecant.cli.methods import (
     METRIC_HELP,
     SCALING_HELP,
+    AllowShift,
     Device,
     ModelName,
     Ratio,
@@ -86,6 +87,7 @@ def train(
         Path | None,
         typer.Option(metavar="FILE", help="With elu-gcn: draw its graph as .png, .svg or .pdf."),
     ] = None,
+    allow_shift: AllowShift = False,
     seed: Seed = 0,
     device: Device = "cpu",
     data: Data,
@@ -120,6 +122,7 @@ def train(
             inductive=inductive,
             metric=metric,
             scaling=scaling,
+            allow_shift=allow_shift,
             seed=seed,
             device=device,
         )
@@ -142,6 +145,7 @@ def predict(
         bool, typer.Option("--probabilities", metavar="", help="Add a column for each class.")
     ] = False,
     recalibrate: Recalibrate = False,
+    allow_shift: AllowShift = False,
     device: Device = "cpu",
     data: Data,
     resources: Resources,
@@ -154,7 +158,7 @@ def predict(
     check_outputs([output], data.files(model, path))
     fitted = load_as(model, gd.Model)
     with resources.working_on(lambda: data.read(path, like=fitted), output, device) as graph:
-        predicted = fitted.predict_proba(graph, recalibrate, device=device)
+        predicted = fitted.predict_proba(graph, recalibrate, allow_shift=allow_shift, device=device)
         found = Predictions(graph, fitted.classes, predicted)
         write_table(found.columns(probabilities), output)
     facts = {"nodes": graph.num_nodes, "test": (test := found.test_scores())}

@@ -62,25 +62,35 @@ def evaluate(
     ratio: Ratio = None,
     seeds: Annotated[int, typer.Option(metavar="N", help="How many runs to average.")] = 5,
     model: ModelName = "gcn",
+    panel: Annotated[
+        bool,
+        typer.Option(
+            metavar="", help="Also train six networks on the condensed and the whole graph, once."
+        ),
+    ] = True,
     device: Device = "cpu",
     data: Data,
     recipe: Recipe,
 ) -> Outcome:
     """Score a condensed graph beside the whole graph, the features alone and a random sample."""
-    from graphdecant.io.write_table import write_table
+    from graphdecant.io.write_table import sibling, write_table, write_tables
 
     pages, tables = _pages_and_tables(output)
     check_outputs([*pages, *tables], data.files(path))
+    beside = [sibling(table, "panel") for table in tables if panel]
+    check_outputs(beside, data.files(path), "evaluate")
     arguments = recipe.arguments(model=model)
     sizes: Any = size or ("sweep" if pages and ratio is None else None)
     found = gd.evaluate(
-        data.read(path), sizes, ratio=ratio, seeds=seeds, device=device, **arguments
+        data.read(path), sizes, ratio=ratio, seeds=seeds, panel=panel, device=device, **arguments
     )
     for page in pages:
         found.to_html(page)
     for table in tables:
         write_table(found.table.to_dict(), table)
-    return describe_evaluation(found).wrote(*pages, *tables)
+    if found.panel is not None:
+        write_tables(dict.fromkeys(beside, found.panel), "evaluate")
+    return describe_evaluation(found).wrote(*pages, *tables, *beside)
 
 
 def _pages_and_tables(outputs: list[Path] | None) -> tuple[list[Path], list[Path]]:

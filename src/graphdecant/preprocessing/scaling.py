@@ -16,6 +16,7 @@ from graphdecant._ops.tensors import to_csr
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.types import Features
 from graphdecant.data import checks
+from graphdecant.preprocessing.idf import inverse_frequency
 from graphdecant.preprocessing.squashing import Squashing
 
 KINDS = ("auto", "row-sum", "none")
@@ -134,11 +135,6 @@ class Scaling:
         stretch = np.repeat(self.length / np.where(norms > 0, norms, 1), np.diff(x.indptr))
         values *= np.where(is_word, stretch, 1)
         return with_values(x, values)
-
-
-def inverse_frequency(filled: np.ndarray, rows: int) -> np.ndarray:
-    """The smoothed IDF of words that `filled` of the rows hold."""
-    return np.log((1 + rows) / (1 + filled)) + 1
 
 
 def _fit_squashing(

@@ -18,7 +18,7 @@ from graphdecant.io.limits import MAX_LEVELS
 from graphdecant.io.notices import examples, logger
 from graphdecant.io.tables.cells import distinct, lists, text
 from graphdecant.io.tables.table import Table
-from graphdecant.preprocessing.scaling import inverse_frequency
+from graphdecant.preprocessing.idf import inverse_frequency
 
 MAX_WORDS = 5_000
 FEW_LEVELS = 20

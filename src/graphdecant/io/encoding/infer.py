@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -50,8 +49,6 @@ class Selection:
     features: Sequence[str] | None = None
     exclude: Sequence[str] = ()
     kinds: Mapping[str, str] = field(default_factory=dict)
-    file: str | os.PathLike[str] | None = None
-    order: str | None = None
 
 
 class _Useless(Exception):
