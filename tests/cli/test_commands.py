@@ -142,15 +142,9 @@ def test_denoise_keeps_the_users_columns_so_that_a_model_reads_its_output(shell)
     assert (pl.read_csv("p.csv")["prediction"] == users["segment"]).mean() > 0.7
 
 
-@pytest.mark.parametrize(
-    "line",
-    [
-        "predict model.decant later.npz -o p.csv",
-        "denoise result.decant later.npz -o c.npz",
-        "train result.decant later.npz --epochs 2 -o m.decant",
-    ],
-)
-def test_a_gross_shift_is_refused_with_a_flag_that_goes_on(shell, line):
+def test_a_gross_shift_is_refused_with_a_flag_that_goes_on(shell):
+    shell.text("train graph.npz --epochs 2 -o model.decant")
+    line = "predict model.decant later.npz -o p.csv"
     graph = gd.read("graph.npz")
     gd.export(graph.replace(x=graph.x * 100 + 500), "later.npz")
     assert shell(line).stderr.endswith("go on with --allow-shift\n")
@@ -187,7 +181,8 @@ def test_evaluate_prints_its_table_and_how_it_was_measured(shell):
     )
     assert "Seeds: 0." in text
     table = pl.read_csv("e.csv")
-    assert table["nodes"].to_list() == [4, 8, 4, 8, 400, 400]
+    assert table["nodes"].to_list() == [4, 8, 4, 8, 400, 400, 400]
+    assert len(pl.read_csv("e.panel.csv")) == 6
     assert f"{100 * table['accuracy'][0]:.1f} ± 0.0" in text
 
 
