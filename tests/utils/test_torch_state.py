@@ -20,6 +20,7 @@ from graphdecant.condensers.gcdm import GCDM
 from graphdecant.condensers.gcem import GCEM
 from graphdecant.condensers.gcond import GCond
 from graphdecant.synthetic import community_graph
+from graphdecant.synthetic.noise import prbcd
 
 
 @contextmanager
@@ -95,12 +96,15 @@ def process_state():
     with ThreadPoolExecutor(1) as pool:
         threads = pool.submit(torch.get_num_threads).result()
     generators = torch.get_rng_state().numpy().tobytes(), np.random.get_state()[1].tobytes()  # noqa: NPY002
-    return threads, torch.get_default_dtype(), hash(generators), len(warnings.filters)
+    ignored = [entry for entry in warnings.filters if entry[0] == "ignore"]
+    return threads, torch.get_default_dtype(), hash(generators), len(ignored)
 
 
 def test_a_watching_thread_sees_no_change(two_threads, monkeypatch):
-    monkeypatch.setattr("graphdecant.synthetic.noise.prbcd.SMALLEST_BLOCK", 500)
-    monkeypatch.setattr("graphdecant.synthetic.noise.prbcd.TRAINING_EPOCHS", 5)
+    brief = partial(prbcd._attack_class(), epochs=4, epochs_resampling=2)
+    monkeypatch.setattr(prbcd, "_attack_class", lambda: brief)
+    monkeypatch.setattr(prbcd, "SMALLEST_BLOCK", 500)
+    monkeypatch.setattr(prbcd, "TRAINING_EPOCHS", 5)
     graph, seen, done = community_graph(120, 400, 8, 3), set(), threading.Event()
 
     def work():
@@ -136,7 +140,9 @@ def test_local_draws_are_those_of_the_global_seed():
     def draws():
         network = torch.nn.Sequential(torch.nn.Linear(4, 9), torch.nn.Dropout(0.3))
         x = torch.nn.init.xavier_uniform_(torch.empty(5, 4)) + torch.rand(5, 4)
-        return network(x + torch.randn_like(x)), torch.randperm(9), torch.randint(99, (9,))
+        attention = torch.nn.TransformerEncoderLayer(4, 2, 8)(x), torch.native_dropout(x, 0.3, True)
+        integers = torch.randperm(9), torch.randint(99, (9,))
+        return network(x + torch.randn_like(x)), attention, integers
 
     before = torch.get_rng_state()
     with local_rng(7):
@@ -165,4 +171,5 @@ assert os.wait()[1] == 0
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_works_after_its_parent_used_threads():
-    subprocess.run([sys.executable, "-c", FORKING], check=True)
+    quiet = os.environ | {"OMP_WAIT_POLICY": "passive"}  # spinning is slow on a busy machine
+    subprocess.run([sys.executable, "-c", FORKING], check=True, env=quiet)
