@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import graphdecant as gd
 
@@ -89,3 +90,17 @@ def test_a_released_elu_graph_is_the_same_opened_or_made_from_its_model(released
     graph = _graph_for("elu-gcn", model, released)
     for learned in (gd.load(STORED / "elu-graph-1.decant"), gd.elu_graph(model, graph)):
         np.testing.assert_allclose(learned @ graph.x, released["elu-product"], atol=1e-5)
+
+
+def test_a_released_model_of_a_subclass_opens_with_a_module_of_the_same_weights(released):
+    class Own(torch.nn.Module):
+        def __init__(self, in_channels, out_channels):
+            super().__init__()
+            self.weight = torch.nn.Parameter(torch.empty(in_channels, out_channels))
+
+        def forward(self, x):
+            return x @ self.weight
+
+    model = gd.load(STORED / "subclass-1.decant", model=Own)
+    found = model.predict_proba(_graph_for("own", model, released))
+    np.testing.assert_allclose(found, np.load(STORED / "expected-1-subclass.npy"), atol=1e-5)

@@ -46,7 +46,7 @@ class EdgeAttributes(nn.Module):
         super().__init__()
         self.conv = pyg.TransformerConv(in_channels, out_channels, edge_dim=1)
 
-    def forward(self, x, edge_index, edge_attr):
+    def forward(self, edge_index, edge_attr, x):
         return self.conv(x, edge_index, edge_attr)
 
 

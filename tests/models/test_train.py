@@ -246,3 +246,8 @@ def test_features_in_another_unit_are_refused_unless_allowed(graph, result):
         with pytest.raises(gd.InputError, match="allow_shift=True"):
             call(shifted)
         call(shifted, allow_shift=True)
+
+
+def test_a_results_graph_trains_as_the_result_does(graph, result):
+    models = (gd.train(source, validation=graph, epochs=20) for source in (result, result.graph))
+    np.testing.assert_allclose(*(model.predict_proba(graph) for model in models), atol=1e-3)

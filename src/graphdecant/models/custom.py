@@ -192,13 +192,14 @@ def _arguments(module: nn.Module, data: Any) -> tuple[tuple[Any, ...], dict[str,
         return (data,), {}
     if len(required) == 1 and "edge_index" not in parameters:
         return (data.x,), {}
-    kwargs = {}
+    by_name = "x" in parameters and "edge_index" in parameters  # in whatever order
+    kwargs = {"x": data.x, "edge_index": data.edge_index} if by_name else {}
     if "edge_weight" in parameters and getattr(module, "supports_edge_weight", True):
         kwargs["edge_weight"] = data.edge_weight
     if "edge_attr" in required:
         kwargs["edge_attr"] = data.edge_weight[:, None]
-    if unknown := [name for name in required[2:] if name not in kwargs]:
+    if unknown := [name for name in required[0 if by_name else 2 :] if name not in kwargs]:
         raise InputError(
             f"model's forward needs {unknown[0]!r}; it can be given x, edge_index and edge_weight"
         )
-    return (data.x, data.edge_index), kwargs
+    return () if by_name else (data.x, data.edge_index), kwargs

@@ -51,9 +51,9 @@ class Attention(torch.nn.Module):
         self, projected: torch.Tensor, edges: list[EdgeBlock], rate: float, rng: Rng
     ) -> torch.Tensor:
         """`projected` is the input times `lin.weight`, so that sparse features stay sparse."""
-        heads = projected.view(len(projected), *self.att_src.shape[1:])
-        as_source, as_target = ((heads * att).sum(2) for att in (self.att_src, self.att_dst))
-        messages, parts = heads.transpose(0, 1).contiguous(), []
+        messages = projected.view(-1, *self.att_src.shape[1:]).transpose(0, 1).contiguous()
+        vectors, parts = torch.stack([self.att_src[0], self.att_dst[0]], 2), []
+        as_source, as_target = (messages @ vectors).permute(2, 1, 0).contiguous()
         for targets, rows, product in edges:
             scores = as_source.index_select(0, product.pattern.indices.long())
             scores = scores + as_target.index_select(0, targets).index_select(0, rows)
