@@ -104,3 +104,13 @@ def test_a_released_model_of_a_subclass_opens_with_a_module_of_the_same_weights(
     model = gd.load(STORED / "subclass-1.decant", model=Own)
     found = model.predict_proba(_graph_for("own", model, released))
     np.testing.assert_allclose(found, np.load(STORED / "expected-1-subclass.npy"), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["gcn", "sage", "gat"])
+def test_a_released_result_trains_the_model_that_it_did(name, released):
+    result = gd.load(STORED / "result-1-posterior.decant")
+    graph = _graph_for(name, result, released)
+    expected = gd.load(STORED / f"model-1-condensed-{name}.decant")
+    model = gd.train(result, expected.architecture, epochs=expected.info["epoch"])
+    assert model.weighted == (name == "gcn")
+    assert np.mean(model.predict(graph) == expected.predict(graph)) > 0.99

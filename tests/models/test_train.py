@@ -251,3 +251,8 @@ def test_features_in_another_unit_are_refused_unless_allowed(graph, result):
 def test_a_results_graph_trains_as_the_result_does(graph, result):
     models = (gd.train(source, validation=graph, epochs=20) for source in (result, result.graph))
     np.testing.assert_allclose(*(model.predict_proba(graph) for model in models), atol=1e-3)
+
+
+def test_a_column_that_restates_the_label_is_named(graph):
+    leaking = graph.replace(x=np.c_[graph.x, graph.y])
+    assert any("16" in note for note in gd.train(leaking, epochs=5).info["notes"])

@@ -56,6 +56,7 @@ class Architecture(Registered):
     built_in = tuple(_MODULES)
     registry: ClassVar[dict[str, Any]] = {}
     network: ClassVar[type[Network]]
+    reads_edge_weights: ClassVar[bool] = True
 
     hidden: Any = None
     dropout: Any = None

@@ -99,6 +99,7 @@ class GAT(Architecture):
 
     name = "gat"
     network = GATNetwork
+    reads_edge_weights = False
     heads: int = 8
 
     def __post_init__(self) -> None:

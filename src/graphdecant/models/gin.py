@@ -48,3 +48,4 @@ class GIN(Architecture):
 
     name = "gin"
     network = GINNetwork
+    reads_edge_weights = False

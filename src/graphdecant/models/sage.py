@@ -59,3 +59,4 @@ class GraphSAGE(Architecture):
 
     name = "sage"
     network = GraphSAGENetwork
+    reads_edge_weights = False

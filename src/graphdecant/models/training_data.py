@@ -10,7 +10,7 @@ import torch
 
 from graphdecant._ops.tensors import tensor
 from graphdecant.data.graph import Graph
-from graphdecant.data.target import Classification, Target
+from graphdecant.data.target import Target
 from graphdecant.preprocessing.task import Task
 
 MAX_VALIDATION_NODES = 4000
@@ -37,9 +37,8 @@ class TrainingData:
     def from_task(cls, task: Task) -> TrainingData:
         """For a whole graph. A task too small to spare a label has no validation."""
         spared = (task.validation.val_mask & ~task.validation.train_mask).any()
-        target = Classification(task.num_classes, task.metric)
         validation = task.validation if spared else None
-        return cls(task.graph, validation, target, False, task.seed, task.device)
+        return cls(task.graph, validation, task.target, False, task.seed, task.device)
 
     @cached_property
     def train_idx(self) -> np.ndarray:

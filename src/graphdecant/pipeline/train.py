@@ -22,6 +22,7 @@ from graphdecant.models.training_data import TrainingData
 from graphdecant.pipeline.model import Model
 from graphdecant.pipeline.preparation import Preparation
 from graphdecant.pipeline.result import Result
+from graphdecant.preprocessing.leakage import leakage_notes
 from graphdecant.preprocessing.task import Task, check_run, require_graph
 
 
@@ -65,11 +66,15 @@ def train(
     if validation is not None:
         require_graph(validation, "validation")
     largest = source if isinstance(source, Graph) else validation
+    # The faint edges of a result from a version-1 file would mislead layers that ignore weights.
+    is_version_1 = isinstance(source, Result) and not source.preparation.relative_weights
+    weighted = architecture.reads_edge_weights or not is_version_1
     with open_workspace(largest, memory, scratch, client, device):
-        run = TrainingRun.of(
-            source, validation, inductive, metric, scaling, allow_shift, seed, device
-        )
-        return run.fit(architecture)
+        options = inductive, metric, scaling, allow_shift, seed, device, weighted
+        model = TrainingRun.of(source, validation, *options).fit(architecture)
+        if isinstance(source, Graph):
+            model.info["notes"] += leakage_notes(source)
+    return model
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +85,7 @@ class TrainingRun:
     classes: np.ndarray
     preparation: Preparation
     inductive: bool
+    weighted: bool = True
 
     @classmethod
     def of(
@@ -92,8 +98,9 @@ class TrainingRun:
         allow_shift: bool = False,
         seed: int = 0,
         device: str | torch.device = "cpu",
+        weighted: bool = True,
     ) -> TrainingRun:
-        """The arguments are those of `train`."""
+        """The arguments are those of `train`, and `weighted` that of `transform`."""
         if isinstance(source, Result):
             if scaling is not None:
                 raise InputError(
@@ -102,7 +109,7 @@ class TrainingRun:
             inductive = source.info["inductive"] if inductive is None else inductive
             metric = source.info["metric"] if metric is None else metric
             data = _condensed_data(source.graph, metric, seed, device)
-            run = cls(data, source.graph.classes(), source.preparation, bool(inductive))
+            run = cls(data, source.graph.classes(), source.preparation, bool(inductive), weighted)
             if validation is not None and source.holdout is not None:
                 validation = _held_out(source, validation)
         elif isinstance(source, Graph):
@@ -144,7 +151,9 @@ class TrainingRun:
             order = order[(graph.train_mask | getattr(graph, mask))[order]]
         seen = graph.derive(y=np.where(usable, graph.y, -1), y_soft=None, **{mask: usable})
         seen = seen.subgraph(order)
-        clean = self.preparation.apply(seen, allow_shift=allow_shift, device=self.data.device)
+        clean = self.preparation.apply(
+            seen, weighted=self.weighted, allow_shift=allow_shift, device=self.data.device
+        )
         return clean.derive(y=seen.codes(self.classes), class_names=None)
 
     def fit(self, architecture: Architecture) -> Model:
@@ -159,7 +168,7 @@ class TrainingRun:
             "seed": self.data.seed,
             "epoch": fitted.epoch,
         } | _assessment(fitted, self.data, self.classes)
-        return Model(fitted.network.cpu(), self.classes, self.preparation, info)
+        return Model(fitted.network.cpu(), self.classes, self.preparation, info, self.weighted)
 
 
 def _condensed_data(
