@@ -44,7 +44,7 @@ def table_pair(path: Path) -> tuple[Path | None, Path]:
     """The node and the edge table in a folder. A file is an edge table, unless it has sheets."""
     if not path.is_dir():
         with reading(path, "a workbook"):
-            has_both = path.suffix.lower() in workbook.SUFFIXES and workbook.sheet_names(path)[1:]
+            has_both = path.suffix.lower() in workbook.SUFFIXES and workbook.table_sheets(path)[1:]
         return path if has_both else None, path
     for patterns in _TABLE_PAIRS:
         nodes, edges = (list(path.glob(pattern)) for pattern in patterns)

@@ -40,7 +40,7 @@ def read_delimited(
     """The rows below the header, in at least one batch of about `size` characters."""
     chunks = iter(lambda: file.read(size) + file.readline(), "")
     top = next(chunks, "").removeprefix("\ufeff")
-    if "\0" in top[:SAMPLE_CHARACTERS]:
+    if top[:100].count("\0") > len(top[:100]) / 4:
         raise InputError(f"{name} is not text, or needs `encoding='utf-16'`")
     separator = separator or _sniff(top)
     comments = re.findall(rf"\A(?:(?:{_comment(separator)}|[ \t]*)\n)*", top)[0]
@@ -48,7 +48,9 @@ def read_delimited(
     comment = last.split(None if separator == " " else separator)
     top = "\n" * comments.count("\n") + top[len(comments) :]
     header, done, short = None, 0, 0
-    for text, quoting in _whole_rows(chain([top], chunks), name, separator):
+    for text, quoting in _whole_rows(chain([top], chunks), separator):
+        if not quoting and separator != "\t":  # databases write TSV with no quoting
+            raise InputError(f"{name}: a quote that opens in line {done + 1} never closes")
         text = _without_comments(text, separator)
         if header is None:
             header = find_header(_first_rows(text, separator, quoting), comment, expected, name)
@@ -83,8 +85,8 @@ def _sniff(text: str) -> str:
     return max(dialects, key=lambda mark: scores[dialects[mark]].Q or 0, default=",")
 
 
-def _whole_rows(chunks: Iterator[str], name: str, separator: str) -> Iterator[tuple[str, bool]]:
-    """The text, cut where no quote is open, and whether quotation marks quote in it.
+def _whole_rows(chunks: Iterator[str], separator: str) -> Iterator[tuple[str, bool]]:
+    """The text, cut where no quote is open, and whether its quotes do close.
 
     Arrow would let a quote that never closes swallow the rows after it.
     """
@@ -92,7 +94,7 @@ def _whole_rows(chunks: Iterator[str], name: str, separator: str) -> Iterator[tu
     after = rf'(?:[^"{mark}\n][^{mark}\n]*)?'
     cell = rf' *(?:{_QUOTED} *|"(?:[^"\n]|"")*"{after}|(?:[^ "{mark}\n][^{mark}\n]*)?)'
     rows = rf"\A(?:(?:{_comment(separator)}|{cell}(?:{mark}{cell})*)\n)*"
-    rest, line = "", 1
+    rest = ""
     for chunk in chain(chunks, [None]):
         if chunk is not None:
             text = rest + (_single_spaced(chunk) if separator == " " else chunk)
@@ -100,11 +102,8 @@ def _whole_rows(chunks: Iterator[str], name: str, separator: str) -> Iterator[tu
             rest = pl.Series([text]).str.replace(rows, "").item() if '"' in text else ""
             if text := text[: len(text) - len(rest)]:
                 yield text, True
-                line += text.count("\n")
         if rest and (chunk is None or len(rest) > LONGEST_ROW):
-            if separator != "\t":
-                raise InputError(f"{name}: a quote that opens in line {line} never closes")
-            yield rest, False  # databases write TSV with no quoting
+            yield rest, False
             rest = ""
 
 
@@ -122,7 +121,7 @@ def _single_spaced(text: str) -> str:
 def _without_comments(text: str, separator: str) -> str:
     """With blank lines for comments, and with no spaces before a quoted cell."""
     mark, comment = re.escape(separator), _comment(separator)
-    may_have = any(sign in text for sign in "#%`~") or ("-" in text and "---" in text)
+    may_have = any(sign in text for sign in "#%`~") or "---" in text[:SAMPLE_CHARACTERS]
     pads = separator != " " and '"' in text and re.search(rf'{mark} +"', text)
     if pads or (may_have and re.search(rf"\n(?:{comment})\n", "\n" + text)):
         return re.sub(rf"(?m)^(?:{comment})$|(?:^|(?<={mark})) *({_QUOTED})", r"\1", text)

@@ -7,7 +7,7 @@ import polars as pl
 
 from graphdecant._utils.errors import InputError
 from graphdecant.io.notices import examples, logger
-from graphdecant.io.tables.cells import text
+from graphdecant.io.tables.cells import MISSING, text
 from graphdecant.io.tables.ids import Finder, as_written_or_whole, id_array, id_cells
 from graphdecant.io.tables.numbers import marks_giving, numbers
 from graphdecant.io.tables.roles import Roles, id_columns
@@ -29,10 +29,24 @@ def mentioned_ids(batches: Iterable[Table], ends: tuple[str, str]) -> pl.Series:
         if sum(map(len, found)) > 2 * len(found[0]):
             found = [pl.concat(found).unique()]
     ids = pl.concat(found).drop_nulls().unique()
-    ids = as_written_or_whole(ids).unique() if edges.separator else ids
+    if edges.separator:
+        ids = as_written_or_whole(ids).unique()
+        _refuse_strays(ids, edges)
     if not len(ids):
         raise InputError(f"{edges.name} has no edges, and there is no node table")
     return ids.gather(np.argsort(id_array(ids, bool(edges.separator)))).alias("id")
+
+
+def _refuse_strays(ids: pl.Series, edges: Table) -> None:
+    """Among integers, "NA" or "#REF!" is a lost id, which would become a hub."""
+    others = ids.filter(ids.cast(pl.Int128, strict=False).is_null())
+    if len(others) and len(others) <= len(ids) / 4:
+        odd = others.str.to_lowercase().is_in(MISSING) | others.str.contains(r"^#|^\d.*E\+|^-?inf$")
+        if odd.any():
+            raise InputError(
+                f"{edges.name}: its ids are integers, apart from {examples(others.filter(odd))}: "
+                "correct those rows, or give `nodes` and `drop_unknown_edges=True`"
+            )
 
 
 def edge_arrays(

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import polars as pl
@@ -88,6 +89,10 @@ def find_header(numbered: dict[int, Row], comment: Row, expected: Expected, name
     for row in rows[:start]:
         logger.info(f"{name}: skipped {examples([' '.join(row).strip()])} above the table")
     cells, body = rows[start] if named else [], rows[start + named :]
+    last_row = numbers[start] - (not named)
+    if named and body and cells[0] and _holds_units(body[0], body[1:]):
+        logger.info(f"{name}: skipped the units {examples(filter(None, body[0]))}")
+        last_row, body = numbers[start + 1], body[1:]
     if not named and may_have and len(comment) == width and _evidence(comment, expected):
         cells = [cell.strip() for cell in comment]
     if body and cells and all(len(row) == len(cells) + 1 and row[-1] for row in body):
@@ -106,7 +111,7 @@ def find_header(numbered: dict[int, Row], comment: Row, expected: Expected, name
             raise InputError(f"{name} has two columns named {own!r}: rename one")
         names[place] = f"{own} ({place})" if own in seen else own
         seen.add(own)
-    return Header(names, cells or [""], numbers[start] - (not named), width)
+    return Header(names, cells or [""], last_row, width)
 
 
 def _evidence(row: Row, expected: Expected) -> int:
@@ -134,8 +139,19 @@ def _is_title(row: Row, body: list[Row], width: int, expected: Expected) -> bool
     stands_alone = not any(row[1:]) and any(body[0][1:] or body[-1][1:])
     if stands_alone or len(row) < min(width, len(body[0])) - 1:
         return True
-    fits_better = sum(map(bool, body[0])) >= min(sum(map(bool, row)), width)
-    return fits_better and _words_above_values(body[0], body[1:]) == 1
+    # A title as wide as the table, as "Export, March, 2026" may be, has the header below it.
+    below, rest = body[0], body[1:]
+    if _evidence(row, expected) or expected.knows(below[:2]) or _resembles(below, rest):
+        return False
+    fits_better = sum(map(bool, below)) >= min(sum(map(bool, row)), width)
+    return fits_better and _words_above_values(below, rest) == 1
+
+
+def _holds_units(row: Row, body: list[Row]) -> bool:
+    """Ids have no unit, and a unit is no value."""
+    are_words = not any(map(_is_value, row)) and not _recurs(row, body)
+    has_values = _words_above_values(["x"] * len(row), body) is not None
+    return has_values and are_words and bool(re.fullmatch(r"-?|\(.*\)|\[.*]", row[0]))
 
 
 def _is_header(row: Row, body: list[Row], expected: Expected, name: str) -> bool:
@@ -163,7 +179,12 @@ def _is_header(row: Row, body: list[Row], expected: Expected, name: str) -> bool
 
 
 def _is_value(cell: str) -> bool:
-    return _types.detect_type(cell[:100]) in _VALUE_TYPES or bool(re.fullmatch(r"[\d.,]+", cell))
+    return _has_value_type(re.sub(r"\d", "1", cell[:100]))
+
+
+@lru_cache(1024)
+def _has_value_type(cell: str) -> bool:
+    return bool(re.fullmatch(r"[\d.,]*\d", cell)) or _types.detect_type(cell) in _VALUE_TYPES
 
 
 def _words_above_values(row: Row, body: list[Row]) -> float | None:

@@ -13,6 +13,9 @@ from graphdecant.io.tables.table import Table
 
 BLOCK = 1 << 16
 
+# From E+11, a spreadsheet has dropped digits.
+_POWER = r"^(\d(?:\.\d+)?(?:e\+(?:0?\d|1[0-4])|E\+(?:0?\d|10)))$"
+
 
 def id_cells(table: Table, column: str) -> pl.Series:
     """A column of integers or strings. Floats pass only where they cannot have been rounded."""
@@ -32,15 +35,15 @@ def id_cells(table: Table, column: str) -> pl.Series:
 def without_float_marks(ids: pl.Series) -> pl.Series:
     """Text, with integers that went through floats, as "2.0" and R's "1e+05" did, as they were."""
     ids = ids.str.replace(r"^(0|-?[1-9]\d*)[.,]0+$", "$1")
-    powers = ids.str.extract(r"^(\d(?:\.\d+)?e\+(?:0\d|1[0-4]))$").cast(pl.Float64)
-    whole = powers.cast(pl.Int64)
+    powers = ids.str.extract(_POWER).cast(pl.Float64)
+    whole = powers.round().cast(pl.Int64)
     return whole.cast(pl.String).zip_with((whole == powers).fill_null(False), ids)
 
 
 def as_written_or_whole(ids: pl.Series) -> pl.Series:
     """A text file's ids. "2.0" is 2 among integers, but stays as it is beside "2.1" or "a"."""
     values = ids.head(1).str.replace(",", ".").cast(pl.Float64, strict=False)
-    if values.has_nulls() or not ids.str.contains("[.,e]").any():
+    if values.has_nulls() or not ids.str.contains("[.,+]").any():
         return ids
     whole = without_float_marks(ids)
     return whole if whole.str.contains(r"^-?\d+$").all() else ids

@@ -34,7 +34,7 @@ NOT_KNOWN = {
         "empty",
         "nil",
         "tbd",
-        "n.a.",
+        "n.a",
         "-1",
     ),
     *("not known", "not available", "not applicable", "not labelled", "not labeled", "not set"),
@@ -104,8 +104,8 @@ def _plain(name: str) -> str:
 
 
 def _folded(name: str) -> str:
-    """Letter case tells classes apart only where they are single letters."""
-    return _plain(normalize("NFC", name.casefold() if len(name) > 1 else name))
+    """What counts of a label's spelling. Letter case does only in a single letter."""
+    return _plain(normalize("NFKC", name.casefold().removesuffix(".") if name[1:] else name))
 
 
 def _absent(names: set[str], unknown: Sequence[str] | None, fitted: set[str] | None) -> set[str]:

@@ -186,7 +186,10 @@ def end_roles(
             "if they were not told apart, give `separator`"
         )
     if len(others) > wanted and others[:2] != ["0", "1"]:
-        fitting = [n for n in others if ids is not None and _share_among(edges, n, ids) > 0.5]
+        # With no node table, the ends are those first two columns that share their values.
+        known = edges.columns[others[0]] if ids is None else ids
+        fitting = [n for n in others if _share_among(edges, n, known) > 0.5]
+        fitting *= ids is not None or fitting == others[:2]
         if len(fitting) != wanted:
             raise InputError(
                 f"{edges.name} has the columns {examples(edges.frame.columns, 12)}: "
@@ -222,8 +225,8 @@ def _other_shape(edges: Table) -> str | None:
             return "a matrix"
     if not edges.is_nameless:
         return None
-    third = values[:, 2]
-    if frame[:, -1].has_nulls() and (frame.width > 3 or not (np.nan_to_num(third) % 1).any()):
+    third = np.nan_to_num(values[:, 2])
+    if frame[:, -1].has_nulls() and (frame.width > 3 or not (third % 1).any()):
         return "a list of each node's neighbours"
     counts = len(frame) > 5 and np.array_equal(values[:, 0], np.arange(len(frame)))
     like_ids = not (third % 1).any() and third.max() <= 2 * values[:, 1].max()
@@ -239,7 +242,7 @@ def _can_name(dtype: pl.DataType) -> bool:
 def _share_among(table: Table, column: str, ids: pl.Series) -> float:
     """The share of a column's first cells that are among `ids`."""
     cells = table.columns[column].head(SAMPLE_ROWS)
-    if not len(cells) or not _can_name(cells.dtype):
+    if not len(cells) or not _can_name(cells.dtype) or not _can_name(ids.dtype):
         return 0
     found = without_float_marks(text(cells)).is_in(without_float_marks(text(ids)).implode())
     return float(found.sum()) / len(cells)

@@ -10,25 +10,32 @@ from graphdecant._utils.errors import InputError
 from graphdecant.io.notices import examples
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_SHEET_NAMES = {"nodes": "node|vert", "edges": "edge|link|relation"}
+_SHEET_NAMES = {"nodes": r"\b(?:nodes?|vertices)", "edges": r"\b(?:edge|link|relation)"}
 
 
-def sheet_names(path: Path) -> list[str]:
-    """The sheets that hold anything."""
+def table_sheets(path: Path) -> list[str]:
+    """The sheets that hold tables: notes have one column, and no name such as "nodes"."""
+    from python_calamine import load_workbook
+
+    with load_workbook(path) as book:
+        return [
+            name
+            for name in book.sheet_names
+            if len(book.sheet_names) == 1
+            or re.search("|".join(_SHEET_NAMES.values()), name, re.IGNORECASE)
+            or book.get_sheet_by_name(name).width > 1
+        ]
+
+
+def sheet_as_text(path: Path, sheet: str | None, what: str) -> IO[str]:
+    """The given sheet, the only table, or the one that is named for `what` it holds."""
     from python_calamine import load_workbook
 
     with load_workbook(path) as book:
         names = book.sheet_names
-        return [name for name in names if len(names) == 1 or book.get_sheet_by_name(name).end]
-
-
-def sheet_as_text(path: Path, sheet: str | None, what: str) -> IO[str]:
-    """The given sheet, the only one, or the one that is named for `what` it holds."""
-    from python_calamine import load_workbook
-
-    names = sheet_names(path)
-    wanted = f"^{re.escape(sheet)}$" if sheet else _SHEET_NAMES[what] if len(names) > 1 else ""
-    found = [name for name in names if re.search(wanted, name, re.IGNORECASE)]
+    choices = names if sheet else table_sheets(path)
+    wanted = f"^{re.escape(sheet)}$" if sheet else _SHEET_NAMES[what] if choices[1:] else ""
+    found = [name for name in choices if re.search(wanted, name, re.IGNORECASE)]
     if len(found) != 1:
         raise InputError(
             f"{path} has the sheets {examples(names, 12)}: "
