@@ -1,7 +1,6 @@
 """Turn tables of any size, or any other graph, into a stored graph."""
 
 import os
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -36,11 +35,10 @@ def convert(
     The other arguments are `read`'s.
     """
     check_replaceable(output)
-    tables = (given if isinstance(given, list | tuple) else [given] for given in (nodes, edges))
-    check_outputs([output], [*chain(*tables), options.get("feature_file"), options.get("split")])
+    given = Options(**options)
+    check_outputs([output], given.paths(nodes, edges))
     if memory is not None:
         parse_bytes(memory)
-    given = Options(**options)
     content = open_data(data, nodes, edges, given)
     if isinstance(content, Graph):
         store(content, output)

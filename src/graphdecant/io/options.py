@@ -4,6 +4,7 @@ import codecs
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from graphdecant._utils.errors import InputError
@@ -17,11 +18,11 @@ _CHOICES = {
 
 
 class Tables(NamedTuple):
-    """Files or frames, as given, and whether their format says that the edges are directed."""
+    """Files or frames, as given, and the NetworkX graph that they were made from, if any."""
 
     nodes: Any
     edges: Any
-    directed: bool = False
+    network: Any = None
 
 
 @dataclass
@@ -79,6 +80,13 @@ class Options:
     def fitted(self) -> Any:
         """The `Encoding` to use; None to fit one to the tables."""
         return self.like and self.like.preparation.encoding
+
+    def paths(self, nodes: Any, edges: Any) -> list[Path]:
+        """The files, folders and patterns that the tables and these options name."""
+        listed = [own if isinstance(own, list | tuple) else [own] for own in (nodes, edges)]
+        masks = self.split if str(self.split).lower().endswith(".npz") else None
+        named = (*listed[0], *listed[1], self.feature_file, masks)
+        return [Path(path).expanduser() for path in named if isinstance(path, str | os.PathLike)]
 
     def refuse(self, names: Sequence[str], reason: str) -> None:
         """None of these options may have been given."""

@@ -4,7 +4,7 @@ import functools
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +15,14 @@ from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import Graph
 from graphdecant.io import formats
 from graphdecant.io.arrays import Arrays, graph_from_arrays, is_split
-from graphdecant.io.locate import locate, table_pair
+from graphdecant.io.locate import locate, paths_read, table_pair
 from graphdecant.io.named import data_set, data_set_name, pyg_arrays
 from graphdecant.io.npz import read_arrays, read_matrix
 from graphdecant.io.options import Options, Tables
 from graphdecant.io.stored import open_stored
 
-_FOR_TABLES = (
-    "id",
-    "source",
-    "target",
-    "weight",
-    "exclude",
-    "kinds",
-    "unknown_labels",
-    "repeated_edges",
-)
+_EDGE_OPTIONS = ("source", "target", "weight", "repeated_edges")
+_FOR_TABLES = ("id", "exclude", "kinds", "unknown_labels", *_EDGE_OPTIONS)
 _ARRAY_READERS = {
     "npz": read_arrays,
     "mat": formats.matlab,
@@ -106,11 +98,13 @@ def read(
     given = locals()
     options = Options(**{field.name: given[field.name] for field in fields(Options)})
     content = open_data(data, nodes, edges, options)
-    if isinstance(content, Graph):
-        return content
-    from graphdecant.io.tables.assemble import Storage, assemble
+    if isinstance(content, Tables):
+        from graphdecant.io.tables.assemble import Storage, assemble
 
-    return assemble(content, options, Storage())
+        content = assemble(content, options, Storage())
+    sources = [*paths_read(data, format), *options.paths(nodes, edges)]
+    sources = [path.resolve() for path in sources]
+    return content.derive(provenance=replace(content.provenance, sources=tuple(sources)))
 
 
 def open_data(data: Any, nodes: Any, edges: Any, options: Options) -> Graph | Tables:
@@ -127,17 +121,18 @@ def open_data(data: Any, nodes: Any, edges: Any, options: Options) -> Graph | Ta
     if isinstance(content, Graph):
         others = ("label", "split", "features", "feature_file")
         options.refuse((*_FOR_TABLES, *others), f"goes with convert, as {name} is a stored graph")
-        return options.fitted.conform(content) if options.fitted else content
-    if isinstance(content, Mapping):
+    elif isinstance(content, Mapping):
         options.refuse(_FOR_TABLES, f"is for tables, but {name} holds arrays")
-        return _from_arrays(content, name, options)
+        content = _from_arrays(content, name, options)
+    if isinstance(content, Graph):
+        return options.fitted.conform(content) if options.fitted else content
     _refuse_fork()
     if isinstance(content, Tables):
         return content
     from graphdecant.io.networks import network_tables
 
     nodes, edges, options.id = network_tables(content, name, options.id)
-    return Tables(nodes, edges, content.is_directed())
+    return Tables(nodes, edges, content)
 
 
 _first_reader = functools.cache(os.getpid)

@@ -1,6 +1,5 @@
 """Files as people save them give the graph of the clean file, or a message with the cause."""
 
-import gzip
 import re
 
 import numpy as np
@@ -38,22 +37,6 @@ EXPECTED = {
     "labels": ["retail", None, "trade", "retail"],
     "edges": {("007", "ada"): 0.5, ("ada", "bo"): 2, ("1234567890123456789", "bo"): 1.5},
 }
-
-
-@pytest.fixture(params=["read", "convert"])
-def read(request, tmp_path):
-    def read(nodes, edges, suffix=".csv", **options):
-        paths = {}
-        for name, text in (("nodes", nodes), ("edges", edges)):
-            if text is not None:
-                data = text.encode() if isinstance(text, str) else text
-                paths[name] = tmp_path / f"{name}[1]{suffix}"
-                paths[name].write_bytes(gzip.compress(data) if suffix.endswith("gz") else data)
-        if request.param == "convert":
-            return gd.convert(**paths, **options, output=tmp_path / "out.graph")
-        return gd.read(**paths, **options)
-
-    return read
 
 
 def each_cell(change, separator=","):
@@ -101,6 +84,13 @@ VARIATIONS = {
         "# a, b\n#c\n" + text.replace("\nada", "\n# d, e, f, g, h, i\n#j\nada")
     ),
     "header as a comment": lambda text: "# " + text,
+    "units": body(
+        lambda lines: [",".join(["", "(years)", *"---"][: lines[0].count(",") + 1]), *lines]
+    ),
+    "two files joined": lambda text: text.replace("\nada", "\n" + text.split("\n")[0] + "\nada"),
+    "markdown table": lambda text: each_cell(str, " | ")(
+        "".join(f",{line},\n" for line in text.splitlines())
+    ).replace("\n", "\n|---|---|\n", 1),
     "reversed rows": body(reversed),
     "row numbers": lambda text: "".join(
         f"{row - 1 if row else ''},{line}\n" for row, line in enumerate(text.splitlines())
@@ -215,6 +205,11 @@ def test_splits_are_masks_and_never_features(read, columns):
         "1\t\t2\n2\t\t10\n",
         "weight,to,from\n1,1,2\n1,2,10\n",
         "1,2,0.5\n2,10,7\n",
+        "1;2;0,5\n2;10;7,5\n",
+        "1 2 0,5\n2 10 7,5\n",
+        "1\t2\t0,5,1,1\n2\t10\t7,5,1,1\n",
+        "Export, March\na,b\n1,2\n10,2\n",
+        "a,b,note\n1,2,x\n2,1,y\n10,2,z\n",
     ],
 )
 def test_an_edge_list_alone(read, edges):
@@ -229,6 +224,16 @@ def test_stray_quotation_marks_swallow_no_row(read, separator):
     graph = read("\n".join(rows).replace(",", separator), "a,b\n")
     assert graph.encoding.encoders[0].levels == list(hashed(['5" disk', '8" disk', "tape"], "size"))
     assert graph.node_ids.tolist() == ["a", "b", "c", "d"]
+
+
+def test_a_tsv_cell_may_start_with_a_quotation_mark(read):
+    graph = read('id\tv\n"a\t1\nb\t2\nc" d\t3\n', "b\tb\n")
+    assert graph.node_ids.tolist() == ['"a', "b", 'c" d']
+
+
+def test_a_fault_in_the_first_row_does_not_make_it_the_header(read):
+    with pytest.raises(gd.InputError, match="'#REF!' in row 2"):
+        read(NODES, "a,b,weight\nada,bo,#REF!\nbo,007,1\nada,007,2\n", id="user")
 
 
 def test_a_quoted_cell_may_hold_lines_that_look_like_comments(read):
@@ -329,6 +334,7 @@ def test_the_decimal_option_settles_an_ambiguous_number(read):
         (NODES.replace("0.5", "inf"), EDGES, OPTIONS, r"'inf' in row 2.*finite"),
         (NODES + "cy,1,2,3,4,5\n", EDGES, OPTIONS, r"line 6 has 6 fields"),
         (NODES.replace("trade", '"trade'), EDGES, OPTIONS, r"line 3 never closes"),
+        (NODES.replace("trade", '"trade').replace("bo", '"bo"'), EDGES, OPTIONS, r"3 never closes"),
         (NODES.replace("plan", "segment"), EDGES, OPTIONS, r"two columns named 'segment'"),
         (NODES.replace("bo", "bö").encode("cp1252"), EDGES, OPTIONS, r"not UTF-8"),
         ("id,v\nu1,0\nu2,0\n", "u8,u9\nu1,u2\n", {}, r"1 of 2 edges.*'u8'"),

@@ -108,7 +108,6 @@ class DiskStorage(Storage):
         return super().with_feature_file(nodes, ids, path, order)
 
     def encode(self, encoding: Encoding, graph: Graph, nodes: Table) -> Graph:
-        """The graph has a stand-in for the `x` that was written."""
         if isinstance(encoding.encoders[0], Structure):
             self._require(BYTES_A_NODE, "there are no features, and structural ones take")
             graph = encoding.encode(graph, nodes)
@@ -117,15 +116,20 @@ class DiskStorage(Storage):
         written, encoding = write_features(cast(ShardedTable, nodes), encoding, graph, self.draft)
         self.entries |= written
         shape = (len(nodes), sum(encoder.width for encoder in encoding.encoders))
-        return graph.derive(x=np.broadcast_to(np.float32(0), shape), encoding=encoding)
+        folder, is_dense = self.draft.new, "x" in written
+        x = mapped(folder / "x.npy") if is_dense else open_matrix(folder, "x", written, shape)
+        return graph.derive(x=x, encoding=encoding)
 
     def finish(self, graph: Graph) -> None:
         folder = self.draft.new
-        self.entries |= write_arrays(folder, {name: getattr(graph, name) for name in ("y", *MASKS)})
-        write_manifest(folder, self.entries, graph)
+        names = ["y", *MASKS]
+        if graph.node_ids.dtype.str != self.entries["node_ids"]["dtype"]:  # as an export said
+            names.append("node_ids")
         for file in folder.glob("*.npy"):  # an interrupted run may have begun `x` in another form
-            if file.stem not in self.entries:
+            if file.stem not in self.entries or file.stem in names:
                 file.unlink()
+        self.entries |= write_arrays(folder, {name: getattr(graph, name) for name in names})
+        write_manifest(folder, self.entries, graph)
 
     def _require(self, bytes_a_node: int, what: str) -> None:
         if (needed := bytes_a_node * self.count) > self.budget:

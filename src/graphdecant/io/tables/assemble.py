@@ -1,5 +1,6 @@
 """The one path from a node table and an edge table to a graph, in memory or on the disk."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -18,6 +19,7 @@ from graphdecant.data.graph import Graph
 from graphdecant.io.encoding.encoding import Encoding
 from graphdecant.io.encoding.infer import Selection, fit_encoders
 from graphdecant.io.encoding.structure import Structure
+from graphdecant.io.export_state import ExportState
 from graphdecant.io.notices import counted, examples, logger, note_direction
 from graphdecant.io.options import Options, Tables
 from graphdecant.io.tables import roles
@@ -29,6 +31,8 @@ from graphdecant.io.tables.roles import Roles
 from graphdecant.io.tables.side_files import split_file, with_feature_file
 from graphdecant.io.tables.source import Source
 from graphdecant.io.tables.table import Table
+
+_NEVER_FEATURES = r"^y_soft_|:IGNORE$"  # our exports' and Neo4j's
 
 Linked = tuple[sp.csr_array, dict[str, Any]]
 """An adjacency, and JSON facts about the rows that it was made from."""
@@ -60,7 +64,11 @@ class Storage:
 
 
 def assemble(tables: Tables, options: Options, storage: Storage) -> Graph:
-    like: Encoding | None = options.fitted
+    """An export is read in the layout that it was written in, and gets its state back."""
+    export = None
+    if not (options.exclude or options.kinds or options.feature_file) and options.features is None:
+        export = ExportState.find(tables.nodes if tables.network is None else tables.network)
+    like: Encoding | None = export.layout(options.fitted) if export else options.fitted
     saved = like.roles if like else Roles()
 
     def source(given: Any, what: str, names: list[Any], ids: pl.Series | None = None) -> Source:
@@ -93,7 +101,7 @@ def assemble(tables: Tables, options: Options, storage: Storage) -> Graph:
         listed = source(Table(ids.to_frame(), edges.name), "nodes", [])
         nodes = replace(storage.node_table(listed), separator=top.separator)
         batches = iter([top] if top.is_whole else edges)
-    graph, used, taken = _labelled(nodes, ids, options, saved)
+    graph, used, taken = _labelled(nodes, ids, options, saved, export)
     repeats = options.repeated_edges or saved.repeated_edges
     used = replace(used, source=ends[0], target=ends[1], weight=weight, repeated_edges=repeats)
     if options.feature_file is not None:
@@ -101,7 +109,8 @@ def assemble(tables: Tables, options: Options, storage: Storage) -> Graph:
         nodes = storage.with_feature_file(nodes, ids, path, options.feature_order)
 
     arrays = edge_arrays(batches, used, nodes, ids, options.drop_unknown_edges)
-    link = partial(_link, arrays, edges, len(ids), repeats, tables.directed, storage)
+    directed = tables.network is not None and tables.network.is_directed()
+    link = partial(_link, arrays, edges, len(ids), repeats, directed, storage)
     how = (options.separator, options.decimal, options.header, options.encoding)
     key = (ids.name, ends, weight, repeats, how, options.drop_unknown_edges, top.frame.columns)
     adjacency, facts = storage.adjacency(link, [*sources, edges], key)
@@ -114,7 +123,12 @@ def assemble(tables: Tables, options: Options, storage: Storage) -> Graph:
     del ids, top, batches, arrays, link, edges  # room for the features
     selection = Selection(options.features, options.exclude or (), options.kinds or {})
     encoders = like.encoders if like else fit_encoders(nodes, selection, taken)
-    return storage.encode(Encoding(encoders or [Structure.fit(graph.node_ids)], used), graph, nodes)
+    encoding = Encoding(encoders or [Structure.fit(graph.node_ids)], used, is_export=bool(export))
+    graph = storage.encode(encoding, graph, nodes)
+    if export is None:
+        return graph
+    graph = export.restore(graph, nodes)
+    return options.fitted.conform(graph) if options.fitted else graph
 
 
 def _link(
@@ -136,7 +150,7 @@ def _link(
 
 
 def _labelled(
-    nodes: Table, ids: pl.Series, options: Options, saved: Roles
+    nodes: Table, ids: pl.Series, options: Options, saved: Roles, export: ExportState | None
 ) -> tuple[Graph, Roles, set[str]]:
     """A graph of labels and masks alone, the node table's roles, and the columns these took."""
     # A column that an option names is not given a role by its own name.
@@ -156,10 +170,12 @@ def _labelled(
         raise InputError(f"{nodes.name}: column {label!r} is the id or the split, so not `label`")
     unknown = saved.unknown_labels if options.unknown_labels is None else options.unknown_labels
     if label is not None:
-        like = options.like
-        classes = like and (like.classes if hasattr(like, "classes") else like.graph.classes())
+        fitted: Any = export or options.like
+        classes = fitted and (
+            fitted.classes if hasattr(fitted, "classes") else fitted.graph.classes()
+        )
         fields["y"], fields["class_names"] = labels(nodes, label, unknown, classes)
-    ignored = (name for name in nodes.frame.columns if name.endswith(":IGNORE"))  # Neo4j's
+    ignored = (name for name in nodes.frame.columns if re.search(_NEVER_FEATURES, name))
     taken = {*filter(None, (ids.name, label, split)), *mask_columns.values(), *ignored}
     graph = Graph(None, np.zeros((len(ids), 1), np.float32), **fields)
     return graph, Roles(ids.name, label, split, unknown_labels=unknown), taken

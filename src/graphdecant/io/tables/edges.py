@@ -41,7 +41,9 @@ def _refuse_strays(ids: pl.Series, edges: Table) -> None:
     """Among integers, "NA" or "#REF!" is a lost id, which would become a hub."""
     others = ids.filter(ids.cast(pl.Int128, strict=False).is_null())
     if len(others) and len(others) <= len(ids) / 4:
-        odd = others.str.to_lowercase().is_in(MISSING) | others.str.contains(r"^#|^\d.*E\+|^-?inf$")
+        odd = others.str.to_lowercase().is_in(MISSING) | others.str.contains(
+            r"^#|^\d.*E\+|^-?inf$|\s\d|[０-９]"
+        )
         if odd.any():
             raise InputError(
                 f"{edges.name}: its ids are integers, apart from {examples(others.filter(odd))}: "

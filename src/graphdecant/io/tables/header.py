@@ -184,7 +184,8 @@ def _is_value(cell: str) -> bool:
 
 @lru_cache(1024)
 def _has_value_type(cell: str) -> bool:
-    return bool(re.fullmatch(r"[\d.,]*\d", cell)) or _types.detect_type(cell) in _VALUE_TYPES
+    is_typed = cell not in MISSING and _types.detect_type(cell) in _VALUE_TYPES
+    return is_typed or bool(re.fullmatch(r"[\d.,]*\d", cell))
 
 
 def _words_above_values(row: Row, body: list[Row]) -> float | None:

@@ -88,7 +88,7 @@ def labels(
         return np.array(numbers, np.int64)[places], None
     spelling: dict[str, str] = {}
     for name in [*sorted(fitted or ()), *sorted(present, key=lambda name: (-counts[name], name))]:
-        spelling.setdefault(_folded(name), _plain(name) if _plain(name)[1:].isdigit() else name)
+        spelling.setdefault(_folded(name), _plain(name))
     merged = {name: spelling[_folded(name)] for name in present}
     names = sorted(set(merged.values()))
     if len(names) < len(present):

@@ -104,7 +104,7 @@ def _header(path: Path) -> tuple[pq.FileMetaData, pl.DataFrame]:
         # With no rows to measure, only the file's own type tells a UUID from other bytes.
         blobs = [f.name for f in schema if f.type not in (pa.uuid(), pa.binary(16))]
         blobs = [name for name in blobs if empty.schema[name] == pl.Binary]
-        return metadata, without_extensions(empty).with_columns(empty[blobs])
+        return metadata, without_extensions(empty).with_columns(empty[name] for name in blobs)
 
 
 def _widened(joint: pl.DataFrame, other: pl.DataFrame, path: Path) -> pl.DataFrame:
