@@ -142,9 +142,15 @@ def test_denoise_keeps_the_users_columns_so_that_a_model_reads_its_output(shell)
     assert (pl.read_csv("p.csv")["prediction"] == users["segment"]).mean() > 0.7
 
 
-def test_a_gross_shift_is_refused_with_a_flag_that_goes_on(shell):
-    shell.text("train graph.npz --epochs 2 -o model.decant")
-    line = "predict model.decant later.npz -o p.csv"
+@pytest.mark.parametrize(
+    "line",
+    [
+        "predict model.decant later.npz -o p.csv",
+        "denoise result.decant later.npz -o c.npz",
+        "train result.decant later.npz --epochs 2 -o m.decant",
+    ],
+)
+def test_a_gross_shift_is_refused_with_a_flag_that_goes_on(shell, line):
     graph = gd.read("graph.npz")
     gd.export(graph.replace(x=graph.x * 100 + 500), "later.npz")
     assert shell(line).stderr.endswith("go on with --allow-shift\n")

@@ -24,7 +24,7 @@ def demo(
         check_graph_output(output, [])
     clean = community_graph()
     noisy = gd.perturb(clean, "random", 1.0)
-    facts, text = describe_evaluation(gd.evaluate(noisy, SIZE, seeds=3))
+    facts, text = describe_evaluation(gd.evaluate(noisy, SIZE, seeds=3, panel=False))
     opening = (
         f"Generated a graph of {clean.num_nodes:,} nodes, {clean.num_classes} classes and "
         f"{clean.num_edges:,} edges, then added as many random edges."

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 def describe_graph(graph: Graph) -> Outcome:
+    from graphdecant.io.notices import counted
+
     facts = {
         "nodes": graph.num_nodes,
         "edges": graph.num_edges,
@@ -26,12 +28,14 @@ def describe_graph(graph: Graph) -> Outcome:
         "bytes": graph.nbytes,
     }
     text = [
-        f"A graph of {graph.num_nodes:,} nodes, {graph.num_edges:,} edges and "
-        f"{graph.num_features:,} features ({decimal(graph.nbytes)}).",
+        f"A graph of {counted(graph.num_nodes, 'node')}, {counted(graph.num_edges, 'edge')} and "
+        f"{counted(graph.num_features, 'feature')} ({decimal(graph.nbytes)}).",
         f"{facts['labelled']:,} nodes have a label, of {graph.num_classes:,} classes. Split: "
         "{train:,} training, {val:,} validation and {test:,} test nodes.".format(**facts),
     ]
-    return Outcome({"kind": "graph"} | facts, text)
+    if graph.is_scaled:
+        text.append("Its features are already scaled, for the models of one result.")
+    return Outcome({"kind": "graph", "scaled": graph.is_scaled} | facts, text)
 
 
 def describe_result(result: Result) -> Outcome:
