@@ -162,6 +162,8 @@ def test_what_a_graph_was_read_from_is_not_replaced(tmp_path, small_graph, suffi
     for derived in (graph, gd.perturb(graph).subgraph([1, 2]), result, result.transform(graph)):
         with pytest.raises(gd.InputError, match="one of the inputs"):
             export(derived, path)
+    with pytest.raises(gd.InputError, match="one of the inputs"):
+        result.save(graph.provenance.sources[0])
 
 
 @pytest.mark.parametrize("suffix", [*FILES, "graph"])

@@ -5,6 +5,7 @@ import resource
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -166,3 +167,19 @@ with building({str(path)!r}) as draft, replacing({str(table)!r}) as scratch:
     assert_same(gd.read(path), make())
     gd.export(make(), table)
     assert names(path.parent) == ["a.graph", "a.npz"]
+
+
+def test_a_version_2_graph_opens_with_its_soft_labels_and_provenance():
+    stored = Path(__file__).parents[1] / "stored"
+    graph = gd.read(stored / "graph-2.graph")
+    assert graph.node_ids.tolist() == ["a", "b", "c", "d"]
+    assert graph.edge_index.tolist() == [[0, 0, 1], [1, 3, 2]]
+    assert graph.edge_weight.tolist() == pytest.approx([1 / 3, 1, 4 / 3])
+    assert graph.y_soft.tolist() == [[0.75, 0.25], [0, 1], [0.5, 0.5], [1, 0]]
+    assert graph.is_scaled and graph.is_denoised
+    # It is graph-1 transformed, and what is fitted on it does the same to graph-1.
+    preparation = gd.train(graph, "mlp", epochs=1).preparation
+    assert preparation.denoiser.name == "jaccard"
+    again = preparation.apply(gd.read(stored / "graph-1.graph"))
+    np.testing.assert_allclose(again.x, graph.x, atol=1e-6)
+    np.testing.assert_allclose(again.edge_weight, graph.edge_weight)

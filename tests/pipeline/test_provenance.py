@@ -87,10 +87,9 @@ def test_a_model_of_the_condensed_graph_predicts_on_raw_ones(graph, result, way,
     model = gd.train(small, epochs=30)
     model.save(tmp_path / "model.decant")
     expected = gd.train(result, epochs=30).predict_proba(graph)
-    nodes, edges = tables(graph.replace(node_ids=np.arange(graph.num_nodes)))
     for found in (model, gd.load(tmp_path / "model.decant")):
         np.testing.assert_allclose(found.predict_proba(graph), expected, atol=1e-4)
-    assert model.preparation.encoding.columns == nodes.columns[2:]
+    assert model.preparation.encoding.columns == ["age", "score", "spend", "city"]
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -216,10 +215,11 @@ def test_inductive_learning_sees_no_edge_of_a_test_node(featureless):
     assert np.mean((predicted == graph.class_names[graph.y])[graph.test_mask]) > 0.6
 
 
-def test_scaled_structural_features_cannot_follow_noise(featureless):
+def test_structural_features_that_cannot_follow_noise_are_refused(featureless):
     clean = gd.condense(featureless, 8, method="random", denoiser=None).transform(featureless)
-    with pytest.raises(gd.InputError, match="perturb the graph before transform"):
-        gd.perturb(clean)
+    for fixed in (clean, gd.Graph.from_pyg(featureless.to_pyg())):
+        with pytest.raises(gd.InputError, match="perturb the graph before transform"):
+            gd.perturb(fixed)
 
 
 @pytest.fixture(scope="module")

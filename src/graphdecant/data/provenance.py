@@ -31,13 +31,22 @@ class Provenance:
         encoding: how columns became the features, for a graph whose `encoding` is not at hand.
         scaling: what scaled the features.
         denoiser: what chose the edges and their weights.
+        is_structural: whether that encoding derived the features from the edges.
         sources: where the graph was read from. They are not packed.
     """
 
     encoding: bytes | None = None
     scaling: bytes | None = None
     denoiser: bytes | None = None
+    is_structural: bool = False
     sources: tuple[Any, ...] = ()
+
+
+def has_structural_features(graph: Graph) -> bool:
+    own = graph.provenance
+    return (
+        graph.encoding.is_structural if graph.encoding else bool(own.encoding and own.is_structural)
+    )
 
 
 def pack(graph: Graph) -> np.ndarray | None:
@@ -48,6 +57,7 @@ def pack(graph: Graph) -> np.ndarray | None:
         return None
     header = {
         "lengths": [len(record or b"") for record in records],
+        "is_structural": has_structural_features(graph),
         "shape": graph.x.shape,
         "features": _feature_sums(graph).tolist(),
         "edges": own.denoiser and _edge_sums(graph),
@@ -77,6 +87,7 @@ def unpack(packed: np.ndarray, graph: Graph) -> Graph:
         records |= {"encoding": None, "scaling": None}
     if edges and not np.allclose(_edge_sums(graph), edges, rtol=1e-6, atol=0):
         records["denoiser"] = None
+    records["is_structural"] = bool(records["encoding"] and header["is_structural"])
     return graph.derive(encoding=None, provenance=replace(graph.provenance, **records))
 
 

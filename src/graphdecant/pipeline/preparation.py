@@ -174,7 +174,7 @@ class Preparation:
 
     def mark_condensed(self, graph: Graph) -> Graph:
         """A graph that was condensed from prepared ones, with the provenance that says so."""
-        provenance = Provenance(None, *self._records, self.sources)
+        provenance = Provenance(None, *self._records, sources=self.sources)
         return graph.derive(encoding=self.encoding, provenance=provenance)
 
     @cached_property

@@ -16,6 +16,7 @@ from graphdecant._utils.types import State
 from graphdecant.data import provenance
 from graphdecant.data.graph import Graph, class_numbers
 from graphdecant.data.holdout import Holdout
+from graphdecant.io.atomic import check_outputs
 from graphdecant.io.decant import write_state
 from graphdecant.pipeline.preparation import Preparation
 from graphdecant.preprocessing.task import require_graph
@@ -96,7 +97,8 @@ class Result:
         return data
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a `.decant` file, atomically."""
+        """Write a `.decant` file, atomically, but not over a file that the graph was read from."""
+        check_outputs([path], self.preparation.sources)
         state = {
             "graph": self.graph.state(),
             "preparation": self.preparation.state(),

@@ -20,7 +20,7 @@ DEGREE_FEATURES = 4
 POSITION_FEATURES = 128
 MAX_ANCHORS = 4096
 MIN_SHARED = 0.02
-STEPS = range(4, 17)
+HOPS = range(4, 17)
 BYTES_A_NODE = 20 * (DEGREE_FEATURES + POSITION_FEATURES)
 
 
@@ -99,15 +99,15 @@ def _position(graph: Graph, anchors: list[int]) -> np.ndarray:
     start[rows] = (
         np.unpackbits(np.frombuffer(digests, np.uint8)).reshape(-1, POSITION_FEATURES) - 0.5
     )
-    walked = torch.from_numpy(start)
-    step = SparseMatrix(normalised(graph.adjacency))
+    propagated = torch.from_numpy(start)
+    adjacency = SparseMatrix(normalised(graph.adjacency))
     # Â keeps its top eigenvector, which says nothing of position and would drown the rest.
-    steady = torch.from_numpy(np.sqrt(graph.adjacency.sum(1) + 1, dtype=np.float32))
-    steady /= steady.norm()
-    walked.addr_(steady, steady @ walked, alpha=-1)
-    position = torch.zeros_like(walked)
-    for done in range(1, STEPS[-1] + 1):
-        walked = step @ walked
-        if done in STEPS:
-            position += walked
+    stationary = torch.from_numpy(np.sqrt(graph.adjacency.sum(1) + 1, dtype=np.float32))
+    stationary /= stationary.norm()
+    propagated.addr_(stationary, stationary @ propagated, alpha=-1)
+    position = torch.zeros_like(propagated)
+    for hop in range(1, HOPS[-1] + 1):
+        propagated = adjacency @ propagated
+        if hop in HOPS:
+            position += propagated
     return torch.nn.functional.normalize(position, eps=1e-12).numpy()

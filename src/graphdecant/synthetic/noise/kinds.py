@@ -9,6 +9,7 @@ import numpy as np
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.torch_state import default_torch_state
 from graphdecant.data.graph import Graph
+from graphdecant.data.provenance import has_structural_features
 from graphdecant.preprocessing.task import require_graph
 from graphdecant.synthetic.noise.edges import delete_edges, insert_edges
 from graphdecant.synthetic.noise.nodes import flip_labels, flip_to_similar_labels, replace_features
@@ -58,9 +59,9 @@ def perturb(graph: Graph, kind: str = "random", level: float = 0.2, seed: int = 
     noisy = KINDS[kind](graph, float(level), rng) if level else graph
     if noisy.adjacency is graph.adjacency:
         return noisy
-    if graph.is_scaled and graph.encoding is not None and graph.encoding.is_structural:
+    if has_structural_features(graph) and (graph.is_scaled or graph.encoding is None):
         raise InputError(
-            "this graph's features were derived from its edges and then scaled, so they would "
-            "still show the edges without noise: perturb the graph before transform"
+            "this graph's features were derived from its edges, and would still show them without "
+            "noise: perturb the graph before transform or to_pyg"
         )
     return noisy.rewired()
