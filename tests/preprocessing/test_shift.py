@@ -112,7 +112,7 @@ def test_plain_columns_that_were_swapped_or_zeroed_are_refused():
     first, later = rng.normal([0, 1, 2, 3], 1, (2, 500, 4))
     result = fit(gd.Graph(None, first, np.arange(500) % 2))
     result.transform(gd.Graph(None, later))
-    with pytest.raises(gd.InputError, match="another order: column [12] of x looks like"):
+    with pytest.raises(gd.InputError, match=r"another order: column [12] of x looks like"):
         result.transform(gd.Graph(None, later[:, [0, 2, 1, 3]]))
     with pytest.raises(gd.InputError, match="column 3 of x is all zeros"):
         result.transform(gd.Graph(None, later * [1, 1, 1, 0]))
