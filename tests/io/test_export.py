@@ -1,4 +1,5 @@
 import errno
+import pickle
 from datetime import datetime
 from pathlib import Path
 
@@ -179,3 +180,17 @@ def test_a_full_disk_is_one_line_that_names_the_file(tmp_path, small_graph, suff
     assert raised.value.errno == errno.EFBIG
     assert Path(raised.value.filename).name in (f"g.{suffix}", f"g.nodes.{suffix}")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_edges_keep_their_own_rows_and_columns(tmp_path, suffix):
+    (tmp_path / "pays.csv").write_text("payer,payee,note\n3,1,rent\n1,2,gift\n2,1,back\n4,3,cut\n")
+    graph = gd.read(edges=tmp_path / "pays.csv", source="payer", target="payee")
+    changed = graph.replace(edge_index=[[0, 0, 1], [1, 2, 3]], edge_weight=[0.5, 2, 1])
+    written = export(pickle.loads(pickle.dumps(changed)), tmp_path / f"g.{suffix}")
+    rows = [(3, 1, "rent", 2), (1, 2, "gift", 0.5), (2, 1, "back", 0.5), (2, 4, None, 1)]
+    assert getattr(pl, f"read_{suffix}")(written[1]).rows() == rows
+    assert (read_back(written, suffix).adjacency != changed.adjacency).nnz == 0
+    (tmp_path / "pays.csv").unlink()
+    written = export(changed.subgraph([0, 1]), tmp_path / f"g.{suffix}")
+    assert read_back(written, suffix).edge_weight.tolist() == [0.5]

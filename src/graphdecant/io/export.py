@@ -3,7 +3,7 @@
 import json
 import os
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,6 @@ from typing import Any
 import numpy as np
 
 from graphdecant._blockwise.files import raw, write_header
-from graphdecant._ops.adjacency import entry_rows, matrix_blocks, rows_of
-from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.tensors import dense
 from graphdecant._utils.errors import InputError
 from graphdecant.data import provenance
@@ -20,7 +18,13 @@ from graphdecant.data.graph import MASKS, Graph
 from graphdecant.io.atomic import check_outputs, replacing
 from graphdecant.io.encoding.record import with_encoding
 from graphdecant.io.export_state import SUFFIX, ExportState
-from graphdecant.io.export_tables import NodeTable, label_columns, soft_label_names
+from graphdecant.io.export_tables import (
+    NodeTable,
+    edge_blocks,
+    edge_rows,
+    label_columns,
+    soft_label_names,
+)
 from graphdecant.io.limits import require_memory
 from graphdecant.io.npy import pieces
 from graphdecant.io.stored import store
@@ -82,18 +86,6 @@ def _format(path: Path, given: str | None) -> str:
     return format
 
 
-def _edge_blocks(graph: Graph) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Ends and weights of each edge once, then of the unit self-loops of a condensed graph."""
-    for block in matrix_blocks(graph.adjacency):
-        part = rows_of(graph.adjacency, block)
-        rows = entry_rows(part) + block.start
-        upper = np.flatnonzero(rows < part.indices)
-        yield rows[upper], part.indices[upper], part.data[upper]
-    for block in row_blocks(graph.num_nodes if graph.self_loops else 0, 1):
-        loops = np.arange(block.start, block.stop)
-        yield loops, loops, np.ones(len(loops), np.float32)
-
-
 def _dense_features(graph: Graph, bytes_a_value: int, bytes_an_edge: int) -> np.ndarray:
     """For a format that is built whole in memory."""
     require_memory(
@@ -106,11 +98,7 @@ def _dense_features(graph: Graph, bytes_a_value: int, bytes_an_edge: int) -> np.
 
 def _tables(graph: Graph, paths: list[Path], id: str | None, is_text: bool) -> None:
     nodes = NodeTable.of(graph, id, is_text)
-    names, ids = (nodes.roles.source, nodes.roles.target, nodes.roles.weight), graph.node_ids
-    edges = (
-        dict(zip(map(str, names), (ids[sources], ids[targets], weights), strict=True))
-        for sources, targets, weights in _edge_blocks(graph)
-    )
+    edges = edge_rows(graph, nodes, is_text)
     state = ExportState.of(graph, nodes.roles, nodes.features, soft_label_names(graph))
     with replacing(paths[2], "export") as scratch:
         scratch.write_bytes(state.to_bytes())  # a full disk must show before a table is replaced
@@ -141,9 +129,9 @@ def _npz(graph: Graph, file: Any) -> None:
 
         for name, array in arrays.items():
             add(name, array.shape, array.dtype, pieces(array))
-        ends = (edges[side] for side in (0, 1) for edges in _edge_blocks(graph))
+        ends = (edges[side] for side in (0, 1) for edges in edge_blocks(graph))
         add("edge_index", (2, count), np.int64, ends)
-        add("edge_weight", (count,), np.float32, (edges[2] for edges in _edge_blocks(graph)))
+        add("edge_weight", (count,), np.float32, (edges[2] for edges in edge_blocks(graph)))
 
 
 def _graphml(graph: Graph, file: Any) -> None:
@@ -158,7 +146,7 @@ def _graphml(graph: Graph, file: Any) -> None:
     for row, node in enumerate(graph.node_ids.tolist()):
         known = {name: cells[row] for name, cells in columns.items() if cells[row] is not None}
         network.add_node(node, **known)
-    for *ends, weights in _edge_blocks(graph):
+    for *ends, weights in edge_blocks(graph):
         named = (graph.node_ids[side].tolist() for side in ends)
         network.add_weighted_edges_from(zip(*named, weights.tolist(), strict=True))
     nx.write_graphml(network, file)

@@ -1,19 +1,26 @@
-"""A graph's nodes as a table, in the user's own columns as far as it still has them."""
+"""A graph's nodes and edges as tables, in the user's own columns as far as it still has them."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from graphdecant._ops.adjacency import entry_rows, matrix_blocks, rows_of, undirected
+from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.tensors import dense
+from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import MASKS, Graph
 from graphdecant.io.encoding.encoding import SCALED_COLUMN, Source
+from graphdecant.io.notices import logger
 from graphdecant.io.read import id_column
+from graphdecant.io.tables.ids import id_cells, positions
 from graphdecant.io.tables.roles import Roles, mask_columns
 from graphdecant.io.tables.side_files import FEATURE_FILE
-from graphdecant.io.tables.table import UNNAMED, plain_name
+from graphdecant.io.tables.table import UNNAMED, Table, plain_name
 from graphdecant.io.write_table import Columns, Rows, batch_rows
 
 
@@ -63,9 +70,11 @@ class NodeTable:
         if not (is_listed or (is_default and not (graph.val_mask | graph.test_mask).any())):
             split = split or _unused("split", frame.columns)
             frame = frame.drop(masks).with_columns(columns["split"].alias(split))
-        if is_text:
-            frame = frame.with_columns(_as_json(c) for c in frame if c.dtype.is_nested())
-        return cls(frame, replace(edges, id=id, label=label, split=split), None)
+        return cls(
+            _flat(frame) if is_text else frame,
+            replace(edges, id=id, label=label, split=split),
+            None,
+        )
 
     @classmethod
     def _encoded(cls, graph: Graph, given: Roles, edges: Roles, id: str) -> NodeTable:
@@ -96,6 +105,59 @@ class NodeTable:
         return cls(rows, replace(edges, id=id, label=label, split=split), features)
 
 
+def edge_blocks(graph: Graph) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Ends and weights of each edge once, then of the unit self-loops of a condensed graph."""
+    for block in matrix_blocks(graph.adjacency):
+        part = rows_of(graph.adjacency, block)
+        rows = entry_rows(part) + block.start
+        upper = np.flatnonzero(rows < part.indices)
+        yield rows[upper], part.indices[upper], part.data[upper]
+    for block in row_blocks(graph.num_nodes if graph.self_loops else 0, 1):
+        loops = np.arange(block.start, block.stop)
+        yield loops, loops, np.ones(len(loops), np.float32)
+
+
+def edge_rows(graph: Graph, nodes: NodeTable, is_text: bool) -> Rows:
+    """The edge table. Where the user's had more columns, its rows that are still edges."""
+    ids, names = graph.node_ids, [nodes.roles.source, nodes.roles.target, nodes.roles.weight]
+
+    def columns(sources: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
+        return dict(zip(map(str, names), (ids[sources], ids[targets], weights), strict=True))
+
+    table = _own_edges(graph) if nodes.features is None else None
+    if table is None:
+        return (columns(*block) for block in edge_blocks(graph))
+    given = graph.encoding.roles
+    ends = positions(pl.Series(ids), id_cells(table, given.source), id_cells(table, given.target))
+    rows = np.flatnonzero((ends[0] >= 0) & (ends[1] >= 0))
+    weights = dense(graph.adjacency[ends[0][rows], ends[1][rows]])
+    rows, weights = rows[weights > 0], weights[weights > 0]
+    sources, targets = ends[0][rows], ends[1][rows]
+    renamed = zip((given.source, given.target, given.weight), map(str, names), strict=True)
+    kept = table.frame[rows].rename({old: new for old, new in renamed if old})
+    kept = kept.with_columns(pl.DataFrame(columns(sources, targets, weights)))
+    listed = undirected(sources, targets, weights, graph.num_nodes)
+    others = edge_blocks(graph.derive(adjacency=graph.adjacency - listed))
+    frame = pl.concat([kept, *(pl.DataFrame(columns(*new)) for new in others)], how="diagonal")
+    return _flat(frame) if is_text else frame
+
+
+def _own_edges(graph: Graph) -> Table | None:
+    """The edge table as it was read, unless its rows were summed into edges."""
+    encoding = graph.encoding
+    if encoding.edge_rows is None or encoding.roles.repeated_edges == "sum":
+        return None
+    try:
+        table = Table.joined(list(encoding.edge_rows), "the edge table")
+    except (InputError, OSError) as error:
+        logger.warning(f"the edges are written without their other columns: {error}")
+        return None
+    # The user's own column must outlive the weights that are written.
+    if encoding.roles.weight is None and (unused := table.find("weight")):
+        return replace(table, frame=table.frame.rename({unused: f"{unused} as read"}))
+    return table
+
+
 def label_columns(graph: Graph, block: slice = slice(None)) -> dict[str, pl.Series]:
     """The label, the split and any soft labels of a block of nodes."""
     y, names = graph.y[block], graph.class_names
@@ -121,6 +183,11 @@ def _can_write(source: Source, is_text: bool) -> bool:
     beyond = (pl.Object, pl.Duration, pl.Binary) if is_text else (pl.Object,)
     has_others = table.matrix is not None or FEATURE_FILE in table.dtypes
     return not has_others and not any(dtype in beyond for dtype in table.dtypes.values())
+
+
+def _flat(frame: pl.DataFrame) -> pl.DataFrame:
+    """With lists as JSON, which a text file can hold."""
+    return frame.with_columns(_as_json(cells) for cells in frame if cells.dtype.is_nested())
 
 
 def _as_json(cells: pl.Series) -> pl.Series:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
@@ -57,6 +57,7 @@ class Encoding:
         has_gaps: False if no cell of the table was missing.
         rows, blank: the table's length, and for each encoder the rows that gave it nothing.
         is_export: whether it reads a table whose state file is at hand.
+        edge_rows: on a graph, reads its edge table again, if that has columns that were not used.
     """
 
     encoders: Sequence[Encoder]
@@ -66,6 +67,7 @@ class Encoding:
     rows: int = 0
     blank: Sequence[int] = ()
     is_export: bool = False
+    edge_rows: Iterable[Table] | None = field(default=None, repr=False)
 
     @property
     def columns(self) -> list[str]:
@@ -85,8 +87,8 @@ class Encoding:
         return _lines(self.encoders, [""] * len(self.encoders))
 
     def fitted(self) -> Encoding:
-        """Without the table."""
-        return replace(self, source=None)
+        """Without the tables."""
+        return replace(self, source=None, edge_rows=None)
 
     def encode(self, graph: Graph, table: Table) -> Graph:
         """The graph with features from `table`, which has a row for each of its nodes."""
