@@ -9,7 +9,7 @@ from graphdecant.elu.influence import label_influence, spread_labels
 
 @pytest.fixture
 def path():
-    """0 - 1 - 2 - 3 - 4 with both ends taught, and node 5 alone."""
+    """0 - 1 - 2 - 3 - 4 with both ends labelled, and node 5 alone."""
     labels = ["cat", "cat", "dog", "dog", "dog", "cat"]
     return gd.Graph(
         [[0, 1, 2, 3], [1, 2, 3, 4]], np.eye(6), labels, train_mask=np.isin(range(6), [0, 4])
@@ -41,12 +41,12 @@ def test_only_scored_nodes_count_and_an_unknown_prediction_disagrees(path):
 
 
 def test_spreading_equals_the_dense_iteration(small_graph):
-    taught = np.where(small_graph.train_mask, small_graph.y, -1)
-    mass = known = np.eye(4)[taught] * (taught >= 0)[:, None]
+    y_train = np.where(small_graph.train_mask, small_graph.y, -1)
+    mass = known = np.eye(4)[y_train] * (y_train >= 0)[:, None]
     for _ in range(3):
         mass = 0.9 * normalised(small_graph.adjacency).toarray() @ mass + 0.1 * mass
-        mass = np.where(taught[:, None] >= 0, known, mass.clip(0, 1))
-    found = spread_labels(propagator(small_graph.adjacency), taught, 4, 3)
+        mass = np.where(y_train[:, None] >= 0, known, mass.clip(0, 1))
+    found = spread_labels(propagator(small_graph.adjacency), y_train, 4, 3)
     np.testing.assert_allclose(found, mass, atol=1e-5)
 
 

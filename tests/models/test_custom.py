@@ -62,7 +62,7 @@ FACTORIES = {
     "a layer": pyg.GCNConv,
     "PyG's MLP": partial(pyg.MLP, **SIZES),
     "x alone": lambda in_channels, out_channels: nn.Sequential(
-        nn.Linear(in_channels, 16), nn.ReLU(), nn.Dropout(0.1), nn.Linear(16, out_channels)
+        nn.Linear(in_channels, 16), nn.RReLU(), nn.AlphaDropout(0.1), nn.Linear(16, out_channels)
     ),
     "PyG's Sequential": sequential,
     "a Data": Tutorial,
