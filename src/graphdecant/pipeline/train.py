@@ -71,10 +71,10 @@ def train(
     weighted = architecture.reads_edge_weights or not is_version_1
     with open_workspace(largest, memory, scratch, client, device):
         options = inductive, metric, scaling, allow_shift, seed, device, weighted
-        model = TrainingRun.of(source, validation, *options).fit(architecture)
+        trained = TrainingRun.of(source, validation, *options).fit(architecture)
         if isinstance(source, Graph):
-            model.info["notes"] += leakage_notes(source)
-    return model
+            trained.info["notes"] += leakage_notes(source)
+    return trained
 
 
 @dataclass(frozen=True, eq=False)
