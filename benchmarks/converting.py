@@ -13,6 +13,7 @@ os.environ.setdefault("POLARS_MAX_THREADS", "1")
 
 import numpy as np
 import polars as pl
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 import graphdecant as gd
@@ -69,7 +70,7 @@ def move_bytes(folder, size):
     for shard in folder.glob("*/part-*.parquet"):
         pq.ParquetFile(shard).read(use_threads=False)
     for shard in folder.glob("*/part-*.csv"):
-        pl.read_csv(shard)
+        pyarrow.csv.read_csv(shard, pyarrow.csv.ReadOptions(use_threads=False))
     if (folder / "x.npy").exists():
         np.load(folder / "x.npy", mmap_mode="r").max()
     content = np.random.default_rng(0).bytes(1 << 22)

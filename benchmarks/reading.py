@@ -1,4 +1,4 @@
-"""Reading a node table and an edge table, as a multiple of the time Polars takes to parse them."""
+"""Reading a node table and an edge table, as a multiple of the time Arrow takes to parse them."""
 
 import argparse
 import os
@@ -9,6 +9,7 @@ os.environ.setdefault("POLARS_MAX_THREADS", "1")
 
 import numpy as np
 import polars as pl
+import pyarrow.csv
 
 import graphdecant as gd
 from benchmarks.records import markdown
@@ -36,8 +37,9 @@ def write_tables(folder, nodes, edges, numbers):
 
 def measure(node_file, edge_file, repeats):
     """The best CPU times of parsing and of reading, taken in turn."""
+    serial = pyarrow.csv.ReadOptions(use_threads=False)
     jobs = (
-        lambda: (pl.read_csv(node_file), pl.read_csv(edge_file)),
+        lambda: [pyarrow.csv.read_csv(file, serial) for file in (node_file, edge_file)],
         lambda: gd.read(nodes=node_file, edges=edge_file, id="user_id", label="segment"),
     )
     return np.min([[timed(job)[1] for job in jobs] for _ in range(repeats)], axis=0)
@@ -56,7 +58,7 @@ def main():
             files = write_tables(Path(folder), options.nodes, options.edges, numbers)
             parse, read = measure(*files, options.repeats)
         rows.append([numbers, f"{parse:.2f}", f"{read:.2f}", f"{read / parse:.1f}"])
-    print(markdown(["numeric columns", "Polars parses (s)", "gd.read (s)", "ratio"], rows))
+    print(markdown(["numeric columns", "Arrow parses (s)", "gd.read (s)", "ratio"], rows))
 
 
 if __name__ == "__main__":

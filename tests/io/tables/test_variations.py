@@ -226,6 +226,18 @@ def test_stray_quotation_marks_swallow_no_row(read, separator):
     assert graph.node_ids.tolist() == ["a", "b", "c", "d"]
 
 
+@pytest.mark.parametrize(("outer", "inner"), [",;", ";,", ", ", "\t,", "|,"])
+def test_the_marks_inside_vectors_are_no_separators(read, outer, inner):
+    rows = "".join(f"u{n}{outer}{f'0.5{inner}' * 5}{n}\n" for n in range(8))
+    assert read(f"Our users\nid{outer}v\n{rows}", "u1 u2\nu2\tu3\n").x[:, -1].tolist() == [
+        *range(8)
+    ]
+
+
+def test_a_first_row_with_empty_cells_is_no_title(read):
+    assert read("a,\nb,5\nc,3\n", "a,b\n").node_ids.tolist() == ["a", "b", "c"]
+
+
 def test_a_tsv_cell_may_start_with_a_quotation_mark(read):
     graph = read('id\tv\n"a\t1\nb\t2\nc" d\t3\n', "b\tb\n")
     assert graph.node_ids.tolist() == ['"a', "b", 'c" d']

@@ -18,8 +18,8 @@ from graphdecant.io.notices import counted, logger
 from graphdecant.io.tables.header import Expected, Header, Row, find_header
 from graphdecant.io.tables.table import Table
 
-SEPARATORS = "\t;|, "
-"""In the order that settles a tie."""
+SEPARATORS = ";|, "
+"""Besides the tab, in the order that settles a tie."""
 SAMPLE_LINES, SAMPLE_CHARACTERS = 60, 10_000
 LONGEST_ROW = 1 << 24
 """A quote that is open for more characters is taken never to close."""
@@ -68,17 +68,24 @@ def read_delimited(
 
 
 def _sniff(text: str) -> str:
-    """The separator that CleverCSV scores best, of those that a good part of the lines have."""
+    """The separator that CleverCSV scores best, of those that the most lines in a row have.
+
+    Left to itself, it would take the marks inside a column of vectors, which the header lacks.
+    """
     text = re.sub(rf"(?<![^\s,;|]){_QUOTED}", "x", text[: 20 * SAMPLE_CHARACTERS])
-    lines = [re.sub(" +", " ", line[:SAMPLE_CHARACTERS]) for line in text.split("\n", 500)[:500]]
-    lines = [line.strip(" ") for line in lines if line.strip() and not re.fullmatch(_COMMENT, line)]
-    lines = lines[:SAMPLE_LINES]
-    share = {mark: sum(mark in line for line in lines) / (len(lines) or 1) for mark in SEPARATORS}
-    if share["\t"] > 0.5:  # cells hold commas, as vectors do, but not tabs
+    lines = [line[:SAMPLE_CHARACTERS] for line in text.split("\n", 500)[:500] if line.strip()]
+    lines = [line.strip(" ") for line in lines if not re.fullmatch(_COMMENT, line)][:SAMPLE_LINES]
+
+    def run(mark: str) -> int:
+        return max(map(len, "".join("x" if mark in line else " " for line in lines).split(" ")))
+
+    if run("\t") > len(lines) / 2 or run("\t") > max(map(run, SEPARATORS)):
         return "\t"
-    if lines and lines[0].isidentifier():  # the name of a lone column, whose cells may be names
-        share[" "] = 0
-    dialects = {mark: SimpleDialect(mark, "", "") for mark in SEPARATORS if share[mark] >= 1 / 3}
+    lines = [" ".join(line.split()) for line in lines]
+    longest = max(*map(run, SEPARATORS.strip()), min(len(lines) / 3, 3), 1)
+    # A lone word above names such as "Ann Lee" heads a single column.
+    marks = SEPARATORS.strip() if lines and lines[0].isidentifier() else SEPARATORS
+    dialects = {mark: SimpleDialect(mark, "", "") for mark in marks if run(mark) >= longest}
     # Unlike `detect`, this leaves the library's global limit on fields alone.
     score = ConsistencyDetector().compute_consistency_scores
     scores = score("\n".join(lines), list(dialects.values()))
@@ -122,7 +129,7 @@ def _without_comments(text: str, separator: str) -> str:
     """With blank lines for comments, and with no spaces before a quoted cell."""
     mark, comment = re.escape(separator), _comment(separator)
     may_have = any(sign in text for sign in "#%`~") or "---" in text[:SAMPLE_CHARACTERS]
-    pads = separator != " " and '"' in text and re.search(rf'{mark} +"', text)
+    pads = separator != " " and '"' in text and ' "' in text and re.search(rf'[{mark}\n] +"', text)
     if pads or (may_have and re.search(rf"\n(?:{comment})\n", "\n" + text)):
         return re.sub(rf"(?m)^(?:{comment})$|(?:^|(?<={mark})) *({_QUOTED})", r"\1", text)
     return text

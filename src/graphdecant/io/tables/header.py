@@ -86,6 +86,8 @@ def find_header(numbered: dict[int, Row], comment: Row, expected: Expected, name
         titles = (_is_title(row, rows[n + 1 :], width, expected) for n, row in enumerate(rows))
         start = next((n for n, is_title in enumerate(titles) if not is_title), 0)
         named = bool(rows) and _is_header(rows[start], rows[start + 1 :], expected, name)
+    while start and not named and len(rows[start - 1]) == width:
+        start -= 1  # with no header below it, a lone cell is a node with empty cells
     for row in rows[:start]:
         logger.info(f"{name}: skipped {examples([' '.join(row).strip()])} above the table")
     cells, body = rows[start] if named else [], rows[start + named :]
@@ -168,7 +170,7 @@ def _is_header(row: Row, body: list[Row], expected: Expected, name: str) -> bool
         if _evidence(row, expected) and not _recurs(row[:1], body):
             return True
         return not _recurs(row, body) if words is None else words > 0
-    if words is not None or _resembles(row, body):
+    if words is not None or _resembles(row, body) or all(map(_is_value, row[:2])):
         return bool(words)
     if expected.ids is not None or all(map(_END_WORDS.fullmatch, row[:2])):
         return True

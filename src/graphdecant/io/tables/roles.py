@@ -226,7 +226,8 @@ def _other_shape(edges: Table) -> str | None:
     if not edges.is_nameless:
         return None
     third = np.nan_to_num(values[:, 2])
-    if frame[:, -1].has_nulls() and (frame.width > 3 or not (third % 1).any()):
+    ends = pl.concat([text(frame[:, 0]), text(frame[:, 1])])
+    if frame[:, -1].has_nulls() and text(frame[:, 2]).drop_nulls().is_in(ends.implode()).any():
         return "a list of each node's neighbours"
     counts = len(frame) > 5 and np.array_equal(values[:, 0], np.arange(len(frame)))
     like_ids = not (third % 1).any() and third.max() <= 2 * values[:, 1].max()
