@@ -42,6 +42,10 @@ class Denoiser(Registered, ABC):
     def apply(self, state: State, graph: Graph, device: torch.device) -> Graph:
         """`graph` with cleaned edges. It reads features and edges, and nothing else."""
 
+    def has_faint_edges(self, state: State) -> bool:
+        """Whether layers that take no weights need `apply_unweighted`, which lists fewer edges."""
+        return False
+
     def apply_unweighted(self, state: State, graph: Graph, device: torch.device) -> Graph:
         """Like `apply`, for layers that take no weights."""
         return unweighted(self.apply(state, graph, device))

@@ -42,10 +42,10 @@ def test_edges_that_join_opposite_classes_are_kept():
     assert np.mean((model.predict(graph) == graph.y)[graph.test_mask]) > 0.9
 
 
-def test_recalibration_drops_more_of_a_noisier_graph(clean):
+@pytest.mark.parametrize("recalibrate", [False, True])
+def test_a_noisier_graph_is_cleaned_as_well_as_if_it_had_been_fitted(clean, recalibrate):
     result, noisy = gd.condense(clean, inductive=True), gd.perturb(clean, "random", 1.5)
-    recalibrated = result.transform(noisy, recalibrate=True)
-    assert homophily(recalibrated) > homophily(result.transform(noisy)) + 0.03
+    assert homophily(result.transform(noisy, recalibrate=recalibrate)) > 0.8
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_weights_that_mark_the_good_edges_are_kept():
     graph = community_graph(1500, 7000, 16, 3, homophily=0.5, separation=1.0)
     first, second = graph.y[graph.edge_index]
     result = gd.condense(graph.replace(edge_weight=np.where(first == second, 20, 1)))
-    assert result.preparation.denoiser_state["dial"]["given"] > 0
+    assert result.preparation.denoiser_state["weighting"]["given"] > 0
 
 
 @pytest.mark.parametrize("seed", range(3))

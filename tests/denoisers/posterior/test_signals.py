@@ -5,7 +5,7 @@ import torch
 
 from graphdecant._ops.pairs import NodePairs, sparse_pair_dots
 from graphdecant._ops.tensors import CPU
-from graphdecant.denoisers.posterior.signals import Neighbourhoods, Nodes
+from graphdecant.denoisers.posterior.signals import NeighbourhoodSignals, NodeSignals
 from graphdecant.denoisers.posterior.trust import fit_task_trust
 from graphdecant.preprocessing.task import Task
 
@@ -13,13 +13,13 @@ from graphdecant.preprocessing.task import Task
 @pytest.mark.parametrize("edge", [0, 500, 1200])
 def test_an_edge_has_the_signals_of_its_pair_in_the_graph_without_it(small_graph, edge):
     task = Task.build(small_graph)
-    graph, lens = task.graph, fit_task_trust(task).model.lens
+    graph, encoder = task.graph, fit_task_trust(task).model.encoder
     pair = graph.edge_index[:, edge : edge + 1]
     without = graph.replace(edge_index=np.delete(graph.edge_index, edge, 1))
 
     def signals(graph, joined):
-        nodes = Nodes(graph, lens, CPU)
-        around = Neighbourhoods(nodes, graph.adjacency * np.float32(0.7))
+        nodes = NodeSignals(graph, encoder, CPU)
+        around = NeighbourhoodSignals(nodes, graph.adjacency * np.float32(0.7))
         pairs = NodePairs(*pair, CPU)
         return around.signals(pairs, torch.tensor([0.7 * joined]), nodes.signals(pairs, joined))
 

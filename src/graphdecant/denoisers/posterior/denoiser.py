@@ -2,36 +2,20 @@
 
 from dataclasses import dataclass, replace
 
-import scipy.sparse as sp
 import torch
 
-from graphdecant._ops.propagation import NO_HOPS
 from graphdecant._utils.settings import require_flags
 from graphdecant._utils.types import State
 from graphdecant.data.graph import Graph
 from graphdecant.denoisers.base import Denoiser
-from graphdecant.denoisers.posterior.edges import Edges, score_edges
+from graphdecant.denoisers.posterior.edges import PairModel, score_edges
 from graphdecant.denoisers.posterior.labels import mend_labels
-from graphdecant.denoisers.posterior.signals import Nodes
+from graphdecant.denoisers.posterior.migration import migrated
+from graphdecant.denoisers.posterior.selection import select_weighting
+from graphdecant.denoisers.posterior.signals import NodeSignals
 from graphdecant.denoisers.posterior.trust import TrustModel, fit_task_trust
-from graphdecant.denoisers.posterior.tuning import tune_weighting
 from graphdecant.denoisers.posterior.weighting import EdgeWeighting
 from graphdecant.preprocessing.task import Task
-from graphdecant.teachers.linear import fit_probe
-
-
-def reweigh(task: Task, model: TrustModel, edges: Edges) -> tuple[EdgeWeighting, Task]:
-    """The dial that validates best, and the task under it. `edges` are its own graph's."""
-    held_out = edges if task.validation is task.graph else model.judge(task.validation, task.device)
-
-    def under(dial: EdgeWeighting) -> Task:
-        return task.map_graphs(
-            lambda graph: _joined(graph, dial.adjacency(edges if graph is task.graph else held_out))
-        )
-
-    trusting = fit_probe(under(EdgeWeighting(given=0.0).calibrated(held_out)))
-    dial = tune_weighting(task, held_out, [fit_probe(task, NO_HOPS).model, trusting.model])
-    return dial, under(dial)
 
 
 @dataclass(frozen=True)
@@ -57,7 +41,7 @@ class Posterior(Denoiser):
     def _fit(self, task: Task) -> tuple[State, Task]:
         def fit() -> tuple[State, Task]:
             model, edges = fit_task_trust(task)[:2]
-            dial, clean = reweigh(task, model, edges)
+            weighting, clean = select_weighting(task, model, edges)
             del edges  # the labels need the room
             mended = 0
             if self.mend_labels:
@@ -65,41 +49,48 @@ class Posterior(Denoiser):
             if mended:
                 task.note(f"{mended} training labels looked wrong and were model-labelled instead.")
             summary = {
-                "random_looking_share": round(model.final.share, 3),
-                "edge_gain": dial.gain,
-                "feature_neighbour_weight": dial.neighbours,
+                "random_looking_share": round(model.pairs.final.share, 3),
+                "edge_gain": round(weighting.gain, 3),
+                "feature_neighbour_weight": weighting.neighbours,
                 "mended_labels": mended,
             }
-            return {
-                "trust": model.state(),
-                "dial": vars(dial),
-                "summary": summary,
-            }, clean
+            return {"trust": model.state(), "weighting": vars(weighting), "summary": summary}, clean
 
         return task.cached(self, fit)
 
     def apply(self, state: State, graph: Graph, device: torch.device) -> Graph:
-        edges = TrustModel.from_state(state["trust"]).judge(graph, device)
-        return _joined(graph, EdgeWeighting(**state["dial"]).adjacency(edges))
+        model, weighting = _restored(state)
+        edges = model.score(graph, device)
+        return _adapted(weighting, model.pairs, edges.model).apply(graph, edges)
+
+    def has_faint_edges(self, state: State) -> bool:
+        return "unweighted" in migrated(state)
 
     def apply_unweighted(self, state: State, graph: Graph, device: torch.device) -> Graph:
-        edges = TrustModel.from_state(state["trust"]).judge(graph, device)
-        return _joined(graph, EdgeWeighting(**state["dial"]).hard_adjacency(edges))
+        state = migrated(state)
+        weighting = state["weighting"] | state.get("unweighted", {})
+        return super().apply_unweighted(state | {"weighting": weighting}, graph, device)
 
     def recalibrated(self, state: State, graph: Graph, device: torch.device) -> State:
-        model, dial = TrustModel.from_state(state["trust"]), EdgeWeighting(**state["dial"])
-        refitted = score_edges(graph.adjacency, Nodes(graph, model.lens, device))[0]
-        first, final = refitted.first, refitted.final
-        if final.share > model.final.share + 0.1:  # trusting every edge suited a cleaner graph
-            dial = replace(dial, cutoff=max(dial.cutoff, 0.0))
-        model = TrustModel(
-            model.lens,
-            replace(model.first, share=first.share),
-            replace(model.final, share=final.share),
+        model, weighting = _restored(state)
+        found = score_edges(graph.adjacency, NodeSignals(graph, model.encoder, device))[0].model
+        pairs = PairModel(
+            replace(model.pairs.first, share=found.first.share),
+            replace(model.pairs.final, share=found.final.share),
+            model.pairs.same_class,
         )
-        return state | {"trust": model.state(), "dial": vars(dial)}
+        return migrated(state) | {
+            "trust": TrustModel(model.encoder, pairs).state(),
+            "weighting": vars(_adapted(weighting, model.pairs, pairs)),
+        }
 
 
-def _joined(graph: Graph, adjacency: sp.csr_array) -> Graph:
-    """With self-loops listed as in a condensed graph, so that a mean over neighbours is defined."""
-    return graph.derive(adjacency=adjacency, self_loops=True)
+def _restored(state: State) -> tuple[TrustModel, EdgeWeighting]:
+    state = migrated(state)
+    return TrustModel.from_state(state["trust"]), EdgeWeighting(**state["weighting"])
+
+
+def _adapted(weighting: EdgeWeighting, fitted: PairModel, found: PairModel) -> EdgeWeighting:
+    """A lenient cutoff suited the fitted graph, and does not suit a clearly noisier one."""
+    is_noisier = found.final.share > fitted.final.share + 0.1
+    return replace(weighting, cutoff=max(weighting.cutoff, 0.0)) if is_noisier else weighting

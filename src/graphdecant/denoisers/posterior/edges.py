@@ -1,8 +1,8 @@
-"""Judging the edges of a graph, in two passes over them."""
+"""Scoring the edges of a graph, in two passes over them."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,41 +11,57 @@ import torch
 
 from graphdecant._blockwise.run import map_blocks, map_csr_blocks
 from graphdecant._blockwise.threads import thread_map
-from graphdecant._ops.adjacency import matrix_blocks, revalued, rows_of, undirected
+from graphdecant._ops.adjacency import matrix_blocks, revalued, row_sums, rows_of, undirected
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.neighbours import nearest_neighbours
 from graphdecant._ops.numbering import Numbering, at_entries
 from graphdecant._ops.pairs import NodePairs
 from graphdecant._ops.sorting import count_where
 from graphdecant._ops.tensors import tensor
+from graphdecant.denoisers.posterior.drift import NoiseReference
 from graphdecant.denoisers.posterior.mixture import Mixture
-from graphdecant.denoisers.posterior.signals import SHORTEST, Neighbourhoods, Nodes
+from graphdecant.denoisers.posterior.same_class import SameClassModel
+from graphdecant.denoisers.posterior.signals import MIN_NORM, NeighbourhoodSignals, NodeSignals
 from graphdecant.teachers.validation import sample_below
 
 FITTED_EDGES = 20_000
+"""Enough for a dozen coefficients, and for the share to about a point."""
 MIN_RANDOM_PAIRS = 5_000
+"""Pairs are free, so a small graph is compared with more of them than it has edges."""
 FEATURE_NEIGHBOURS = 8
+"""The nearest nodes by features, among which a node's new neighbours are chosen."""
+
+
+@dataclass(frozen=True)
+class PairModel:
+    """`first` scores a pair by its nodes. `final` adds their neighbours, as `first` trusts them."""
+
+    first: Mixture
+    final: Mixture
+    same_class: SameClassModel | None = None
+    reference: NoiseReference | None = None
 
 
 @dataclass(frozen=True, eq=False)
-class Edges:
-    """A graph's edges, each once, with what a trust model makes of them.
+class EdgeScores:
+    """A graph's edges, each once, with what a model makes of them.
 
     Attributes:
         entry_edges: the edge of each entry of the adjacency.
+        model: with its shares raised, if this graph is noisier than the fitted one.
         log_odds: that an edge is real.
-        log_agreement: the log chance that its ends are of one class, judged without it.
-        embedding, lengths: the nodes', as in `Nodes`.
+        log_agreement: the log probability that its ends are of one class.
+        embedding, norms, logits: the nodes', as in `NodeSignals` and `NeighbourhoodSignals`.
     """
 
     numbering: Numbering
     entry_edges: np.ndarray
-    first: Mixture
-    final: Mixture
+    model: PairModel
     log_odds: torch.Tensor
     log_agreement: torch.Tensor
     embedding: torch.Tensor
-    lengths: torch.Tensor
+    norms: torch.Tensor
+    logits: torch.Tensor
 
     @property
     def adjacency(self) -> sp.csr_array:
@@ -56,21 +72,53 @@ class Edges:
         return count_where(lambda weights: weights != 1, self.adjacency.data) > 0
 
     @cached_property
-    def feature_neighbours(self) -> sp.csr_array:
-        """Ones for the pairs with no edge in which one node is among the other's nearest."""
-        adjacency, lengths, count = self.adjacency, self.lengths, len(self.lengths)
+    def trusted_degrees(self) -> np.ndarray:
+        """How many of each node's edges are more likely real than not."""
+        adjacency = self.adjacency
+        odds = at_entries(adjacency, self.entry_edges, self.log_odds.cpu().numpy())
+
+        def counts(block: slice) -> np.ndarray:
+            indptr = adjacency.indptr[block.start : block.stop + 1]
+            return row_sums(odds(block) > 0, indptr).astype(np.int32)
+
+        return map_blocks(counts, matrix_blocks(adjacency))
+
+    @cached_property
+    def _neighbours(self) -> dict[tuple[int | None, float], sp.csr_array]:
+        return {}
+
+    def feature_neighbours(
+        self, min_degree: int | None = None, min_agreement: float = 0.0
+    ) -> sp.csr_array:
+        """Ones for the pairs with no edge in which one node is among the other's nearest.
+
+        A node takes only those of its class with probability `min_agreement`, and only as many as
+        bring its trusted edges to `min_degree`.
+        """
+        key = min_degree, min_agreement
+        if key not in self._neighbours:
+            self._neighbours[key] = self._find_neighbours(*key)
+        return self._neighbours[key]
+
+    def _find_neighbours(self, min_degree: int | None, min_agreement: float) -> sp.csr_array:
+        adjacency, norms, logits, count = self.adjacency, self.norms, self.logits, len(self.norms)
         found, similarity = nearest_neighbours(self.embedding, FEATURE_NEIGHBOURS)
+        room = np.full(count, FEATURE_NEIGHBOURS, np.int32)
+        if min_degree is not None:
+            room = min_degree - self.trusted_degrees
 
         def pairs(block: slice) -> tuple[np.ndarray, np.ndarray]:
-            described = (lengths[block, None] > SHORTEST) & (lengths[found[block]] > SHORTEST)
+            others = found[block]
+            agreement = (logits[others].softmax(2) * logits[block, None].softmax(2)).sum(2)
+            usable = (norms[block, None] > MIN_NORM) & (norms[others] > MIN_NORM)
+            usable &= (similarity[block] > 0) & (agreement >= min_agreement)
+            usable &= usable.cumsum(1) <= tensor(room[block, None], found.device)
             own = torch.arange(block.start, block.stop, device=found.device)[:, None]
-            # An unusable pair becomes a loop, which drops out.
-            others = found[block].where(described & (similarity[block] > 0), own)
+            others = others.where(usable, own)  # an unusable pair becomes a loop, which drops out
             return own.expand_as(others).int().cpu().numpy(), others.int().cpu().numpy()
 
-        sources, targets = map_blocks(
-            pairs, row_blocks(count, 8 * FEATURE_NEIGHBOURS, found.device)
-        )
+        width = FEATURE_NEIGHBOURS * max(8, 2 * logits.shape[1])
+        sources, targets = map_blocks(pairs, row_blocks(count, width, found.device))
         near = undirected(sources.reshape(-1), targets.reshape(-1), None, count)
 
         def unlinked(block: slice) -> sp.csr_array:
@@ -82,50 +130,69 @@ class Edges:
 
 def score_edges(
     adjacency: sp.csr_array,
-    nodes: Nodes,
-    mixtures: tuple[Mixture, Mixture] | None = None,
+    nodes: NodeSignals,
+    model: PairModel | None = None,
+    labels: np.ndarray | None = None,
     seed: int = 0,
-) -> tuple[Edges, Neighbourhoods]:
-    """Without `mixtures`, they are fitted to a sample of these very edges, against random pairs.
+) -> tuple[EdgeScores, NeighbourhoodSignals]:
+    """Without a `model`, one is fitted to a sample of these very edges and the training `labels`.
 
-    The neighbourhoods judge further pairs. They are large: let go of them otherwise.
+    The neighbourhoods score further pairs. They are large: let go of them otherwise.
     """
     numbering, device = Numbering(adjacency), nodes.device
-    if mixtures:
-        first, final = mixtures
+    if model:
+        first = model.first
     else:
         chosen = sample_below(numbering.count, FITTED_EDGES, seed)
         rows, columns, places = numbering.ends(chosen)
-        present = NodePairs(rows, columns, device)
         absent = random_pairs(adjacency, max(len(chosen), MIN_RANDOM_PAIRS), seed)
-        samples = [(present, True), (NodePairs(*absent, device), False)]
+        samples = [(NodePairs(rows, columns, device), True), (NodePairs(*absent, device), False)]
         direct = thread_map(lambda sample: nodes.signals(*sample), samples, device)
         first = Mixture.fit(*direct)
 
-    def first_look(block: slice) -> tuple[torch.Tensor, torch.Tensor]:
+    def first_pass(block: slice) -> tuple[torch.Tensor, torch.Tensor]:
         pairs = NodePairs(*numbering.ends(block)[:2], device)
         likeness = nodes.likeness(pairs)
-        return likeness.T, first.log_odds(nodes.signals(pairs, True, likeness)).sigmoid()
+        return likeness.T, first.log_ratio(nodes.signals(pairs, True, likeness))
 
     entry_edges = numbering.of_entries()
-    likeness, own = map_blocks(first_look, numbering.blocks(device, nodes.pair_width // 2))
-    trusted = revalued(adjacency, at_entries(adjacency, entry_edges, own.cpu().numpy()))
-    del own
-    around = Neighbourhoods(nodes, trusted)
-    if not mixtures:
+    likeness, ratios = map_blocks(first_pass, numbering.blocks(device, nodes.pair_width // 2))
+    if model and model.reference and (added := model.reference.added_share(likeness)):
+        model = replace(model, first=model.first.diluted(added), final=model.final.diluted(added))
+    trusted = _trusted(adjacency, entry_edges, ratios, model.first if model else first)
+    del ratios
+    around = NeighbourhoodSignals(nodes, trusted)
+    if not model:
         weights = tensor(trusted.data[places], device), direct[1].new_zeros(len(absent[0]))
         known = list(zip((pairs for pairs, _ in samples), weights, direct, strict=True))
-        final = Mixture.fit(*thread_map(lambda sample: around.signals(*sample), known, device))
+        signals = thread_map(lambda sample: around.signals(*sample), known, device)
+        width, ends = likeness.shape[1], np.stack([rows, columns])
+        model = PairModel(
+            first,
+            Mixture.fit(*signals),
+            None if labels is None else SameClassModel.fit(signals[0], labels[ends]),
+            NoiseReference.fit(first.weights[:width], direct[0][:width].T, direct[1][:width].T),
+        )
+    final, same_class = model.final, model.same_class
 
-    def second_look(block: slice) -> tuple[torch.Tensor, torch.Tensor]:
+    def second_pass(block: slice) -> tuple[torch.Tensor, torch.Tensor]:
         rows, columns, places = numbering.ends(block)
         pairs, own = NodePairs(rows, columns, device), tensor(trusted.data.take(places), device)
         signals = around.signals(pairs, own, nodes.signals(pairs, True, likeness[block].T))
-        return final.log_odds(signals), signals[-1].clone()
+        agreement = same_class.log_agreement(signals) if same_class else signals[-1].clone()
+        return final.log_odds(signals), agreement
 
-    odds, agreement = map_blocks(second_look, numbering.blocks(device))
-    of_nodes = nodes.embedding, nodes.lengths
-    return Edges(numbering, entry_edges, first, final, odds, agreement, *of_nodes), around
+    odds, agreement = map_blocks(second_pass, numbering.blocks(device))
+    of_nodes = nodes.embedding, nodes.norms, around.logits
+    return EdgeScores(numbering, entry_edges, model, odds, agreement, *of_nodes), around
+
+
+def _trusted(
+    adjacency: sp.csr_array, entry_edges: np.ndarray, log_ratios: torch.Tensor, mixture: Mixture
+) -> sp.csr_array:
+    """The adjacency with each edge's probability of being real."""
+    ratios, prior = at_entries(adjacency, entry_edges, log_ratios.cpu().numpy()), mixture.prior
+    return revalued(adjacency, lambda block: (tensor(ratios(block)) + prior).sigmoid_().numpy())
 
 
 def random_pairs(adjacency: sp.csr_array, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:

@@ -14,10 +14,18 @@ from graphdecant.teachers.linear import Probe, cross_fitted_logits, fit_probe, r
 from graphdecant.teachers.validation import Validator, affordable, sample_below
 
 ROUNDS = 2
+"""The second round is fitted to mended labels, and finds flips that misled the first."""
 MIN_SUSPECTS = 0.02
+"""A smaller share of the labels is not worth another fit."""
 MANY_SUSPECTS = 0.1
-SURE = 0.7
+"""No clean graph that is easy to predict has this share of suspects."""
+MIN_GAP_ERRORS = 4.0
+"""Standard errors by which training labels must be missed more often than validation labels.
+The latter have a small lead anyway: they chose the model, and its folds saw fewer labels."""
+MIN_PLATEAU = 0.7
+"""Under random flips, `_plateau` is 0.75 to 1. On outcomes that are hard to predict, 0.3 to 0.6."""
 EM_ROWS = 30_000
+"""Labels from which the rates of mistakes are estimated."""
 
 
 def class_probabilities(task: Task, probe: Probe) -> torch.Tensor:
@@ -26,18 +34,17 @@ def class_probabilities(task: Task, probe: Probe) -> torch.Tensor:
     return cross_fitted_logits(task, probe, TWO_HOPS, sharpness, lambda rows: rows.softmax(1))
 
 
-class LabelVerdicts(NamedTuple):
-    """For each node asked about: its likeliest true class, the chance that its label is right,
-    and how sure the classifier was before it saw that label."""
+class LabelScores(NamedTuple):
+    """For each node asked about: its likeliest true class, the probability that its label is
+    right, and the classifier's prediction and confidence before it saw that label."""
 
     likeliest: np.ndarray
     right: np.ndarray
-    sureness: np.ndarray
+    predicted: np.ndarray
+    confidence: np.ndarray
 
 
-def score_labels(
-    probabilities: torch.Tensor, nodes: np.ndarray, given: np.ndarray
-) -> LabelVerdicts:
+def score_labels(probabilities: torch.Tensor, nodes: np.ndarray, given: np.ndarray) -> LabelScores:
     """What the `given` labels of `nodes` are worth. `probabilities` has a row for every node."""
     classes, device = probabilities.shape[1], probabilities.device
 
@@ -46,19 +53,20 @@ def score_labels(
 
     labelled_as = _confusion(*read(sample_below(len(nodes), affordable(EM_ROWS, classes), 0)))
 
-    def judged(block: slice) -> tuple[np.ndarray, ...]:
+    def scored(block: slice) -> tuple[np.ndarray, ...]:
         own, labels = read(block)
         posterior = _posterior(own, labels, labelled_as)
-        found = posterior.argmax(1), posterior.gather(1, labels[:, None])[:, 0], own.amax(1)
+        right = posterior.gather(1, labels[:, None])[:, 0]
+        found = posterior.argmax(1), right, own.argmax(1), own.amax(1)
         return tuple(part.cpu().numpy() for part in found)
 
-    return LabelVerdicts(*map_blocks(judged, row_blocks(len(nodes), 4 * classes, device)))
+    return LabelScores(*map_blocks(scored, row_blocks(len(nodes), 4 * classes, device)))
 
 
 def _posterior(
     probabilities: torch.Tensor, given: torch.Tensor, labelled_as: torch.Tensor
 ) -> torch.Tensor:
-    """The chance of each true class once the `given` label is known too."""
+    """The probability of each true class once the `given` label is known too."""
     posterior = (probabilities + 0.01 / probabilities.shape[1]).mul_(
         labelled_as.index_select(0, given)
     )
@@ -80,26 +88,68 @@ def _confusion(probabilities: torch.Tensor, given: torch.Tensor) -> torch.Tensor
 
 
 def mend_labels(task: Task) -> tuple[Task, int]:
-    """The task with its unlikely training labels replaced, and how many those were."""
-    nodes = np.flatnonzero(task.graph.train_mask)
-    given = task.graph.y[nodes]
+    """The task with its flipped training labels replaced, and how many those were.
+
+    A label that is merely unlikely stays. It takes a sign of flips, and validation's consent.
+    """
+    nodes, validator = np.flatnonzero(task.graph.train_mask), Validator.of(task)
+    given, held_out = task.graph.y[nodes], validator.labels.cpu().numpy()
     best, probe = task, fit_probe(task)
-    for _ in range(ROUNDS):
-        likeliest, _, sureness = score_labels(class_probabilities(best, probe), nodes, given)
-        emptied = np.bincount(likeliest, minlength=task.num_classes) == 0
-        while emptied.any():  # every class keeps its training nodes rather than none
+    scores = score_labels(class_probabilities(task, probe), nodes, given)
+    predicted = probe.validation_logits.argmax(1).cpu().numpy()
+    is_flipped = _gap(given, scores.predicted, held_out, predicted) > MIN_GAP_ERRORS or (
+        np.mean(scores.likeliest != given) > MANY_SUSPECTS and _plateau(scores, given) > MIN_PLATEAU
+    )
+    for turn in range(ROUNDS if is_flipped else 0):
+        if turn:
+            scores = score_labels(class_probabilities(best, probe), nodes, given)
+        # Validation cannot speak for a class that it lacks, and no class loses all its nodes.
+        likeliest = np.where(np.isin(given, held_out), scores.likeliest, given)
+        while (emptied := np.bincount(likeliest, minlength=task.num_classes) == 0).any():
             likeliest = np.where(emptied[given], given, likeliest)
-            emptied = np.bincount(likeliest, minlength=task.num_classes) == 0
         if np.mean(likeliest != best.graph.y[nodes]) < MIN_SUSPECTS:
             break
         y = np.full(task.graph.num_nodes, -1)
         y[nodes] = likeliest
         trial = relabelled(task, y)
         trial_probe = fit_probe(trial)
-        # A probe can shrug off wrong labels that other learners would not, so where it is sure of
+        # A probe can shrug off wrong labels that other learners would not, so where there are
         # many, it is enough that validation does not lose.
-        evident = np.mean(likeliest != given) > MANY_SUSPECTS and sureness.mean() > SURE
-        if trial_probe.score < probe.score + (-1 if evident else 1) * Validator.of(task).resolution:
+        are_many = np.mean(likeliest != given) > MANY_SUSPECTS
+        if trial_probe.score < probe.score + (-1 if are_many else 1) * validator.resolution:
             break
         best, probe = trial, trial_probe
     return best, int((best.graph.y[nodes] != given).sum())
+
+
+def _gap(
+    train: np.ndarray, train_predicted: np.ndarray, val: np.ndarray, val_predicted: np.ndarray
+) -> float:
+    """By how many standard errors training labels are missed more often than validation labels.
+
+    Class by class (the Cochran-Mantel-Haenszel test), since the two may hold other mixes.
+    """
+    classes = int(train.max()) + 1
+    train_count, val_count = (np.bincount(y, minlength=classes) for y in (train, val))
+    val_hits = np.bincount(val, val == val_predicted, classes)
+    count = train_count + val_count
+    rate = (np.bincount(train, train == train_predicted, classes) + val_hits) / count
+    variance = (train_count / count * val_count * rate * (1 - rate)).sum()
+    return float((val_hits - rate * val_count).sum() / np.sqrt(variance + 1))
+
+
+def _plateau(scores: LabelScores, given: np.ndarray) -> float:
+    """Accuracy above guessing on the third most confident quarter of each predicted class, over
+    that on the most confident half, less its standard error.
+
+    Flips cap accuracy at one level however confident the model is. This shows even where the
+    validation labels are flipped too.
+    """
+    order = np.lexsort((-scores.confidence, scores.predicted))
+    predicted, counts = scores.predicted[order], np.bincount(scores.predicted)
+    rank = (np.arange(len(order)) - (counts.cumsum() - counts)[predicted]) / counts[predicted]
+    lead = (predicted == given[order]) - (np.bincount(given) / len(given))[predicted]
+    top, middle = lead[rank < 0.5], lead[(rank >= 0.5) & (rank < 0.75)]
+    if len(middle) < 30 or top.mean() <= 0:  # too few for a standard error
+        return 0.0
+    return float((middle.mean() - middle.std() / len(middle) ** 0.5) / top.mean())

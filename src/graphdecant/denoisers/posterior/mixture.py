@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,7 +10,9 @@ import torch
 MIN_SHARE = 0.03
 """Trust is computed as if at least this share of the edges were random."""
 SHARE_LOGITS = (-6.0, 4.0)
+"""The share is fitted between 0.2% and 98%; at either end the weights would be undetermined."""
 STEPS = 40
+"""A bound only: the fit stops when the likelihood does, usually within ten."""
 
 
 @dataclass(frozen=True)
@@ -22,15 +24,29 @@ class Mixture:
     offset: float
     share: float
     separation: float = 0.5
-    """The chance that an edge outranked a random pair in the fit."""
+    """The probability that an edge outranked a random pair in the fit."""
 
     def log_ratio(self, signals: torch.Tensor) -> torch.Tensor:
         """w·s + b: how much more common among real edges than among pairs. One row a signal."""
         return signals.new_tensor(self.weights) @ signals + self.offset
 
+    @property
+    def prior(self) -> float:
+        """The log odds that an edge is real, before its signals are seen."""
+        return float(np.log(1 / max(self.share, MIN_SHARE) - 1))
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether the signals tell edges from random pairs no better than overfitting would."""
+        return self.separation < 0.55
+
+    def diluted(self, added: float) -> Mixture:
+        """Once further random pairs make up the share `added` of the edges."""
+        return replace(self, share=1 - (1 - self.share) * (1 - added))
+
     def log_odds(self, signals: torch.Tensor) -> torch.Tensor:
         """The log odds that an observed edge is real: w·s + b − logit π."""
-        return self.log_ratio(signals) + float(np.log(1 / max(self.share, MIN_SHARE) - 1))
+        return self.log_ratio(signals) + self.prior
 
     @classmethod
     def fit(cls, edges: torch.Tensor, pairs: torch.Tensor) -> Mixture:
@@ -83,11 +99,11 @@ def _maximise(
 
     solution = torch.zeros_like(ridge)
     solution[-1] = max(-1.0, least_share_logit)
-    loss, chance, trust = evaluate(solution)
+    loss, probability, trust = evaluate(solution)
     for _ in range(STEPS):
         gradients = torch.cat([design * trust, (1 - trust - solution[-1].sigmoid())[None]])
-        information = (gradients * (chance * (1 - chance))) @ gradients.T + ridge.diag()
-        gradient = gradients @ (is_edge - chance) - ridge * solution
+        information = (gradients * (probability * (1 - probability))) @ gradients.T + ridge.diag()
+        gradient = gradients @ (is_edge - probability) - ridge * solution
         step = torch.linalg.solve(information, gradient)
         if solution[-1] <= least_share_logit and step[-1] < 0:  # π is at its bound: hold it there
             step[:-1], step[-1] = torch.linalg.solve(information[:-1, :-1], gradient[:-1]), 0
@@ -95,7 +111,7 @@ def _maximise(
         for _ in range(8):
             trial = solution + step
             trial[-1].clamp_(least_share_logit, SHARE_LOGITS[1])
-            trial_loss, chance, trust = evaluate(trial)
+            trial_loss, probability, trust = evaluate(trial)
             if trial_loss < loss:
                 break
             step /= 2

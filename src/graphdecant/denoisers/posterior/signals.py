@@ -18,14 +18,17 @@ from graphdecant.data.graph import Graph
 
 HUB_DEGREE = 128
 """Common neighbours are not counted for a node with more: its degree already vouches for it."""
-SHORTEST = 1e-6
+MIN_NORM = 1e-6
+"""Features that are no longer than this count as blank."""
+AGREEMENT_FLOOR = 0.02
+"""Added to the probability of one class, so that two sure and different guesses are no proof."""
 
 
 @dataclass(frozen=True)
 class NodeEncoder:
     """The fitted maps from a node's features to an embedding and to class probabilities.
 
-    `mixing[a, b]` is how much more often classes a and b are joined than chance would have it.
+    `mixing[a, b]` is how much more often classes a and b are joined than at random.
     """
 
     directions: np.ndarray
@@ -35,38 +38,38 @@ class NodeEncoder:
     mixing: np.ndarray
 
 
-class Nodes:
+class NodeSignals:
     """Signals from the two nodes alone. Each method returns one row for each signal.
 
     Attributes:
         embedding: unit rows of centred principal components.
-        lengths, embedded_lengths: of the features, and of their part in those components.
+        norms, embedded_norms: of the features, and of their part in those components.
     """
 
     def __init__(
         self,
         graph: Graph,
-        lens: NodeEncoder,
+        encoder: NodeEncoder,
         device: torch.device,
         logits: torch.Tensor | None = None,
     ) -> None:
         self.device = device
         x = self.x = operand(compact(graph.x), device)
         directions, centre, weight, bias, mixing = (
-            tensor(part, device) for part in vars(lens).values()
+            tensor(part, device) for part in vars(encoder).values()
         )
 
-        def described(block: slice) -> tuple[torch.Tensor, ...]:
+        def encoded(block: slice) -> tuple[torch.Tensor, ...]:
             embedding = rows_times(x, block, directions)
-            lengths = _lengths(x, block).clamp_min_(SHORTEST), embedding.norm(dim=1)
+            norms = _norms(x, block).clamp_min_(MIN_NORM), embedding.norm(dim=1)
             embedding -= centre
             embedding /= embedding.norm(dim=1, keepdim=True).clamp_min(1e-12)
             if logits is not None:
-                return embedding, *lengths
-            return embedding, *lengths, rows_times(x, block, weight).add_(bias)
+                return embedding, *norms
+            return embedding, *norms, rows_times(x, block, weight).add_(bias)
 
-        tables = map_blocks(described, product_blocks(x, len(centre) + len(bias)))
-        self.embedding, self.lengths, self.embedded_lengths = tables[:3]
+        tables = map_blocks(encoded, product_blocks(x, len(centre) + len(bias)))
+        self.embedding, self.norms, self.embedded_norms = tables[:3]
         self.logits = tables[3] if logits is None else logits
         self.mixing = mixing
         self.degree = tensor(np.diff(graph.adjacency.indptr).astype(np.float32), device)
@@ -74,7 +77,7 @@ class Nodes:
 
     @property
     def pair_width(self) -> int:
-        """The longest row that judging a pair reads."""
+        """The longest row that scoring a pair reads."""
         return max(self.logits.shape[1], 0 if isinstance(self.x, SparseMatrix) else self.x.shape[1])
 
     def likeness(self, pairs: NodePairs) -> torch.Tensor:
@@ -85,7 +88,7 @@ class Nodes:
             )
         else:
             overlap = pairs.dots(*pairs.sides(self.x))
-        cosine = overlap / torch.mul(*pairs.ends(self.lengths))
+        cosine = overlap / torch.mul(*pairs.ends(self.norms))
         firsts, seconds = (side.softmax(1) for side in pairs.sides(self.logits))
         return torch.stack(
             [
@@ -105,7 +108,7 @@ class Nodes:
         return torch.cat([self.likeness(pairs) if likeness is None else likeness, degrees])
 
 
-def _lengths(x: Matrix, block: slice) -> torch.Tensor:
+def _norms(x: Matrix, block: slice) -> torch.Tensor:
     if isinstance(x, torch.Tensor):
         return x[block].norm(dim=1)
     part = rows_of(x.matrix, block)
@@ -113,10 +116,13 @@ def _lengths(x: Matrix, block: slice) -> torch.Tensor:
     return tensor(np.sqrt(squares).astype(np.float32), x.device)
 
 
-class Neighbourhoods:
-    """Signals from the two nodes' other neighbours, each counted by a first estimate of trust."""
+class NeighbourhoodSignals:
+    """Signals from the two nodes' other neighbours, each counted by a first estimate of trust.
 
-    def __init__(self, nodes: Nodes, trusted: sp.csr_array) -> None:
+    `logits` are those of each node's class once its neighbours are heard.
+    """
+
+    def __init__(self, nodes: NodeSignals, trusted: sp.csr_array) -> None:
         self.nodes, self.trusted = nodes, trusted
         step = SparseMatrix(trusted, nodes.device)
         embedding, logits, mixing = nodes.embedding, nodes.logits, nodes.mixing
@@ -138,12 +144,12 @@ class Neighbourhoods:
             lambda b: message(step.rows_times(b, messages).add_(logits[b])), blocks
         )
         self.messages = messages
-        self.beliefs = map_blocks(lambda b: step.rows_times(b, messages).add_(logits[b]), blocks)
+        self.logits = map_blocks(lambda b: step.rows_times(b, messages).add_(logits[b]), blocks)
         self.context, self._products = map_blocks(context, step.blocks(embedding.shape[1]))
 
     def signals(self, pairs: NodePairs, own: torch.Tensor, direct: torch.Tensor) -> torch.Tensor:
         """All signals: the `direct` ones, common neighbours, the neighbourhoods' cosine, how well
-        their classes go together, and the log chance of one class.
+        their classes go together, and the log probability of one class.
 
         `own` is each pair's weight in `trusted`, to be left out.
         """
@@ -181,13 +187,13 @@ class Neighbourhoods:
         def compare(block: slice) -> torch.Tensor:
             first, second = pairs.first[block], pairs.second[block]
             left, right = (
-                gather(self.beliefs, one)
+                gather(self.logits, one)
                 .addcmul_(own[block, None], gather(self.messages, other), value=-1)
                 .softmax(1)
                 for one, other in ((first, second), (second, first))
             )
             fit = (left @ self.nodes.mixing).mul_(right).sum(1)
-            return torch.stack([fit, left.mul_(right).sum(1) + 0.02], 1).log_()
+            return torch.stack([fit, left.mul_(right).sum(1) + AGREEMENT_FLOOR], 1).log_()
 
-        width = min(4 * self.beliefs.shape[1], 2048)
+        width = min(4 * self.logits.shape[1], 2048)
         return map_rows(compare, len(pairs), 2, self.nodes.device, working_width=width)

@@ -18,46 +18,53 @@ from graphdecant._ops.logistic import Linear
 from graphdecant._ops.propagation import NO_HOPS
 from graphdecant._utils.types import Features, State
 from graphdecant.data.graph import Graph
-from graphdecant.denoisers.posterior.edges import Edges, score_edges
+from graphdecant.denoisers.posterior.drift import NoiseReference
+from graphdecant.denoisers.posterior.edges import EdgeScores, PairModel, score_edges
 from graphdecant.denoisers.posterior.mixture import Mixture
-from graphdecant.denoisers.posterior.signals import Neighbourhoods, NodeEncoder, Nodes
+from graphdecant.denoisers.posterior.same_class import SameClassModel
+from graphdecant.denoisers.posterior.signals import NeighbourhoodSignals, NodeEncoder, NodeSignals
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.linear import cross_fitted_logits, fit_probe
 from graphdecant.teachers.validation import Validator
 
 EMBEDDING_WIDTH = 64
-EDGES_A_CLASS_PAIR = 20
+"""Principal components. Their cosine also sees related words that two texts do not share."""
+EDGES_PER_CLASS_PAIR = 20
+"""With fewer labelled edges, the classes that edges join are counted from predictions too."""
 
 
 @dataclass(frozen=True)
 class TrustModel:
-    """`first` judges a pair by its nodes. `final` adds their neighbours, as `first` trusts them."""
+    """All that is needed to score the edges of any graph with the fitted features."""
 
-    lens: NodeEncoder
-    first: Mixture
-    final: Mixture
+    encoder: NodeEncoder
+    pairs: PairModel
 
     @mostly_passes()
-    def judge(self, graph: Graph, device: torch.device) -> Edges:
-        nodes = Nodes(graph, self.lens, device)
-        return score_edges(graph.adjacency, nodes, (self.first, self.final))[0]
+    def score(self, graph: Graph, device: torch.device) -> EdgeScores:
+        return score_edges(graph.adjacency, NodeSignals(graph, self.encoder, device), self.pairs)[0]
 
     def state(self) -> State:
-        return {name: vars(part) for name, part in vars(self).items()}
+        parts = {"encoder": self.encoder, **vars(self.pairs)}
+        return {name: vars(part) for name, part in parts.items() if part}
 
     @classmethod
     def from_state(cls, state: State) -> TrustModel:
-        return cls(
-            NodeEncoder(**state["lens"]), Mixture(**state["first"]), Mixture(**state["final"])
+        pairs = PairModel(
+            Mixture(**state["first"]),
+            Mixture(**state["final"]),
+            SameClassModel(**state["same_class"]) if "same_class" in state else None,
+            NoiseReference(**state["reference"]) if "reference" in state else None,
         )
+        return cls(NodeEncoder(**state["encoder"]), pairs)
 
 
 class Trust(NamedTuple):
     """A model, with what it makes of the graph that it was fitted to."""
 
     model: TrustModel
-    edges: Edges
-    neighbourhoods: Neighbourhoods
+    edges: EdgeScores
+    neighbourhoods: NeighbourhoodSignals
 
 
 def fit_task_trust(task: Task) -> Trust:
@@ -74,18 +81,19 @@ def fit_trust(graph: Graph, classifier: Linear, logits: torch.Tensor, seed: int)
     """Fit to a graph, given a classifier of its features and that classifier's unseen logits."""
     directions = principal_directions(graph.x, EMBEDDING_WIDTH, seed)
     labelled_edges = graph.num_edges * graph.train_mask.mean() ** 2
-    enough = labelled_edges > EDGES_A_CLASS_PAIR * logits.shape[1] ** 2
+    enough = labelled_edges > EDGES_PER_CLASS_PAIR * logits.shape[1] ** 2
     guesses = np.where(graph.train_mask, graph.y, -1 if enough else logits.argmax(1).cpu().numpy())
-    lens = NodeEncoder(
+    encoder = NodeEncoder(
         directions.numpy(),
         (torch.from_numpy(_mean_row(graph.x)) @ directions).numpy(),
         classifier.weight[:, 0].cpu().numpy(),
         classifier.bias[0].cpu().numpy(),
         _mixing(graph.adjacency, guesses.astype(np.int32), logits.shape[1]),
     )
-    nodes = Nodes(graph, lens, logits.device, logits)
-    edges, neighbourhoods = score_edges(graph.adjacency, nodes, seed=seed)
-    return Trust(TrustModel(lens, edges.first, edges.final), edges, neighbourhoods)
+    nodes = NodeSignals(graph, encoder, logits.device, logits)
+    labels = np.where(graph.train_mask, graph.y, -1)
+    edges, neighbourhoods = score_edges(graph.adjacency, nodes, labels=labels, seed=seed)
+    return Trust(TrustModel(encoder, edges.model), edges, neighbourhoods)
 
 
 def _mean_row(x: Features) -> np.ndarray:
@@ -107,5 +115,5 @@ def _mixing(adjacency: sp.csr_array, labels: np.ndarray, num_classes: int) -> np
 
     counts = sum_blocks(counted, matrix_blocks(adjacency), (num_classes + 1) ** 2)
     counts = counts.reshape(num_classes + 1, -1)[1:, 1:]
-    by_chance = np.outer(counts.sum(0), counts.sum(0).astype(float)) / max(counts.sum(), 1)
-    return ((counts + 1) / (by_chance + 1)).astype(np.float32)
+    expected = np.outer(counts.sum(0), counts.sum(0).astype(float)) / max(counts.sum(), 1)
+    return ((counts + 1) / (expected + 1)).astype(np.float32)

@@ -1,4 +1,4 @@
-"""Setting the dial on validation."""
+"""Searching for the edge weighting under which a linear model validates best."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from graphdecant._blockwise.run import map_blocks, sum_blocks
+from graphdecant._blockwise.run import map_blocks
 from graphdecant._blockwise.threads import mostly_passes, thread_map
 from graphdecant._blockwise.workspace import IN_MEMORY, using
 from graphdecant._ops.adjacency import entries_of
@@ -18,84 +18,84 @@ from graphdecant._ops.logistic import Linear
 from graphdecant._ops.sampling import distinct, picked_entries
 from graphdecant._ops.sparse import Matrix, SparseMatrix, rows_at
 from graphdecant._ops.tensors import gather, tensor
-from graphdecant.denoisers.posterior.edges import Edges
-from graphdecant.denoisers.posterior.weighting import EdgeWeighting, Evidence, EvidenceTable
+from graphdecant.denoisers.posterior.edges import EdgeScores
+from graphdecant.denoisers.posterior.weighting import (
+    KEEP_ALL,
+    EdgeWeighting,
+    Evidence,
+    EvidenceTable,
+)
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.linear import features_of
 from graphdecant.teachers.validation import Validator
 
-SCALES: dict[str, tuple[float, ...]] = {
+GRID: dict[str, tuple[float, ...]] = {
     "gain": (0.0, 0.03, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 16.0),
-    "agreement": (0.0, 0.5, 1.0),
-    "cutoff": (-30.0, -2.0, 0.0, 2.0, 4.0),
+    "agreement": (0.0, 0.5, 1.0, 2.0),
+    "cutoff": (KEEP_ALL, -2.0, 0.0, 2.0, 4.0),
     "given": (0.0, 0.5, 1.0),
-    "neighbours": (0.0, 0.025, 0.07, 0.2),
+    "neighbours": (0.0, 0.05, 0.15, 0.4),
 }
 SPARSE_DEGREE = 6.0
-"""Feature neighbours are tried only where a node has fewer trusted edges than this."""
-LIKE_RANDOM = 0.55
-FIELD_ENTRIES = 3_000_000
-"""Where the judged nodes reach more, fewer are judged, and the busiest neighbours are sampled."""
+"""Feature neighbours are tried only below this mean of trusted edges; the search is dear."""
+MAX_ENTRIES = 3_000_000
 FEWER_NODES = 2000
+"""Where two hops from the validation nodes read more entries, this many nodes validate, and the
+neighbours of the busiest are sampled."""
 
 
 @mostly_passes()
-def tune_weighting(task: Task, edges: Edges, models: list[Linear]) -> EdgeWeighting:
-    """Climb each scale in turn. A setting scores as the best of the `models`' smoothed logits.
+def tune_weighting(task: Task, edges: EdgeScores, models: list[Linear]) -> EdgeWeighting:
+    """Coordinate ascent on the grid. A setting scores as the best of the `models`' smoothed logits.
 
     `edges` are those of the task's validation graph.
     """
-    sparse = _trusted_edges(edges) < SPARSE_DEGREE / 2 * task.validation.num_nodes
-    names = [name for name in SCALES if name != "neighbours" or sparse]
+    sparse = edges.trusted_degrees.mean() < SPARSE_DEGREE
+    names = [name for name in GRID if name != "neighbours" or sparse]
     names = [name for name in names if name != "given" or edges.is_weighted]
-    judge = Validator.of(task)
-    if _reach(edges.adjacency, judge.nodes) > FIELD_ENTRIES:
-        judge = Validator(task, FEWER_NODES)
-    field = TwoHops(edges, edges.feature_neighbours if sparse else None, judge.nodes)
-    logits = _logits(features_of(task, task.validation), field.sources, models)
+    validator = Validator.of(task)
+    if _reach(edges.adjacency, validator.nodes) > MAX_ENTRIES:
+        validator = Validator(task, FEWER_NODES)
+    best = EdgeWeighting(neighbours=0.15 if sparse else 0.0)
+    hops = TwoHops(edges, best.feature_neighbours(edges) if sparse else None, validator.nodes)
+    logits = _logits(features_of(task, task.validation), hops.sources, models)
 
     @cache
-    def score(dial: EdgeWeighting) -> float:
-        parts = field.smooth(dial, logits).chunk(len(models), 1)
-        return max(thread_map(judge.score, parts, logits.device))
+    def score(weighting: EdgeWeighting) -> float:
+        parts = hops.smooth(weighting, logits).chunk(len(models), 1)
+        return max(thread_map(validator.score, parts, logits.device))
 
     def climb(best: EdgeWeighting, rivals: list[EdgeWeighting]) -> EdgeWeighting:
         leader = max(rivals, key=score)
-        return leader if score(leader) > score(best) + judge.resolution else best
+        return leader if score(leader) > score(best) + validator.resolution else best
 
-    best = EdgeWeighting(neighbours=SCALES["neighbours"][1] if sparse else 0.0)
-    rivals = [
+    no_edges = EdgeWeighting(gain=0.0)
+    starts = [
         best,
+        no_edges,
         EdgeWeighting(gain=0.25),
         EdgeWeighting(gain=0.03),
-        EdgeWeighting(gain=0.0),
-        EdgeWeighting(cutoff=-30.0),
+        EdgeWeighting(cutoff=KEEP_ALL),
+        replace(best, gain=0.5, agreement=1.0),
     ]
-    if edges.final.separation < LIKE_RANDOM:
-        # Nothing sets these edges apart from random pairs, so they must prove their worth.
-        best = EdgeWeighting(gain=0.0)
-    best = climb(best, rivals + [EdgeWeighting(given=0.0)] * edges.is_weighted)
+    if edges.model.final.is_blind:  # such edges must prove their worth
+        best = no_edges
+    best = climb(best, starts + [EdgeWeighting(given=0.0)] * edges.is_weighted)
     previous = None
     while best != previous:
         previous = best
         for name in names:
-            place = SCALES[name].index(getattr(best, name))
-            beside = SCALES[name][max(place - 1, 0) : place + 2]
+            place = GRID[name].index(getattr(best, name))
+            beside = GRID[name][max(place - 1, 0) : place + 2]
             best = climb(best, [replace(best, **{name: value}) for value in beside])
+    if best.is_light:  # layers without weights would take these edges at full strength
+        best = climb(no_edges, [best])
     return best.calibrated(edges)
-
-
-def _trusted_edges(edges: Edges) -> float:
-    odds = edges.log_odds
-    blocks = row_blocks(len(odds), 4, odds.device)
-    return float(
-        sum_blocks(lambda block: odds[block].sigmoid().sum().double().cpu().numpy(), blocks)
-    )
 
 
 def _reach(adjacency: sp.csr_array, nodes: np.ndarray) -> int:
     """The entries that two hops from `nodes` read, at least."""
-    places = picked_entries(adjacency, nodes, FIELD_ENTRIES).places
+    places = picked_entries(adjacency, nodes, MAX_ENTRIES).places
     near = distinct(adjacency.indices[places], adjacency.shape[0])[0]
     return int(np.diff(adjacency.indptr)[near].sum())
 
@@ -108,35 +108,37 @@ def _logits(x: Matrix, nodes: np.ndarray, models: list[Linear]) -> torch.Tensor:
 
 
 class TwoHops:
-    """Rows `nodes` of Â² under any dial, on the columns `sources`."""
+    """Rows `nodes` of Â² under any weighting, on the columns `sources`."""
 
-    def __init__(self, edges: Edges, near: sp.csr_array | None, nodes: np.ndarray) -> None:
+    def __init__(self, edges: EdgeScores, near: sp.csr_array | None, nodes: np.ndarray) -> None:
         self.edges, self.table = edges, EvidenceTable.of(edges)
-        self.outer = _Hop(self.table, near, nodes, FIELD_ENTRIES // 8)
-        self.inner = _Hop(self.table, near, self.outer.columns, FIELD_ENTRIES)
+        self.outer = _Hop(self.table, near, nodes, MAX_ENTRIES // 8)
+        self.inner = _Hop(self.table, near, self.outer.columns, MAX_ENTRIES)
         self.sources = self.inner.columns
         added = np.zeros(len(self.sources)) if near is None else np.diff(near.indptr)[self.sources]
         device = edges.log_odds.device
         self._added = tensor(added.astype(np.float32), device)
         self._known: dict[EdgeWeighting, tuple[EdgeWeighting, torch.Tensor]] = {}
 
-    def smooth(self, dial: EdgeWeighting, values: torch.Tensor) -> torch.Tensor:
+    def smooth(self, weighting: EdgeWeighting, values: torch.Tensor) -> torch.Tensor:
         """`values` has a row for each of the `sources`."""
-        plain = replace(dial, gain=1.0, neighbours=0.0)  # these two only scale the degrees
+        plain = replace(weighting, gain=1.0, neighbours=0.0)  # these two only scale the degrees
         if plain not in self._known:
             calibrated = plain.calibrated(self.edges)
             self._known[plain] = calibrated, self._degrees(calibrated)
         calibrated, degrees = self._known[plain]
-        dial = replace(dial, unit=calibrated.unit)
-        scale = (1 + dial.gain * degrees + dial.neighbours * self._added).rsqrt_()
-        return self.outer.times(dial, scale[self.inner.own], self.inner.times(dial, scale, values))
+        weighting = replace(weighting, unit=calibrated.unit)
+        scale = (1 + weighting.gain * degrees + weighting.neighbours * self._added).rsqrt_()
+        return self.outer.times(
+            weighting, scale[self.inner.own], self.inner.times(weighting, scale, values)
+        )
 
-    def _degrees(self, dial: EdgeWeighting) -> torch.Tensor:
+    def _degrees(self, weighting: EdgeWeighting) -> torch.Tensor:
         table, device = self.table, self.table.log_odds.device
         adjacency = table.numbering.adjacency
 
         def degrees(block: slice) -> torch.Tensor:
-            weights = dial.weights(table.of_entries(entries_of(adjacency, block)))
+            weights = weighting.weights(table.of_entries(entries_of(adjacency, block)))
             lengths = tensor(np.diff(adjacency.indptr[block.start : block.stop + 1]), device)
             return torch.segment_reduce(weights, "sum", lengths=lengths, unsafe=True)
 
@@ -163,7 +165,9 @@ class _Hop:
         )
         self.evidence = table.of_entries(picks[0].places)
 
-    def times(self, dial: EdgeWeighting, scale: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    def times(
+        self, weighting: EdgeWeighting, scale: torch.Tensor, values: torch.Tensor
+    ) -> torch.Tensor:
         """The normalised rows times `values`. `scale` is D^-½ of the columns."""
 
         def part(matrix: SparseMatrix, block: slice, weights: torch.Tensor | float) -> torch.Tensor:
@@ -173,9 +177,9 @@ class _Hop:
         def rows(block: slice) -> torch.Tensor:
             entries, own = entries_of(self.edges.matrix, block), self.own[block]
             evidence = Evidence._make(e if e is None else e[entries] for e in self.evidence)
-            summed = part(self.edges, block, dial.weights(evidence))
-            for matrix in self.added if dial.neighbours else ():
-                summed += part(matrix, block, dial.neighbours)
+            summed = part(self.edges, block, weighting.weights(evidence))
+            for matrix in self.added if weighting.neighbours else ():
+                summed += part(matrix, block, weighting.neighbours)
             own_scale = scale.index_select(0, own)[:, None]
             return summed.addcmul_(gather(values, own), own_scale).mul_(own_scale)
 

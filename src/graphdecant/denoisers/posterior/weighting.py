@@ -15,15 +15,17 @@ from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.numbering import Numbering, at_entries
 from graphdecant._ops.pruning import pruned
 from graphdecant._ops.tensors import tensor
-from graphdecant.denoisers.posterior.edges import Edges
+from graphdecant.data.graph import Graph
+from graphdecant.denoisers.posterior.edges import EdgeScores
 
-HEAVIEST = 1e6
-FAINT = 0.02
-SOLID = 0.35
+KEEP_ALL = -30.0
+"""A cutoff under which every edge is trusted."""
+MAX_WEIGHT = 1e6
+"""Keeps the sum of a hub's weights finite in float32."""
 
 
 class Evidence(NamedTuple):
-    """What a dial reads of some edges. `given` is None where all weigh 1."""
+    """What a weighting reads of some edges. `given` is None where all weigh 1."""
 
     log_odds: torch.Tensor
     log_agreement: torch.Tensor
@@ -41,9 +43,9 @@ class EvidenceTable:
     is_weighted: bool
 
     @classmethod
-    def of(cls, edges: Edges) -> EvidenceTable:
-        judged = edges.log_odds, edges.log_agreement
-        return cls(edges.numbering, edges.entry_edges, *judged, edges.is_weighted)
+    def of(cls, edges: EdgeScores) -> EvidenceTable:
+        scores = edges.log_odds, edges.log_agreement
+        return cls(edges.numbering, edges.entry_edges, *scores, edges.is_weighted)
 
     def blocks(self) -> list[slice]:
         return list(row_blocks(self.numbering.count, 8, self.log_odds.device))
@@ -54,9 +56,9 @@ class EvidenceTable:
 
     def of_entries(self, places: slice | np.ndarray) -> Evidence:
         edges = tensor(self.entry_edges[places], self.log_odds.device)
-        judged = (part.index_select(0, edges) for part in (self.log_odds, self.log_agreement))
+        scores = (part.index_select(0, edges) for part in (self.log_odds, self.log_agreement))
         return Evidence(
-            next(judged), next(judged), self._given(places) if self.is_weighted else None
+            next(scores), next(scores), self._given(places) if self.is_weighted else None
         )
 
     def _given(self, places: slice | np.ndarray) -> torch.Tensor:
@@ -65,12 +67,18 @@ class EvidenceTable:
 
 @dataclass(frozen=True)
 class EdgeWeighting:
-    """An edge weighs gain · sigmoid(log odds − cutoff) · (chance of one class)^agreement,
+    """An edge weighs gain · sigmoid(log odds − cutoff) · (probability of one class)^agreement,
     times its given weight to the power `given`.
 
     The self-loop stays 1, so gain 0 is the features alone; the lowest cutoff trusts every edge.
-    Each node's nearest nodes by features join it at the weight `neighbours`. `unit` is the typical
-    weight before the gain on the graph that the dial was set on, so the gain keeps its meaning.
+
+    Attributes:
+        neighbours: the weight at which nodes are joined to their nearest by features.
+        unit: the typical weight before the gain on the fitted graph, so the gain keeps its meaning.
+        min_belief: edges up to this belief are left out, since many layers take every listed edge
+            at full strength. Above 0.35 a GCN starts to lose, and below it those layers do.
+        min_degree, min_agreement: see `EdgeScores.feature_neighbours`. Unfiltered neighbours, or
+            more of them, cost a plain mean several points and gain a GCN nothing.
     """
 
     gain: float = 1.0
@@ -79,21 +87,29 @@ class EdgeWeighting:
     neighbours: float = 0.0
     given: float = 1.0
     unit: float = 1.0
+    min_belief: float = 0.35
+    min_degree: int | None = 4
+    min_agreement: float = 0.3
+
+    @property
+    def is_light(self) -> bool:
+        """Whether a network that reads weights would hardly see the edges beside the self-loop."""
+        return self.gain < 0.25
 
     def belief(self, evidence: Evidence) -> torch.Tensor:
         """Each edge's weight, from 0 to 1, before its given weight and the gain."""
         belief = (evidence.log_odds - self.cutoff).sigmoid_()
         if self.agreement:
             belief *= (self.agreement * evidence.log_agreement).exp_()
-        return torch.threshold_(belief, FAINT, 0)
+        return torch.threshold_(belief, self.min_belief, 0)
 
     def weights(self, evidence: Evidence) -> torch.Tensor:
         belief = self.belief(evidence)
         if evidence.given is not None:
             belief = belief * evidence.given**self.given
-        return belief.div_(self.unit).clamp_(max=HEAVIEST).float().mul_(self.gain)
+        return belief.div_(self.unit).clamp_(max=MAX_WEIGHT).float().mul_(self.gain)
 
-    def calibrated(self, edges: Edges) -> EdgeWeighting:
+    def calibrated(self, edges: EdgeScores) -> EdgeWeighting:
         """With `unit` set. Given weights are often skewed, so their mean is geometric."""
         table = EvidenceTable.of(edges)
 
@@ -108,34 +124,37 @@ class EdgeWeighting:
             return self
         return replace(self, unit=float(squares / mass * np.exp(self.given * logs / mass)))
 
-    def adjacency(self, edges: Edges) -> sp.csr_array:
+    def kept_share(self, edges: EdgeScores) -> float:
+        """The share of the edges that stay listed."""
         table = EvidenceTable.of(edges)
+
+        def kept(block: slice) -> np.ndarray:
+            evidence = Evidence(table.log_odds[block], table.log_agreement[block], None)
+            return self.belief(evidence).count_nonzero().cpu().numpy()
+
+        count = sum_blocks(kept, table.blocks()) if self.gain else 0
+        return float(count) / max(len(edges.log_odds), 1)
+
+    def feature_neighbours(self, edges: EdgeScores) -> sp.csr_array:
+        return edges.feature_neighbours(self.min_degree, self.min_agreement)
+
+    def apply(self, graph: Graph, edges: EdgeScores) -> Graph:
+        """Self-loops are listed as in a condensed graph, so a mean over neighbours is defined."""
+        return graph.derive(adjacency=self.adjacency(edges), self_loops=True)
+
+    def adjacency(self, edges: EdgeScores) -> sp.csr_array:
+        """The weighted edges, without those of weight 0, and the feature neighbours."""
+        table, adjacency = EvidenceTable.of(edges), edges.adjacency
         weights = map_blocks(
             lambda b: self.weights(table.of_edges(b)).cpu().numpy(), table.blocks()
         )
-        return _with_weights(edges, weights, self.neighbours)
+        values = at_entries(adjacency, edges.entry_edges, weights)
+        if not self.neighbours:
+            return pruned(adjacency, values)
+        near = self.feature_neighbours(edges)
 
-    def hard_adjacency(self, edges: Edges) -> sp.csr_array:
-        """The given edges that weigh enough to be worth a full weight."""
-        table = EvidenceTable.of(edges)
+        def rows(block: slice) -> sp.csr_array:
+            own = with_values(rows_of(adjacency, block), values(block))
+            return own + rows_of(near, block) * np.float32(self.neighbours)
 
-        def solid(block: slice) -> np.ndarray:
-            kept = (self.belief(table.of_edges(block)) > SOLID) & (self.gain >= 0.1)
-            return kept.float().cpu().numpy()
-
-        return _with_weights(edges, map_blocks(solid, table.blocks()), 0.0)
-
-
-def _with_weights(edges: Edges, weights: np.ndarray, neighbours: float) -> sp.csr_array:
-    """The edges with these weights, without those of weight 0, and the feature neighbours."""
-    adjacency = edges.adjacency
-    values = at_entries(adjacency, edges.entry_edges, weights)
-    if not neighbours:
-        return pruned(adjacency, values)
-    near = edges.feature_neighbours
-
-    def rows(block: slice) -> sp.csr_array:
-        own = with_values(rows_of(adjacency, block), values(block))
-        return own + rows_of(near, block) * np.float32(neighbours)
-
-    return map_csr_blocks(rows, matrix_blocks(adjacency))
+        return map_csr_blocks(rows, matrix_blocks(adjacency))

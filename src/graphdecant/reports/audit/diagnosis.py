@@ -17,9 +17,9 @@ from graphdecant._ops.propagation import NO_HOPS, TWO_HOPS
 from graphdecant._ops.sparse import SparseMatrix, product_blocks
 from graphdecant._ops.tensors import compact, resolve_device, tensor
 from graphdecant.data.graph import Graph
-from graphdecant.denoisers.posterior.denoiser import reweigh
-from graphdecant.denoisers.posterior.edges import Edges, random_pairs
+from graphdecant.denoisers.posterior.edges import EdgeScores, random_pairs
 from graphdecant.denoisers.posterior.labels import class_probabilities, mend_labels, score_labels
+from graphdecant.denoisers.posterior.selection import select_weighting
 from graphdecant.denoisers.posterior.trust import Trust, fit_task_trust, fit_trust
 from graphdecant.preprocessing.scaling import Scaling
 from graphdecant.preprocessing.task import Task, check_run, require_graph
@@ -37,14 +37,14 @@ class Diagnosis:
     """Findings in the graph's own order of nodes and of `edge_index`. They may be read-only.
 
     Attributes:
-        trust: each edge's chance of being real.
+        trust: each edge's probability of being real.
         noise_share: the share of the edges that look like random pairs, or None with the reason
             in `noise_note`.
         missing_edges: M × 2 unlinked pairs that look more like edges than the median edge does.
         missing_scores: the share of the given edges that each of them outranks.
         feature_outlyingness: a robust z-score; ordinary nodes stay below about 3.5.
         predicted: each node's position in `classes`, by a fit that did not see its own label.
-        label_suspicion: the chance that a training or validation label is wrong, else NaN.
+        label_suspicion: the probability that a training or validation label is wrong, else NaN.
         features_score, raw_score, denoised_score: validation accuracy of a linear model on the
             features alone, on the given edges and on the denoised graph.
     """
@@ -74,7 +74,7 @@ def diagnose(graph: Graph, seed: int = 0, device: str | torch.device = "cpu") ->
     trust = fit_task_trust(task)
     found, model, edges = _without_labels(trust, order, seed), trust.model, trust.edges
     del trust  # each step's tables make room for the next one's
-    reweighted = reweigh(task, model, edges)[1]
+    reweighted = select_weighting(task, model, edges)[1]
     del edges
     clean, _ = mend_labels(reweighted)
     probabilities = class_probabilities(clean, fit_probe(clean))
@@ -82,8 +82,8 @@ def diagnose(graph: Graph, seed: int = 0, device: str | torch.device = "cpu") ->
         lambda b: probabilities[b].cpu().numpy().argmax(1), product_blocks(probabilities, 1)
     )
     suspicion = np.full(graph.num_nodes, np.nan, np.float32)
-    taught = task.graph.train_mask
-    for part in (taught, task.graph.val_mask & ~taught):  # either kind may be the cleaner one
+    train_mask = task.graph.train_mask
+    for part in (train_mask, task.graph.val_mask & ~train_mask):  # either may be the cleaner
         if len(nodes := np.flatnonzero(part)):
             right = score_labels(probabilities, nodes, task.graph.y[nodes]).right
             suspicion[order[nodes]] = (1 - right).clip(0, 1)
@@ -117,7 +117,7 @@ def _without_labels(trust: Trust, order: np.ndarray, seed: int) -> Diagnosis:
     missing, scores = missing_edges(trust, order.astype(trust.edges.adjacency.indices.dtype))
     return Diagnosis(
         trust=_edge_trust(trust.edges, order),
-        noise_share=None if note else trust.edges.final.share,
+        noise_share=None if note else trust.edges.model.final.share,
         noise_note=note,
         missing_edges=missing,
         missing_scores=scores,
@@ -134,7 +134,7 @@ def _as_given(values: np.ndarray, order: np.ndarray) -> np.ndarray:
     return given
 
 
-def _edge_trust(edges: Edges, order: np.ndarray) -> np.ndarray:
+def _edge_trust(edges: EdgeScores, order: np.ndarray) -> np.ndarray:
     odds = edges.log_odds.cpu().numpy()
 
     def probabilities(chosen: slice | np.ndarray) -> np.ndarray:
@@ -166,7 +166,7 @@ def _why_share_is_unknown(trust: Trust, seed: int) -> str:
     signals = trust.neighbourhoods.absent_signals(*random_pairs(edges.adjacency, 5000, seed))
     if not signals.shape[1]:
         return "nearly every pair of nodes has an edge"
-    mixture = edges.final
+    mixture = edges.model.final
     overlap = mixture.log_ratio(signals).clamp(max=0).exp().mean()
     if mixture.share + (1 - mixture.share) * overlap > MAX_OVERLAP:
         return "features and neighbours hardly tell any of its edges from random pairs"
@@ -184,8 +184,8 @@ def _outlyingness(trust: Trust) -> np.ndarray:
     linked = nodes.degree > 0
     strangeness = torch.zeros_like(nodes.degree)
     strangeness[linked] = _robust_z(-map_blocks(likeness, step.blocks(embedding.shape[1]))[linked])
-    unexplained = _robust_z(-(nodes.embedded_lengths / nodes.lengths).clamp(1e-3, 1).log())
-    size = _robust_z((nodes.lengths + nodes.lengths.median() / 10).log()).abs()
+    unexplained = _robust_z(-(nodes.embedded_norms / nodes.norms).clamp(1e-3, 1).log())
+    size = _robust_z((nodes.norms + nodes.norms.median() / 10).log()).abs()
     return torch.maximum(size, (strangeness + unexplained) / 2**0.5).cpu().numpy()
 
 

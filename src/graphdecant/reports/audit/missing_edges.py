@@ -9,7 +9,7 @@ from graphdecant._ops.blocks import entry_blocks, row_blocks
 from graphdecant._ops.numbering import EDGE_WIDTH, at_entries
 from graphdecant._ops.pruning import pruned
 from graphdecant._ops.sorting import count_where, packed, sort
-from graphdecant.denoisers.posterior.edges import Edges
+from graphdecant.denoisers.posterior.edges import EdgeScores
 from graphdecant.denoisers.posterior.trust import Trust
 
 FEW_NEIGHBOURS = 8
@@ -21,7 +21,7 @@ def missing_edges(trust: Trust, order: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
     Node k of the scored graph is called `order[k]`.
     """
-    edges, around, final = trust.edges, trust.neighbourhoods, trust.edges.final
+    edges, around, final = trust.edges, trust.neighbourhoods, trust.edges.model.final
     count = len(edges.log_odds)
     if not count:
         return np.empty((0, 2), np.int64), np.empty(0)
@@ -47,9 +47,9 @@ def missing_edges(trust: Trust, order: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return map_blocks(table_rows, row_blocks(min(likely, count // 2), 8))
 
 
-def _candidates(edges: Edges) -> sp.csr_array:
+def _candidates(edges: EdgeScores) -> sp.csr_array:
     """Unlinked feature neighbours and ends of trusted two-step paths, each in its smaller row."""
-    adjacency, near = edges.adjacency, edges.feature_neighbours
+    adjacency, near = edges.adjacency, edges.feature_neighbours()
     odds = at_entries(adjacency, edges.entry_edges, edges.log_odds.cpu().numpy())
     trusted = pruned(adjacency, lambda block: odds(block) > 0)
     has_low_degree = np.diff(trusted.indptr) <= FEW_NEIGHBOURS

@@ -1,0 +1,18 @@
+"""States that earlier versions stored, in today's terms."""
+
+from graphdecant._utils.types import State
+
+
+def migrated(state: State) -> State:
+    """Version 0.1 listed faint edges and all feature neighbours, and so had a second setting for
+    layers without weights."""
+    if "dial" not in state:
+        return state
+    trust, old = dict(state["trust"]), state["dial"]
+    trust["encoder"] = trust.pop("lens")
+    gain = float(old["gain"] >= 0.1)
+    return {
+        "trust": trust,
+        "weighting": old | {"min_belief": 0.02, "min_degree": None, "min_agreement": 0.0},
+        "unweighted": {"gain": gain, "neighbours": 0.0, "given": 0.0, "min_belief": 0.35},
+    }

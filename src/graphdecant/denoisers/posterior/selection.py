@@ -1,0 +1,87 @@
+"""Choosing the edge weighting: a linear search proposes, and the teacher decides."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+
+from graphdecant._ops.propagation import LARGE_GRAPH, NO_HOPS
+from graphdecant.denoisers.posterior.edges import EdgeScores
+from graphdecant.denoisers.posterior.trust import TrustModel
+from graphdecant.denoisers.posterior.tuning import tune_weighting
+from graphdecant.denoisers.posterior.weighting import KEEP_ALL, EdgeWeighting
+from graphdecant.preprocessing.task import Task
+from graphdecant.teachers.linear import fit_probe
+from graphdecant.teachers.teacher import fit_teacher
+from graphdecant.teachers.validation import Validator
+
+FEW_EDGES = 0.02
+"""A linear model cannot tell two weightings apart that differ in this share of the edges."""
+HARDLY_ANY_EDGES = 0.003
+"""The teacher can: where a class is a function of all neighbours, twice this cost it 3 points."""
+PLAINLY_NOISY = 0.25
+"""With this share of random edges, keeping all is not worth a teacher."""
+
+
+class _Candidate(NamedTuple):
+    """`task` is None where the graph is too large to hold beside another candidate's."""
+
+    weighting: EdgeWeighting
+    task: Task | None
+    validation_logits: torch.Tensor
+    is_linear: bool
+
+
+def select_weighting(
+    task: Task, model: TrustModel, edges: EdgeScores
+) -> tuple[EdgeWeighting, Task]:
+    """The weighting that validates best, and the task under it, with all that was fitted to it.
+
+    A linear model of smoothed features gains from dropping edges that other models need. So its
+    proposal stands only if the teacher is not clearly better with the edges that look real, or
+    with all of them.
+    """
+    held_out = edges if task.validation is task.graph else model.score(task.validation, task.device)
+    mixture, is_clearly_better = model.pairs.final, Validator.of(task).is_clearly_better
+
+    def under(weighting: EdgeWeighting) -> Task:
+        return task.map_graphs(lambda g: weighting.apply(g, edges if g is task.graph else held_out))
+
+    def with_teacher(weighting: EdgeWeighting, clean: Task, keep: bool) -> _Candidate:
+        teacher = fit_teacher(clean)
+        kept = clean if keep or task.graph.num_nodes <= LARGE_GRAPH else None
+        return _Candidate(weighting, kept, teacher.validation_logits, teacher.is_linear)
+
+    as_given = EdgeWeighting(cutoff=KEEP_ALL).calibrated(held_out)
+    plain = EdgeWeighting(given=float(not edges.is_weighted))
+    if plain.kept_share(held_out) > 1 - FEW_EDGES:
+        plain = replace(plain, cutoff=KEEP_ALL)
+    plain = plain.calibrated(held_out)
+    plain_task = under(plain)
+    models = [fit_probe(task, NO_HOPS).model, fit_probe(plain_task).model]
+    proposal = tune_weighting(task, held_out, models)
+
+    rival = None
+    if proposal.kept_share(held_out) < plain.kept_share(held_out) - FEW_EDGES:
+        rival = with_teacher(plain, plain_task, keep=False)
+    clean = plain_task if proposal == plain else None
+    del plain_task
+    best = with_teacher(proposal, clean or under(proposal), keep=True)
+    if rival and is_clearly_better(rival.validation_logits, best.validation_logits):
+        best = rival
+
+    may_need_all = mixture.is_blind or (not best.is_linear and mixture.share < PLAINLY_NOISY)
+    is_tried = rival and rival.weighting == as_given
+    if may_need_all and not is_tried and best.weighting.kept_share(held_out) < 1 - HARDLY_ANY_EDGES:
+        rival = with_teacher(as_given, under(as_given), keep=False)
+        if is_clearly_better(rival.validation_logits, best.validation_logits):
+            best = rival
+
+    # The teacher's perceptron reads a mean of the neighbours whatever the gain. A GCN can learn
+    # the same only if they weigh about as much, together, as the node itself.
+    weighting = best.weighting
+    degree = weighting.kept_share(held_out) * task.validation.adjacency.nnz / len(held_out.norms)
+    if not best.is_linear and 0 < weighting.gain * degree < 1 and weighting.gain < 1:
+        weighting = replace(weighting, gain=min(1 / degree, 1.0))
+        return weighting, under(weighting)
+    return weighting, best.task or under(weighting)
