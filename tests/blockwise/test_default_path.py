@@ -84,7 +84,7 @@ def test_a_worker_that_is_killed_costs_only_time(dask_client, tmp_path, monkeypa
 
     def dying(compute, outputs, starts, block):
         write(outputs, starts, block, compute(block))
-        if "second_look" in repr(compute) and not flag.exists():
+        if "second_pass" in repr(compute) and not flag.exists():
             flag.touch()
             os.kill(os.getpid(), signal.SIGKILL)
 

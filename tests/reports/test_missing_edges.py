@@ -14,9 +14,9 @@ def test_blocks_find_what_dense_matrices_find(small_graph, monkeypatch):
     trusted[*graph.edge_index] = known > 0
     trusted += trusted.T
     quiet = trusted[trusted.sum(1) <= FEW_NEIGHBOURS]
-    near = quiet.T @ quiet + edges.feature_neighbours.toarray()
+    near = quiet.T @ quiet + edges.feature_neighbours().toarray()
     ends = np.array(np.nonzero(np.triu(near, 1) * (graph.adjacency.toarray() == 0)))
-    odds = edges.final.log_odds(trust.neighbourhoods.absent_signals(*ends)).numpy()
+    odds = edges.model.final.log_odds(trust.neighbourhoods.absent_signals(*ends)).numpy()
     ranks = (known < odds[:, None]).mean(1)
     best = np.argsort(-odds)[: len(known) // 2]
     best = best[(ranks[best] > 0.5) & (odds[best] > 0)]

@@ -38,6 +38,8 @@ GRID: dict[str, tuple[float, ...]] = {
 }
 SPARSE_DEGREE = 6.0
 """Feature neighbours are tried only below this mean of trusted edges; the search is dear."""
+UNWEIGHTED_SHARE = 0.2
+"""The say of layers without weights: a point of a GCN's is given only for four of theirs."""
 MAX_ENTRIES = 3_000_000
 FEWER_NODES = 2000
 """Where two hops from the validation nodes read more entries, this many nodes validate, and the
@@ -61,9 +63,13 @@ def tune_weighting(task: Task, edges: EdgeScores, models: list[Linear]) -> EdgeW
     logits = _logits(features_of(task, task.validation), hops.sources, models)
 
     @cache
-    def score(weighting: EdgeWeighting) -> float:
+    def validated(weighting: EdgeWeighting) -> float:
         parts = hops.smooth(weighting, logits).chunk(len(models), 1)
         return max(thread_map(validator.score, parts, logits.device))
+
+    def score(weighting: EdgeWeighting) -> float:
+        unweighted = validated(_Unweighted.of(weighting))
+        return (1 - UNWEIGHTED_SHARE) * validated(weighting) + UNWEIGHTED_SHARE * unweighted
 
     def climb(best: EdgeWeighting, rivals: list[EdgeWeighting]) -> EdgeWeighting:
         leader = max(rivals, key=score)
@@ -88,9 +94,19 @@ def tune_weighting(task: Task, edges: EdgeScores, models: list[Linear]) -> EdgeW
             place = GRID[name].index(getattr(best, name))
             beside = GRID[name][max(place - 1, 0) : place + 2]
             best = climb(best, [replace(best, **{name: value}) for value in beside])
-    if best.is_light:  # layers without weights would take these edges at full strength
-        best = climb(no_edges, [best])
     return best.calibrated(edges)
+
+
+class _Unweighted(EdgeWeighting):
+    """The same edges as a layer sees them that takes no weights."""
+
+    @classmethod
+    def of(cls, weighting: EdgeWeighting) -> _Unweighted:
+        gain, neighbours = float(weighting.gain > 0), float(weighting.neighbours > 0)
+        return cls(gain, weighting.agreement, weighting.cutoff, neighbours, given=0.0)
+
+    def belief(self, evidence: Evidence) -> torch.Tensor:
+        return super().belief(evidence).sign_()
 
 
 def _reach(adjacency: sp.csr_array, nodes: np.ndarray) -> int:

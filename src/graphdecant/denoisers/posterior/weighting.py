@@ -91,11 +91,6 @@ class EdgeWeighting:
     min_degree: int | None = 4
     min_agreement: float = 0.3
 
-    @property
-    def is_light(self) -> bool:
-        """Whether a network that reads weights would hardly see the edges beside the self-loop."""
-        return self.gain < 0.25
-
     def belief(self, evidence: Evidence) -> torch.Tensor:
         """Each edge's weight, from 0 to 1, before its given weight and the gain."""
         belief = (evidence.log_odds - self.cutoff).sigmoid_()
