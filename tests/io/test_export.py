@@ -194,3 +194,9 @@ def test_edges_keep_their_own_rows_and_columns(tmp_path, suffix):
     (tmp_path / "pays.csv").unlink()
     written = export(changed.subgraph([0, 1]), tmp_path / f"g.{suffix}")
     assert read_back(written, suffix).edge_weight.tolist() == [0.5]
+
+
+@pytest.mark.parametrize("suffix", FILES)
+def test_a_lone_unlabelled_node_reads_back(tmp_path, suffix):
+    back = read_back(export(gd.Graph(None, [[1.5]]), tmp_path / f"g.{suffix}"), suffix)
+    assert (back.x.tolist(), back.y.tolist(), back.num_edges) == ([[1.5]], [-1], 0)

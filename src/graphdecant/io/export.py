@@ -140,7 +140,8 @@ def _graphml(graph: Graph, file: Any) -> None:
     x = _dense_features(graph, 64, 1500)
     columns = {name: cells.to_list() for name, cells in label_columns(graph).items()}
     columns["x"] = [json.dumps(row.tolist()) for row in x]
-    roles = Roles("id", "label", "split", "source", "target", "weight", unknown_labels=[])
+    weight = "weight" if graph.num_edges else None  # only an edge has the attribute
+    roles = Roles("id", "label", "split", "source", "target", weight, unknown_labels=[])
     state = ExportState.of(graph, roles, graph.num_features, soft_label_names(graph))
     network = nx.Graph(**{provenance.KEY: state.to_text()})
     for row, node in enumerate(graph.node_ids.tolist()):

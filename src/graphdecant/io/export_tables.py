@@ -186,7 +186,8 @@ def _can_write(source: Source, is_text: bool) -> bool:
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:
-    """With lists as JSON, which a text file can hold."""
+    """With lists as JSON and durations as text, which a text file can hold."""
+    frame = frame.with_columns(pl.col(pl.Duration).dt.to_string())
     return frame.with_columns(_as_json(cells) for cells in frame if cells.dtype.is_nested())
 
 
