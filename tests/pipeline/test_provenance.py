@@ -6,11 +6,14 @@ import pickle
 import numpy as np
 import polars as pl
 import pytest
+import scipy.sparse as sp
 import torch
 from torch_geometric.data import Batch, Data
 
 import graphdecant as gd
+from graphdecant._ops import blocks
 from graphdecant._ops.tensors import dense
+from graphdecant.data import provenance
 
 FORMATS = ["npz", "csv", "tsv.gz", "parquet", "graphml", "pt", "graph"]
 
@@ -247,3 +250,16 @@ def test_the_unit_of_edge_weights_does_not_matter(weighted, featureless, fit, ha
     first, second = (gd.train(fit(in_unit(unit)), "gcn", epochs=10) for unit in (1, 1024))
     expected = first.predict_proba(in_unit(1))
     np.testing.assert_array_equal(second.predict_proba(in_unit(1 / 4096)), expected)
+
+
+def test_all_of_it_holds_across_many_blocks(weighted, monkeypatch, tmp_path):
+    nodes, edges = tables(weighted)
+    edges = edges.with_columns(weight=weighted.edge_weight)
+    graph, turned = (read(each, edges) for each in (nodes, nodes.select(reversed(nodes.columns))))
+    result = gd.condense(graph, 8, method="random", denoiser="jaccard")
+    expected = result.transform(graph)
+    monkeypatch.setattr(blocks, "BLOCK_VALUES", 256)
+    monkeypatch.setattr(provenance, "_CACHED_VALUES", 100)
+    for x in (turned.x, sp.csr_array(turned.x)):
+        clean = result.transform(through(turned.derive(x=x), "npz", tmp_path))
+        assert_same(result.transform(through(clean, "pyg", tmp_path)), expected)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from graphdecant._blockwise.run import map_blocks, sum_blocks
+from graphdecant._blockwise.run import sum_blocks
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._utils.errors import InputError
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 KEY = "graphdecant"
 """The name under which other containers hold a packed provenance."""
+_CACHED_VALUES = 1 << 16
 _STEPS = ("encoding", "scaling", "denoiser")
 
 
@@ -105,12 +106,13 @@ def _feature_sums(graph: Graph) -> np.ndarray:
     """The reach below and above 0; the sums of sizes and of squares; the values with fractions."""
     values = (graph.x if isinstance(graph.x, np.ndarray) else graph.x.data).reshape(-1)
 
-    def sums(block: slice) -> np.ndarray:
-        part = values[block].astype(np.float64)
+    def sums(part: np.ndarray) -> list[float]:
         reach = -part.min(initial=0), part.max(initial=0)
-        return np.array([[*reach, np.abs(part).sum(), part @ part, (part != part.round()).sum()]])
+        sizes = np.abs(part, dtype=np.float64)
+        return [*reach, sizes.sum(), sizes @ sizes, np.count_nonzero(part != np.rint(part))]
 
-    found = map_blocks(sums, row_blocks(len(values), 8))
+    starts = range(0, max(len(values), 1), _CACHED_VALUES)
+    found = np.array([sums(values[start : start + _CACHED_VALUES]) for start in starts])
     return np.r_[found[:, :2].max(0), found[:, 2:].sum(0)]
 
 
