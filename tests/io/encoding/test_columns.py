@@ -35,6 +35,16 @@ def read(cells, name="c", **options):
         ([1_700_000_000, 1_700_000_001, 1_700_000_003], "number", [[-1], [0], [2]]),
         (["87 kg", "9.5 KG", "n/a"], "number", [[87, 0], [9.5, 0], [87, 1]]),
         (["900 sq ft", "75 sq ft"], "number", [[900], [75]]),
+        (["1 708 kg", "12 kg"], "number", [[1708], [12]]),
+        (["USD 5", "USD 20"], "number", [[5], [20]]),
+        ([f"${n}k" for n in range(6)], "number", [[n] for n in range(6)]),
+        ([f"~{n}" for n in range(6)], "number", [[n] for n in range(6)]),
+        ([f"{n}/10" for n in range(6)], "number", [[n] for n in range(6)]),
+        (["007", *map(str, range(30))], "number", [[7], *([n] for n in range(30))]),
+        (["1970-01", "1970-02"], "date", [[0], [31]]),
+        ([f"{n} days 01:30:00" for n in range(21)], "time", [[24 * n + 1.5] for n in range(21)]),
+        ([f"{n}h 15m" for n in range(21)], "time", [[n + 0.25] for n in range(21)]),
+        (["POINT (1.5 2)", "POINT (3 4.5)"], "vector", [[1.5, 2], [3, 4.5]]),
         (["1 year", "2 years"], "number", [[1], [2]]),
         (["EUR 1,200.50", "EUR 3.25"], "number", [[1200.5], [3.25]]),
         (["np.float64(0.5)", "tensor(2.)"], "number", [[0.5], [2]]),
@@ -160,6 +170,7 @@ def test_limits(monkeypatch):
 def test_seats_and_titles_are_not_taken_for_quantities_or_names():
     seats = [f"{row}{letter}" for row in range(9) for letter in "ACDF"] * 2
     assert read(seats).encoding.encoders[0].kind == "category"
+    assert read(["2019-20", "2020-21", "2010-11"]).encoding.encoders[0].kind == "category"
     assert read(PEOPLE, "job_title").encoding.encoders[0].kind == "text"
 
 

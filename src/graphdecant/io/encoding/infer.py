@@ -184,7 +184,7 @@ def _has_values(cells: pl.Series) -> bool:
 
 
 def _plain_numbers(table: Table, first: pl.Series) -> bool:
-    """Whether all cells are numbers, and none has the leading zero of a code.
+    """Whether all cells are numbers, and not codes with leading zeros.
 
     The column's `first` part spares loading the whole of one that holds prose.
     """
@@ -197,8 +197,15 @@ def _plain_numbers(table: Table, first: pl.Series) -> bool:
         return False
     if (values.head(SAMPLE_CELLS).fill_nan(None) % 1 != 0).any():  # codes are whole
         return True
-    padded = cells.str.starts_with("0") & (values >= 1)
-    return not padded.any()
+    return not _are_padded(cells)
+
+
+def _are_padded(digits: pl.Series) -> bool:
+    """Whether leading zeros mark these as codes: they give all one length, or are no rarity."""
+    padded = digits.filter(digits.str.starts_with("0")).str.contains(r"^0\d").sum()
+    return padded > 0 and (
+        padded > len(digits) / 20 or digits.str.len_bytes().drop_nulls().n_unique() == 1
+    )
 
 
 def _text_kind(table: Table, column: str, survey: _Survey) -> str:
@@ -206,7 +213,7 @@ def _text_kind(table: Table, column: str, survey: _Survey) -> str:
     words = set(sample.str.to_lowercase())
     if words <= {"true", "false", "yes", "no"} or words in ({"t", "f"}, {"y", "n"}):
         return "boolean"
-    if sample.str.contains(r"^0\d+$").any() and sample.str.contains(r"^\d+$").all():
+    if _are_padded(sample) and sample.str.contains(r"^\d+$").all():
         return _level_kind(survey)
     numbers = max(found.count() for found in readings(sample).values())
     numeric = numbers / len(sample)
@@ -214,7 +221,9 @@ def _text_kind(table: Table, column: str, survey: _Survey) -> str:
         return "number"
     if kind := _date_kind(table, column, sample):
         return kind
-    if survey.distinct > FEW_LEVELS and not hours(sample).has_nulls():
+    # "5m" alone may be metres or millions.
+    timed = sample.str.contains(r":|[dhm] ?\d").any()
+    if timed and survey.distinct > FEW_LEVELS and not hours(sample).has_nulls():
         return "time"
     listed = sample.str.contains(r"(?s)^[\[{].*[\]}]$").all()
     if sample.str.contains(_NUMBER_LIST).all() and (listed or numeric < 0.5):

@@ -64,6 +64,7 @@ def unwrapped(strings: pl.Series) -> pl.Series:
     """Without the types that Python prints around values, as in "np.float64(0.5)"."""
     if not strings.str.contains("(", literal=True).any():
         return strings
+    strings = strings.str.replace(r"^POINT ?\(", "(")
     strings = strings.str.replace_all(r",\s*(?:dtype|device|shape|grad_fn)=.*\)", ")")
     return strings.str.replace_all(
         r"\b(?:(?:np|numpy)\.\w+|array|tensor|Decimal)\('?([^()']*)'?\)", "$1"

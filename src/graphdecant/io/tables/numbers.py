@@ -13,7 +13,13 @@ _SERIAL_1970 = 25_569
 SERIAL_DATE = r"^[1-7]\d{4}(?:\.\d+)?$"
 """A spreadsheet's number for a day from 1927 to 2119."""
 _UNIT = r"[\p{L}°µ][\p{L}°²³/.]{0,11}(?:[23]| \p{Ll}{1,8})?"
-_QUANTITY = rf"^(?:([A-Z]{{3}}) ([+-]?[\d.,]+[.,]\d\d)|([+−-]?[\d.,]*\d)\s?({_UNIT}))$"
+_AMOUNT = r"[+−-]?\p{Sc}?(?:\d{1,3}(?: \d{3})+)?[\d.,]*\d|\d{1,3}(?: \d{3})+"
+_CURRENCY = "USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|INR|BRL|SEK|NOK|DKK|PLN|[~≈]"
+_QUANTITY = rf"^(?:({_CURRENCY}) ?({_AMOUNT})|({_AMOUNT})\s?({_UNIT}|/10*|/5))$"
+_DURATIONS = (
+    r"^(?:(\d+) days?,? )?(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?$",
+    r"^(?:(\d+) ?d ?)?(?:(\d+) ?h ?)?(?:(\d+) ?m(?:in)? ?)?(?:(\d+) ?s)?$",
+)
 _TIMES = ("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%.f%#z")
 _DAYS = {
     "date": ("%Y-%m-%d", "%d-%b-%y", "%d-%b-%Y", "%d %B %Y", "%B %d, %Y"),
@@ -145,6 +151,7 @@ def days(cells: pl.Series, kind: str) -> pl.Series:
         return cells.dt.epoch("s") / _SECONDS_A_DAY
     strings = filled(cells).str.replace(r"^(\d+)[./](\d+)[./](\d+)", "${1}-${2}-${3}")
     strings = strings.str.replace(r"(\d)T(\d)", "${1} ${2}").str.replace(r"(?:Z| UTC)$", "")
+    strings = strings.str.replace(r"^(\d{4}-\d\d)$", "${1}-01")
     year_first = strings.str.contains(r"^\d{4}-")
     seconds = pl.Series(cells.name, dtype=pl.Int64).extend_constant(None, len(cells))
     for day in dict.fromkeys(_DAYS["date"] + _DAYS[kind]):
@@ -158,7 +165,10 @@ def days(cells: pl.Series, kind: str) -> pl.Series:
 
 
 def hours(cells: pl.Series) -> pl.Series:
-    """Times of day, or durations, such as "09:30" or "27:05:10"; null where the cell is none."""
-    parts = filled(cells).str.extract_groups(r"^(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?$")
-    whole, minutes, seconds = parts.struct.unnest().cast(pl.Float64)
-    return whole + minutes / 60 + seconds.fill_null(0) / 3600
+    """Times of day or durations, such as "09:30", "2 days 03:00:00" or "1h 5m"; else null."""
+    found = pl.Series(dtype=pl.Float64).extend_constant(None, len(cells))
+    for pattern in _DURATIONS:
+        parts = filled(cells).str.extract_groups(pattern).struct.unnest().cast(pl.Float64)
+        total = parts.fill_null(0).to_numpy() @ [24, 1, 1 / 60, 1 / 3600]
+        found = found.fill_null(nulled(pl.Series(total), parts.max_horizontal().is_null()))
+    return found
