@@ -257,7 +257,7 @@ def _are_quantities(sample: pl.Series, plain: int) -> bool:
     if not units or unit.count() + plain < 0.9 * len(sample):
         return False
     if len(units) == 1 and not unit.has_nulls():
-        return len(sample) > 5 or sample.str.contains(r"\d[ .,]").all()
+        return len(sample) > 5 or sample.str.contains(r"[ .,]").all()
     lettered = all(len(each) == 1 for each in units) and not units <= set("kmb")
     most_units = 10 if number.str.contains(r"[.,]").any() else 0 if lettered else 4
     return len(units) <= most_units and len(sample) > 10
