@@ -56,8 +56,6 @@ def read_delimited(
             header = find_header(_first_rows(text, separator, quoting), comment, expected, name)
         groups = _parse(text, separator, header.width, quoting)
         table, padded = _aligned(groups, header, done, name, separator)
-        if "'" in text:
-            table = table.with_column(pl.all().str.replace(_GUARDED, "$1"))
         yield table
         done, short = done + sum(len(numbers) for numbers, _ in groups), short + padded
     if header and short:
@@ -163,7 +161,9 @@ def _parse(text: str, separator: str, width: int, quoting: bool) -> list[Rows]:
                 check_utf8=False,
             ),
         )
-        return pl.DataFrame(cells)
+        frame = pl.DataFrame(cells)
+        is_guarded = "'" in text and re.search(r"'[\s=+\-@]", text)
+        return frame.with_columns(pl.all().str.replace(_GUARDED, "$1")) if is_guarded else frame
 
     usual = parse(text, width)
     groups = [
@@ -180,7 +180,7 @@ def _first_rows(text: str, separator: str, quoting: bool) -> dict[int, Row]:
     """The filled rows at the top, by their numbers."""
     top = re.findall(rf"\A\n*(?:.*\n){{0,{SAMPLE_LINES}}}", text)[0]
     rows = {
-        int(number): [re.sub(_GUARDED, r"\1", (cell or "").strip()) for cell in row]
+        int(number): [(cell or "").strip() for cell in row]
         for numbers, frame in _parse(top, separator, 1, quoting)
         for number, row in zip(numbers, frame.rows(), strict=True)
     }

@@ -102,9 +102,9 @@ def _header(path: Path) -> tuple[pq.FileMetaData, pl.DataFrame]:
             metadata, schema = file.metadata, file.schema_arrow
         empty = pl.DataFrame(pa.Table.from_batches([], schema))
         # With no rows to measure, only the file's own type tells a UUID from other bytes.
-        blobs = [f.name for f in schema if f.type not in (pa.uuid(), pa.binary(16))]
-        blobs = [name for name in blobs if empty.schema[name] == pl.Binary]
-        return metadata, without_extensions(empty).with_columns(empty[name] for name in blobs)
+        uuids = {field.name for field in schema if field.type in (pa.uuid(), pa.binary(16))}
+        blobs = [cells for cells in empty if cells.dtype == pl.Binary and cells.name not in uuids]
+        return metadata, without_extensions(empty).with_columns(blobs)
 
 
 def _widened(joint: pl.DataFrame, other: pl.DataFrame, path: Path) -> pl.DataFrame:
@@ -135,11 +135,11 @@ def _family(dtype: pl.DataType) -> object:
 
 def without_extensions(frame: pl.DataFrame) -> pl.DataFrame:
     """With Arrow's tensors as flat arrays, and UUIDs, which Polars holds as 16 bytes, as text."""
-    for name, dtype in frame.schema.items():
-        if isinstance(dtype, pl.BaseExtension):
-            frame = frame.with_columns(frame[name].ext.storage())
-        if frame[name].dtype == pl.Binary and (frame[name].bin.size() == 16).all():
-            digits = frame[name].bin.encode("hex").str
+    for cells in frame.get_columns():
+        if isinstance(cells.dtype, pl.BaseExtension):
+            frame = frame.with_columns(cells := cells.ext.storage())
+        if cells.dtype == pl.Binary and (cells.bin.size() == 16).all():
+            digits = cells.bin.encode("hex").str
             parts = (digits.slice(*part) for part in ((0, 8), (8, 4), (12, 4), (16, 4), (20, 12)))
             frame = frame.with_columns(pl.concat_str(list(parts), separator="-"))
     return frame

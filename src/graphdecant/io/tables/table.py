@@ -133,7 +133,7 @@ class Table:
         """A column in consecutive pieces, for one whose cells may be too large to hold at once."""
         return [self.columns[column]]
 
-    def with_column(self, cells: Any) -> Table:
+    def with_column(self, cells: pl.Series) -> Table:
         return replace(self, frame=self.frame.with_columns(cells))
 
     def floats(self, column: str) -> pl.Series | None:
