@@ -298,10 +298,11 @@ def test_the_command(tmp_path, assert_same):
     expected = gd.read(nodes=nodes, edges=edges)
     gd.export(expected, "all.npz")
     halves = "--edges data/edges/part-?.parquet --edges data/edges/part-1?.parquet"
-    for given in ("data", f"--nodes data/nodes {halves} --memory 1GiB", "all.npz", "out.graph"):
+    for given in ("data", f"--nodes data/nodes {halves} --memory 1GiB", "all.npz"):
         done = CliRunner().invoke(app, f"convert {given} -o out.graph")
         assert done.exit_code == 0, done.output
         assert_same(gd.read("out.graph").derive(encoding=None), expected.derive(encoding=None))
+    assert "one of the inputs" in CliRunner().invoke(app, "convert out.graph -o out.graph").output
 
 
 @pytest.mark.parametrize(

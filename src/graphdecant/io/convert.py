@@ -8,6 +8,7 @@ from graphdecant._blockwise.workspace import Memory, parse_bytes
 from graphdecant.data.graph import Graph
 from graphdecant.io.atomic import check_outputs
 from graphdecant.io.folder import building, check_replaceable
+from graphdecant.io.locate import paths_read
 from graphdecant.io.options import Options
 from graphdecant.io.read import open_data
 from graphdecant.io.shards.build import DiskStorage
@@ -36,7 +37,7 @@ def convert(
     """
     check_replaceable(output)
     given = Options(**options)
-    check_outputs([output], given.paths(nodes, edges))
+    check_outputs([output], [*paths_read(data, given.format), *given.paths(nodes, edges)])
     if memory is not None:
         parse_bytes(memory)
     content = open_data(data, nodes, edges, given)

@@ -22,7 +22,14 @@ from graphdecant.io.notices import logger, recording
 from graphdecant.io.npy import GrowingArray
 from graphdecant.io.shards.features import FeatureFile, write_features
 from graphdecant.io.shards.nodes import ShardedTable
-from graphdecant.io.stored import Entries, are_intact, open_matrix, write_arrays, write_manifest
+from graphdecant.io.stored import (
+    Entries,
+    are_intact,
+    open_features,
+    open_matrix,
+    write_arrays,
+    write_manifest,
+)
 from graphdecant.io.tables.assemble import Linked, Storage
 from graphdecant.io.tables.edges import EdgeArrays
 from graphdecant.io.tables.ids import BLOCK, id_blocks
@@ -116,8 +123,7 @@ class DiskStorage(Storage):
         written, encoding = write_features(cast(ShardedTable, nodes), encoding, graph, self.draft)
         self.entries |= written
         shape = (len(nodes), sum(encoder.width for encoder in encoding.encoders))
-        folder, is_dense = self.draft.new, "x" in written
-        x = mapped(folder / "x.npy") if is_dense else open_matrix(folder, "x", written, shape)
+        x = open_features(self.draft.new, written, shape)
         return graph.derive(x=x, encoding=encoding)
 
     def finish(self, graph: Graph) -> None:

@@ -101,6 +101,8 @@ def assemble(tables: Tables, options: Options, storage: Storage) -> Graph:
         listed = source(Table(ids.to_frame(), edges.name), "nodes", [])
         nodes = replace(storage.node_table(listed), separator=top.separator)
         batches = iter([top] if top.is_whole else edges)
+    if nodes.separator and 0 < len(marked := ids.filter(ids.str.starts_with("#"))) < len(ids) / 2:
+        logger.warning(f"{examples(marked)}: read as ids; in a comment, put a space after the #")
     graph, used, taken = _labelled(nodes, ids, options, saved, export)
     repeats = options.repeated_edges or saved.repeated_edges
     used = replace(used, source=ends[0], target=ends[1], weight=weight, repeated_edges=repeats)
@@ -120,10 +122,14 @@ def assemble(tables: Tables, options: Options, storage: Storage) -> Graph:
         self_loops=facts["self_loops"],
     )
     _report(graph, used, top.frame.columns, facts["rows"])
+    again = None
+    if top.frame.width > 2 + bool(weight):  # `export` keeps the other columns
+        again = Source(tables.edges, edges.expected, replace(options, like=None), edges.batch_bytes)
     del ids, top, batches, arrays, link, edges  # room for the features
     selection = Selection(options.features, options.exclude or (), options.kinds or {})
     encoders = like.encoders if like else fit_encoders(nodes, selection, taken)
-    encoding = Encoding(encoders or [Structure.fit(graph.node_ids)], used, is_export=bool(export))
+    encoders = encoders or [Structure.fit(graph.node_ids)]
+    encoding = Encoding(encoders, used, is_export=bool(export), edge_rows=again)
     graph = storage.encode(encoding, graph, nodes)
     if export is None:
         return graph

@@ -7,7 +7,7 @@ import polars as pl
 
 from graphdecant._utils.errors import InputError
 from graphdecant.io.limits import require_memory
-from graphdecant.io.notices import examples, logger
+from graphdecant.io.notices import examples
 from graphdecant.io.tables.cells import text
 from graphdecant.io.tables.table import Table
 
@@ -65,8 +65,6 @@ def node_ids(nodes: Table, column: str) -> pl.Series:
                 f"{examples(repeated.unique(maintain_order=True))}; "
                 + ("a spreadsheet rounded them" if rounded else "`id` names the id column")
             )
-    if nodes.separator and 0 < len(marked := ids.filter(ids.str.starts_with("#"))) < len(ids) / 2:
-        logger.warning(f"{examples(marked)}: read as ids; in a comment, put a space after the #")
     return ids
 
 
