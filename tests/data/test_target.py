@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 import torch
 
-from graphdecant.data.metrics import METRICS
-from graphdecant.data.target import Classification
+from graphdecant.data.metrics import TASK_METRICS
+from graphdecant.data.target import Classification, Multilabel, Regression, Target
 
 Y = torch.tensor([0] * 6 + [1] * 2 + [3])
 LOGITS = torch.tensor(np.random.default_rng(0).standard_normal((9, 4)), dtype=torch.float32)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", TASK_METRICS["classification"])
 def test_hard_labels_their_one_hot_rows_and_their_weights_give_one_loss(metric):
     target, one_hot = Classification(4, metric), torch.eye(4)[Y]
     weight = target.sample_weight(Y)
@@ -34,3 +34,21 @@ def test_a_sample_keeps_each_class_in_proportion_and_a_rare_one_at_all():
     nodes = target.sample(y, np.flatnonzero(target.known(y)), 100, seed=0)
     assert np.bincount(y[nodes]).tolist() == [70, 30, 0, 1]
     assert (np.diff(nodes) > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("target", "y"),
+    [
+        (Classification(4), Y),
+        (Regression.fit(np.arange(9.0)), LOGITS[:, 3]),
+        (Multilabel.fit(np.eye(4)[Y]), torch.eye(4)[Y]),
+    ],
+)
+def test_each_loss_has_the_residual_of_its_link_as_gradient(target, y):
+    outputs = LOGITS[:, : target.num_outputs].clone().requires_grad_()
+    target.losses(outputs, y).sum().backward()
+    predictions = target.link(outputs.detach())
+    torch.testing.assert_close(outputs.grad, predictions - target.columns(y))
+    torch.testing.assert_close(target.link(target.inverse_link(predictions)), predictions)
+    assert target.score(target.inverse_link(target.columns(y)), y) == pytest.approx(1)
+    assert Target.from_state(target.state()) == target
