@@ -12,6 +12,8 @@ from graphdecant.denoisers.posterior.signals import AGREEMENT_FLOOR
 
 MIN_EXAMPLES = 40
 """Of either kind of edge. With fewer, the class probabilities alone do better."""
+MIN_LABELLED_SHARE = 0.1
+"""A smaller part of the edges may be unlike the rest: attacks, for one, aim at training nodes."""
 MAX_EXAMPLES = 8000
 """Over a hundred for each coefficient."""
 PRODUCT_SCALE = 0.15
@@ -36,6 +38,8 @@ class SameClassModel:
     def fit(cls, signals: torch.Tensor, ends: np.ndarray) -> SameClassModel | None:
         """`ends` has both labels of each edge, or -1. None if too few edges have both."""
         known = np.flatnonzero(ends.min(0) >= 0)
+        if len(known) < MIN_LABELLED_SHARE * ends.shape[1]:
+            return None
         known = known[:: len(known) // MAX_EXAMPLES + 1]
         same = torch.from_numpy(ends[0, known] == ends[1, known]).long()
         if torch.bincount(same, minlength=2).min() < MIN_EXAMPLES:

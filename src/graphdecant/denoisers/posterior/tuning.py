@@ -38,8 +38,8 @@ GRID: dict[str, tuple[float, ...]] = {
 }
 SPARSE_DEGREE = 6.0
 """Feature neighbours are tried only below this mean of trusted edges; the search is dear."""
-UNWEIGHTED_SHARE = 0.2
-"""The say of layers without weights: a point of a GCN's is given only for four of theirs."""
+UNWEIGHTED_SAY = 0.15
+"""A point of a GCN's is given up only for seven points of the layers that take no weights."""
 MAX_ENTRIES = 3_000_000
 FEWER_NODES = 2000
 """Where two hops from the validation nodes read more entries, this many nodes validate, and the
@@ -68,8 +68,7 @@ def tune_weighting(task: Task, edges: EdgeScores, models: list[Linear]) -> EdgeW
         return max(thread_map(validator.score, parts, logits.device))
 
     def score(weighting: EdgeWeighting) -> float:
-        unweighted = validated(_Unweighted.of(weighting))
-        return (1 - UNWEIGHTED_SHARE) * validated(weighting) + UNWEIGHTED_SHARE * unweighted
+        return validated(weighting) + UNWEIGHTED_SAY * validated(_Unweighted.of(weighting))
 
     def climb(best: EdgeWeighting, rivals: list[EdgeWeighting]) -> EdgeWeighting:
         leader = max(rivals, key=score)
@@ -79,9 +78,9 @@ def tune_weighting(task: Task, edges: EdgeScores, models: list[Linear]) -> EdgeW
     starts = [
         best,
         no_edges,
-        EdgeWeighting(gain=0.25),
+        replace(best, gain=0.25),
         EdgeWeighting(gain=0.03),
-        EdgeWeighting(cutoff=KEEP_ALL),
+        replace(best, cutoff=KEEP_ALL),
         replace(best, gain=0.5, agreement=1.0),
     ]
     if edges.model.final.is_blind:  # such edges must prove their worth
@@ -103,7 +102,7 @@ class _Unweighted(EdgeWeighting):
     @classmethod
     def of(cls, weighting: EdgeWeighting) -> _Unweighted:
         gain, neighbours = float(weighting.gain > 0), float(weighting.neighbours > 0)
-        return cls(gain, weighting.agreement, weighting.cutoff, neighbours, given=0.0)
+        return cls(**vars(replace(weighting, gain=gain, neighbours=neighbours, given=0.0)))
 
     def belief(self, evidence: Evidence) -> torch.Tensor:
         return super().belief(evidence).sign_()

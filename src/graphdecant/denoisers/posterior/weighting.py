@@ -77,8 +77,8 @@ class EdgeWeighting:
         unit: the typical weight before the gain on the fitted graph, so the gain keeps its meaning.
         min_belief: edges up to this belief are left out, since many layers take every listed edge
             at full strength. Above 0.35 a GCN starts to lose, and below it those layers do.
-        min_degree, min_agreement: see `EdgeScores.feature_neighbours`. Unfiltered neighbours, or
-            more of them, cost a plain mean several points and gain a GCN nothing.
+        min_degree, min_agreement: see `EdgeScores.feature_neighbours`. Without these limits
+            the neighbours cost a plain mean several points, and gain a GCN hardly any.
     """
 
     gain: float = 1.0
@@ -88,8 +88,8 @@ class EdgeWeighting:
     given: float = 1.0
     unit: float = 1.0
     min_belief: float = 0.35
-    min_degree: int | None = 4
-    min_agreement: float = 0.3
+    min_degree: int | None = 5
+    min_agreement: float = 0.15
 
     def belief(self, evidence: Evidence) -> torch.Tensor:
         """Each edge's weight, from 0 to 1, before its given weight and the gain."""
