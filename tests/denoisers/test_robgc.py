@@ -131,10 +131,10 @@ def test_each_ablation_removes_its_part(noisy):
 
 
 def test_given_weights_stay_and_new_edges_weigh_like_them(noisy):
-    heavy = noisy.replace(edge_weight=np.full(noisy.num_edges, 40.0))
+    heavy = noisy.replace(edge_weight=np.resize([10.0, 40.0, 40.0, 80.0], noisy.num_edges))
     result = gd.condense(heavy, 20, method="random", denoiser=RobGC(deletion=False))
-    clean = result.transform(heavy)
-    assert clean.num_edges > heavy.num_edges and set(clean.edge_weight) == {40}
+    added = result.transform(heavy).adjacency - heavy.adjacency / 40  # in units of the median
+    assert added.nnz > 0 and set(added.data) == {1}
 
 
 def test_classes_that_share_columns_in_the_search_still_get_cleaner_edges(monkeypatch):
