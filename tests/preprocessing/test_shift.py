@@ -1,5 +1,7 @@
 """Data that is grossly unlike the fitted data is refused, and ordinary data is not."""
 
+import subprocess
+import sys
 from datetime import date, timedelta
 
 import numpy as np
@@ -164,3 +166,8 @@ def test_no_part_of_a_public_graph_is_refused(shared_data):
             parts += [np.flatnonzero(y == label) for label in np.unique(y)]
         shifts = [shift for rows in parts for shift in found.shifts(x[rows], numbered, False)]
         assert not [shift for shift in shifts if shift.is_gross], path.name
+
+
+def test_reading_tables_needs_no_torch():
+    code = "import sys, graphdecant.io.convert; sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -8,21 +8,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from graphdecant._ops.tensors import dense
+from graphdecant._ops.blocks import row_blocks
 from graphdecant._utils.types import Features
-from graphdecant.preprocessing.scaling import MIN_WORDS, Scaling
+
+if TYPE_CHECKING:  # reading tables imports this module, and must not load torch
+    from graphdecant.preprocessing.scaling import Scaling
 
 SAMPLE_ROWS = (256, 4096)
-SAMPLE_VALUES = 1 << 19
+SAMPLE_VALUES = 1 << 17
 FEW = 5
 """Each stored statistic averages at least this many nodes, so it gives none of them away."""
 ENOUGH = 20
 """Fewer values than this say nothing of a column's distribution."""
 MAX_MATCHED_COLUMNS = 1024
+MANY_COLUMNS = 64
 
 
 class Column(NamedTuple):
@@ -74,7 +77,7 @@ class FeatureStatistics:
         # The bound by width keeps a sparse sample small when it is made dense.
         least = max(ENOUGH / sample.shape[0], 0.05 * (x.shape[1] > 256))
         columns = np.flatnonzero((filled >= least) & (scaling.factor != 0) & ~scaling.words)
-        _, sizes, moments = _measure(sample[:, columns], describe(columns), FEW)
+        _, sizes, moments = _measure(sample, columns, describe(columns), FEW)
         mantissas, exponents = np.frexp(sizes[[0, -1]])  # one node may still decide an end
         sizes[[0, -1]] = np.ldexp(np.ceil(8 * mantissas) / 8, exponents)
         return cls(len(rows), filled.astype(np.float32), columns, sizes, moments)
@@ -83,7 +86,7 @@ class FeatureStatistics:
         """How `x` differs. Features that `are_named` were matched by name, so are in order."""
         nodes, sample = x.shape[0], x[_sample(x, x.shape[0])]
         filled, described = _filled(sample), describe(self.columns)
-        counts, sizes, moments = _measure(sample[:, self.columns], described, 1)
+        counts, sizes, moments = _measure(sample, self.columns, described, 1)
         if not are_named and nodes >= ENOUGH:
             yield from self._reordered(moments, described, nodes)
             yield from self._reordered_words(filled, nodes)
@@ -159,7 +162,7 @@ class FeatureStatistics:
         """Many sparse columns, which are as common as the fitted ones, but in other places."""
         rows = min(nodes, self.nodes, SAMPLE_ROWS[0])
         noise = filled.mean() / rows
-        if len(filled) < MIN_WORDS or min(filled.var(), self.filled.var()) <= noise:
+        if len(filled) < MANY_COLUMNS or min(filled.var(), self.filled.var()) <= noise:
             return
         excess = (filled - 3 * self.filled * max(self.nodes / nodes, 1) - 3 / rows).clip(0)
         is_evident = nodes > self.nodes / 2 or excess.sum() > 0.1 * filled.sum()
@@ -192,10 +195,20 @@ def _filled(sample: Features) -> np.ndarray:
 
 
 def _measure(
+    sample: Features, columns: np.ndarray, described: Sequence[Column], least: int
+) -> list[np.ndarray]:
+    """Each column's count of values other than 0, their sizes and its moments."""
+    blocks = list(row_blocks(len(columns), 16 * sample.shape[0])) or [slice(0, 0)]
+    found = [_measure_block(sample[:, columns[b]], described[b], least) for b in blocks]
+    return [np.concatenate(parts, -1) for parts in zip(*found, strict=True)]
+
+
+def _measure_block(
     sample: Features, columns: Sequence[Column], least: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each column's count of values other than 0, their sizes and its moments."""
-    values = np.array(dense(sample).T, np.float64, order="C")
+    values = np.array(
+        (sample if isinstance(sample, np.ndarray) else sample.toarray()).T, np.float64, order="C"
+    )
     for row, column in zip(values, columns, strict=True):
         if column.unit or column.offset:
             row[:] = column.offset + (column.unit * np.sinh(row) if column.unit else row)
