@@ -106,7 +106,7 @@ def _feature_sums(graph: Graph) -> np.ndarray:
     """The reach below and above 0; the sums of sizes and of squares; the values with fractions."""
     values = (graph.x if isinstance(graph.x, np.ndarray) else graph.x.data).reshape(-1)
 
-    def sums(part: np.ndarray) -> list[float]:
+    def sums(part: np.ndarray) -> list[Any]:
         reach = -part.min(initial=0), part.max(initial=0)
         sizes = np.abs(part, dtype=np.float64)
         return [*reach, sizes.sum(), sizes @ sizes, np.count_nonzero(part != np.rint(part))]
