@@ -10,6 +10,7 @@ import typer
 import graphdecant as gd
 from graphdecant.cli import app
 from graphdecant.cli.data import Data
+from graphdecant.cli.descriptions import describe_result
 from graphdecant.cli.methods import Recipe
 from graphdecant.condensers import Condenser
 from graphdecant.denoisers import Denoiser
@@ -73,6 +74,14 @@ def test_notes_are_shown(shell):
     )
 
 
+def test_mended_labels_are_listed_by_id(shell):
+    result = gd.load("result.decant")
+    result.info["mended_ids"] = [f"u{number}" for number in range(12)]
+    facts, text = describe_result(result)
+    assert len(facts["mended_ids"]) == 12
+    assert any("'u0', 'u1'" in line and "'u10'" not in line for line in text)
+
+
 def test_settings_reach_each_part(shell):
     facts = shell.json("condense graph.npz --set denoiser.mend-labels=False -o a.decant")
     assert facts["denoiser"]["settings"]["mend_labels"] is False
@@ -110,7 +119,7 @@ def test_denoise_with_a_result_is_its_transform(shell):
 def test_denoise_alone_cleans_the_edges_and_keeps_the_features(shell, small_graph, labelled):
     graph = gd.read("graph.npz")
     if not labelled:
-        gd.export(graph.replace(y=None), "graph.npz")
+        gd.export(gd.Graph(graph.edge_index, graph.x), "graph.npz")
     shell.text("denoise graph.npz --unweighted -o clean.npz")
     clean = gd.read("clean.npz")
     np.testing.assert_array_equal(clean.x, graph.x)

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from graphdecant import Graph, Model, Result
     from graphdecant.reports.evaluation.scores import Evaluation
 
+SHOWN_IDS = 10
+
 
 def describe_graph(graph: Graph) -> Outcome:
     from graphdecant.io.notices import counted
@@ -39,6 +41,8 @@ def describe_graph(graph: Graph) -> Outcome:
 
 
 def describe_result(result: Result) -> Outcome:
+    from graphdecant.io.notices import examples
+
     graph, info, source = result.graph, result.info, result.info["source"]
     denoiser = info["denoiser"]["name"] if info["denoiser"] else "none"
     text = [
@@ -50,6 +54,9 @@ def describe_result(result: Result) -> Outcome:
         *describe_denoising(info["denoising"]),
         *notes(info),
     ]
+    if mended := info.get("mended_ids"):
+        rest = "; --json lists them all" * (len(mended) > SHOWN_IDS)
+        text.append(f"Nodes whose labels were mended: {examples(mended, SHOWN_IDS)}{rest}.")
     sizes = {key: describe_graph(graph).facts[key] for key in _CONDENSED_FACTS}
     return Outcome({"kind": "result"} | sizes | info, text)
 

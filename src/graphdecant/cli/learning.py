@@ -34,7 +34,9 @@ def condense(
     output: Annotated[Path, output_option("The .decant file to write.")],
     size: Annotated[
         int | None,
-        typer.Option(metavar="N", help="The exact number of nodes. By default, ten a class."),
+        typer.Option(
+            metavar="N", help="The exact number of nodes. By default, chosen on validation."
+        ),
     ] = None,
     ratio: Ratio = None,
     checkpoint: Annotated[

@@ -56,7 +56,7 @@ def evaluate(
         list[int] | None,
         typer.Option(
             metavar="N",
-            help="Repeatable. By default, ten nodes a class; for a page, 1, 3, 10 and 30.",
+            help="Repeatable. By default as in condense; for a page, 1, 3, 10 and 30 a class.",
         ),
     ] = None,
     ratio: Ratio = None,
