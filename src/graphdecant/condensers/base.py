@@ -1,6 +1,7 @@
 """What a condenser does."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,6 +12,8 @@ from graphdecant._utils.registry import Registered
 from graphdecant._utils.types import State
 from graphdecant.data.graph import Graph
 from graphdecant.preprocessing.task import Task
+
+NODES_PER_CLASS = 10
 
 
 class Condenser(Registered, ABC):
@@ -27,6 +30,10 @@ class Condenser(Registered, ABC):
     budget: ClassVar[str] = "proportional"
     """How the condensed nodes are shared among the classes, unless the user says."""
 
+    def choose_size(self, task: Task, most: int, labels_for: Callable[[int], np.ndarray]) -> int:
+        """The size where the user gave none. `labels_for` gives the nodes' classes at any size."""
+        return min(NODES_PER_CLASS * task.num_classes, most)
+
     def steps(self, task: Task) -> int:
         """How many steps a run takes."""
         return 1
@@ -40,7 +47,7 @@ class Condenser(Registered, ABC):
         """The state one step on. It may reuse the arrays of `state`."""
 
     def snapshot(self, state: State, task: Task) -> Graph:
-        """The condensed graph that `state` stands for."""
+        """The condensed graph of the state's "x", and its "adjacency" and "y_soft" if any."""
         return condensed_graph(
             state["x"], state["labels"], state.get("adjacency"), state.get("y_soft")
         )

@@ -5,6 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from graphdecant._ops.sparse import propagator
 from graphdecant._ops.tensors import dense, tensor
@@ -12,12 +13,11 @@ from graphdecant._utils.types import State
 from graphdecant.condensers.base import Condenser
 from graphdecant.data.graph import Graph
 from graphdecant.denoisers.base import Denoiser
+from graphdecant.pipeline.allocation import Allocation
 from graphdecant.pipeline.checkpoint import CheckpointFile
 from graphdecant.preprocessing.task import Task
 from graphdecant.progress import track
-from graphdecant.teachers.linear import smoothed
-from graphdecant.teachers.student import student_logits
-from graphdecant.teachers.validation import Validator
+from graphdecant.teachers.students import Exam, Field
 
 CHECK_EVERY = 50
 """Steps between two checkpoints, where the denoiser sets no period."""
@@ -27,15 +27,16 @@ ROUNDS = 3
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A condensed graph with the denoiser state that goes with it."""
+    """A condensed graph with the denoiser state that goes with it, and the task's `mended` rows."""
 
     graph: Graph
     denoiser_state: State
+    mended: np.ndarray
 
 
 def alternate(
     task: Task,
-    labels: np.ndarray,
+    allocation: Allocation,
     condenser: Condenser,
     denoiser: Denoiser | None,
     *,
@@ -53,7 +54,7 @@ def alternate(
     progress_file = (
         None
         if checkpoint is None
-        else CheckpointFile(checkpoint, task, labels, condenser, denoiser)
+        else CheckpointFile(checkpoint, task, allocation, condenser, denoiser)
     )
     run = progress_file.read() if progress_file else None
     if run is None:
@@ -61,6 +62,10 @@ def alternate(
         if progress_file:
             progress_file.write(run)
     clean = cleaned(run["denoiser"])
+    if "size" not in run:
+        most = int(allocation.class_counts.sum())
+        run["size"] = allocation.size or condenser.choose_size(clean, most, allocation.labels)
+    labels = allocation.labels(run["size"])
     # Settled once, because a condenser may derive its length from a graph that then changes.
     length = run.setdefault("length", max(condenser.steps(clean), 1))
     period = denoiser.update_every() if denoiser else None
@@ -82,12 +87,13 @@ def alternate(
         run["step"] = step
         if progress_file:
             progress_file.write(run)
-    return Checkpoint(Graph.from_state(run["best"]["graph"]), run["best"]["denoiser"])
+    mended = np.flatnonzero(task.graph.train_mask & (clean.graph.y != task.graph.y))
+    return Checkpoint(Graph.from_state(run["best"]["graph"]), run["best"]["denoiser"], mended)
 
 
 def validation_score(condensed: Graph, task: Task) -> float:
     """How well a small network that learns from `condensed` does on the validation nodes."""
-    judge, step = Validator.of(task), propagator(condensed.adjacency, task.device)
-    x, y = (tensor(part, task.device) for part in (dense(condensed.x), condensed.y))
-    held_out = smoothed(task, task.validation).rows(judge.nodes)
-    return judge.score(student_logits(step @ (step @ x), y, task.num_classes, held_out, task.seed))
+    x = tensor(dense(condensed.x), task.device)
+    basis = torch.linalg.qr(x.T).Q  # weight decay leaves nothing outside the rows' span
+    y = tensor(condensed.y if condensed.y_soft is None else condensed.y_soft, task.device)
+    return Exam(task, basis).score(Field.whole(condensed.adjacency, x @ basis), y, ("gcn",))

@@ -14,6 +14,7 @@ from graphdecant.condensers.base import Condenser
 from graphdecant.data.graph import Graph
 from graphdecant.denoisers.base import Denoiser
 from graphdecant.io.decant import read_state, write_state
+from graphdecant.pipeline.allocation import Allocation
 from graphdecant.preprocessing.task import Task
 
 KIND = "checkpoint"
@@ -26,7 +27,7 @@ class CheckpointFile:
         self,
         path: str | os.PathLike[str],
         task: Task,
-        labels: np.ndarray,
+        allocation: Allocation,
         condenser: Condenser,
         denoiser: Denoiser | None,
     ) -> None:
@@ -39,7 +40,7 @@ class CheckpointFile:
             "metric": task.metric,
             "setting of inductive": bool(task.inductive),
             "graph or scaling": [_digest(task.graph), _digest(task.validation)],
-            "size or budget": np.bincount(labels).tolist(),
+            "size or budget": [allocation.size, allocation.budget],
         }
         self.identity = {name: json.dumps(value) for name, value in identity.items()}
 

@@ -12,10 +12,11 @@ from graphdecant._utils.torch_state import default_torch_state
 from graphdecant.condensers.base import Condenser
 from graphdecant.data.graph import Graph, class_numbers
 from graphdecant.denoisers.base import Denoiser
-from graphdecant.pipeline.allocation import condensed_labels, condensed_size
+from graphdecant.pipeline.allocation import Allocation
 from graphdecant.pipeline.alternation import alternate
 from graphdecant.pipeline.preparation import Preparation, needed_denoiser
 from graphdecant.pipeline.result import Result
+from graphdecant.preprocessing.leakage import leakage_notes
 from graphdecant.preprocessing.task import Task, require_graph
 
 MANY_CLASSES = 100
@@ -43,7 +44,8 @@ def condense(
     """Turn a labelled graph into a tiny one that trains a network as well, and learn to denoise.
 
     Args:
-        size: the exact number of condensed nodes; ten a class by default.
+        size: the exact number of condensed nodes. By default "partition" takes the smallest that
+            validates about as well as its teacher, and the other methods ten a class.
         ratio: the size as a share of the labelled training nodes.
         method: "partition", "gcond", "gcdm", "gcem", "random" or a `Condenser`.
         denoiser: "posterior", "robgc", "jaccard", "svd", "knn", a `Denoiser` or None.
@@ -64,12 +66,9 @@ def condense(
         task = Task.build(
             graph, inductive=inductive, scaling=scaling, metric=metric, seed=seed, device=device
         )
-        class_counts = _class_counts(graph, task)
-        size = condensed_size(size, ratio, int(class_counts.sum()), task.num_classes)
-        labels = condensed_labels(
-            class_counts, size, condenser.budget if budget is None else budget
-        )
-        best = alternate(task, labels, condenser, cleaner, checkpoint=checkpoint)
+        budget = condenser.budget if budget is None else budget
+        allocation = Allocation.checked(_class_counts(graph, task), size, ratio, budget)
+        best = alternate(task, allocation, condenser, cleaner, checkpoint=checkpoint)
     numbers = class_numbers(graph.y[graph.train_mask])
     info = {
         "method": condenser.describe(),
@@ -79,8 +78,10 @@ def condense(
         "seed": task.seed,
         "source": {"nodes": graph.num_nodes, "edges": graph.num_edges, "bytes": graph.nbytes},
         "denoising": best.denoiser_state.get("summary", {}),
-        "notes": task.notes,
+        "notes": task.notes + leakage_notes(graph),
     }
+    if len(best.mended):
+        info["mended_ids"] = task.graph.node_ids[best.mended].tolist()
     return Result(
         best.graph.derive(y=numbers[best.graph.y], class_names=graph.class_names, self_loops=True),
         Preparation.fit(graph, task, cleaner, best.denoiser_state),

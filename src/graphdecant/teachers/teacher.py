@@ -22,6 +22,8 @@ PRINCIPAL_WIDTH = 32
 """The perceptron reads wider features through this many principal components."""
 TRAINING_ROWS = 30_000
 MLP_SHARES = (0.5, 0.75, 1.0)
+FAR_FROM_LINEAR = 0.7
+"""The teacher's loss as a share of the probe's."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,10 @@ class Teacher:
     @property
     def is_linear(self) -> bool:
         return not self.mlp_share
+
+    @property
+    def is_far_from_linear(self) -> bool:
+        return 1 - self.score < FAR_FROM_LINEAR * (1 - self.probe.score) or not self.linear_share
 
     def blend(self, probe_logits: torch.Tensor, features: HopFeatures) -> torch.Tensor:
         logits = probe_logits * self.linear_share

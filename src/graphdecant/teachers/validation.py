@@ -22,8 +22,9 @@ class Validator:
     """
 
     def __init__(self, task: Task, most_nodes: int = MAX_NODES) -> None:
-        limit = min(affordable(MAX_NODES, task.num_classes), most_nodes)
-        self.nodes = sample(np.flatnonzero(task.validation.val_mask), limit, task.seed)
+        limit = affordable(MAX_NODES, task.num_classes)
+        nodes = sample(np.flatnonzero(task.validation.val_mask), limit, task.seed)
+        self.nodes = sample(nodes, most_nodes, task.seed)
         self.labels = tensor(task.validation.y[self.nodes], task.device)
         weights = task.target.sample_weight(self.labels)
         self.weights = weights / weights.sum()
@@ -37,6 +38,11 @@ class Validator:
     def score(self, logits: torch.Tensor) -> float:
         """Roughly an accuracy, for logits of shape `nodes` × classes."""
         return 1 - float(self.weights @ self._brier(logits)) / 1.5
+
+    def guessing_score(self) -> float:
+        """The score of giving every node the classes' rates."""
+        rates = self.weights.new_zeros(int(self.labels.max()) + 1)
+        return 1 - float(1 - rates.index_add_(0, self.labels, self.weights).square().sum()) / 1.5
 
     def is_clearly_better(self, logits: torch.Tensor, rival: torch.Tensor) -> bool:
         """By two standard errors of the paired difference, and by enough to matter."""

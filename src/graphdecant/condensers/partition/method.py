@@ -1,0 +1,127 @@
+"""The steps of the default condenser, in order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from graphdecant._utils.settings import require_flags
+from graphdecant._utils.types import State
+from graphdecant.condensers.base import Condenser
+from graphdecant.condensers.partition.centres import class_centres
+from graphdecant.condensers.partition.prototypes import Pool, SmallGraph
+from graphdecant.condensers.partition.refinement import refine
+from graphdecant.preprocessing.task import Task
+from graphdecant.teachers.extension import extend_labels
+from graphdecant.teachers.students import FAMILIES, Exam, Field
+from graphdecant.teachers.validation import Validator
+
+SIZE_FACTORS = (1, 3, 10, 30, 100)
+LARGEST_CHOSEN = 3000
+SIZE_TOLERANCE = 0.005
+"""Half a point, or `SKILL_TOLERANCE` of the teacher's lead over guessing where that is less."""
+SKILL_TOLERANCE = 0.05
+ENTRIES_A_ROUND = 350
+"""A round of refinement for this many nodes and edge ends keeps it well below the cost of
+training one network on the whole graph."""
+MIN_ROUNDS, MAX_ROUNDS = 60, 360
+REFINED_SIZE = 1000
+"""Larger graphs get fewer rounds: each costs more, and has less to mend."""
+LOW_RECALL = 0.2
+
+
+@dataclass(frozen=True)
+class Partition(Condenser):
+    """Typical nodes of each class, joined as their real neighbourhoods suggest, with the teacher's
+    soft labels.
+
+    Attributes:
+        refine: False gives plain k-means centres of Â²X, with hard labels and no edges.
+        extend: with few labels, let the teacher also learn from nodes that it can be sure of.
+    """
+
+    name = "partition"
+    budget = "equal"  # rare classes need as many examples as common ones; soft labels keep the rates
+    refine: bool = True
+    extend: bool = True
+
+    def __post_init__(self) -> None:
+        require_flags(self, "refine", "extend")
+
+    def choose_size(self, task: Task, most: int, labels_for: Callable[[int], np.ndarray]) -> int:
+        """The smallest size from which a student validates about as well as the teacher, or else
+        about as well as from any size."""
+        least = super().choose_size(task, most, labels_for)
+        if not self.refine or least == most or task.num_classes == 1:
+            return least
+        pool = self._pool(task, least)
+        exam, family = _exam(pool), "gcn" if pool.teacher.is_linear else "sage"
+        validator, everyone = exam.validator, Validator.of(pool.task).nodes
+        aim = validator.score(pool.teacher.validation_logits[everyone.searchsorted(validator.nodes)])
+        tolerance = min(SIZE_TOLERANCE, SKILL_TOLERANCE * max(aim - validator.guessing_score(), 0))
+        most = min(most, max(LARGEST_CHOSEN, least))
+        scores = {}
+        for size in sorted({min(least * factor, most) for factor in SIZE_FACTORS}):
+            small = pool.small_graph(np.bincount(labels_for(size)))
+            scores[size] = _score(exam, small, (family,))
+            if scores[size] >= aim - tolerance:
+                break
+        best = min(aim, max(scores.values()))
+        size = next(size for size, score in scores.items() if score >= best - tolerance)
+        gap = 100 * (aim - scores[size])
+        task.note(
+            f"Chose size {size} from {', '.join(map(str, scores))}: a network trained on it "
+            + (f"validates {gap:.1f} points below" if gap >= 0.05 else "validates as well as")
+            + " the teacher, which saw the whole graph."
+        )
+        return size
+
+    def step(self, state: State, task: Task) -> State:
+        counts = np.bincount(state["labels"])
+        if not self.refine or task.num_classes == 1:
+            return state | {"x": class_centres(self._extended(task), counts)}
+        pool = self._pool(task, int(counts.sum()))
+        small = pool.small_graph(counts)
+        rounds = min((task.graph.num_nodes + task.graph.adjacency.nnz) // ENTRIES_A_ROUND, MAX_ROUNDS)
+        rounds = rounds * REFINED_SIZE // max(int(counts.sum()), REFINED_SIZE)
+        # Where smoothed features say most of it, all families can fit the same labels as they are.
+        if pool.teacher.is_far_from_linear and rounds >= MIN_ROUNDS:
+            rivals = small, refine(small, pool, rounds)
+            small = max(rivals, key=lambda rival: _score(_exam(pool), rival, FAMILIES))
+        _note_lost_classes(pool)
+        x, y_soft = small.x @ pool.basis.T, task.target.link(small.logits)
+        return state | {"x": x, "adjacency": small.adjacency, "y_soft": y_soft}
+
+    def _extended(self, task: Task) -> Task:
+        extended = task.cached(extend_labels, lambda: extend_labels(task)) if self.extend else task
+        if added := extended.graph.train_mask.sum() - task.graph.train_mask.sum():
+            task.note(f"Few nodes are labelled, so {added} more were model-labelled.")
+        return extended
+
+    def _pool(self, task: Task, size: int) -> Pool:
+        task, rows = self._extended(task), Pool.rows_for(size)
+        return task.cached((Pool, rows), lambda: Pool(task, rows))
+
+
+def _exam(pool: Pool) -> Exam:
+    return pool.task.cached(Exam, lambda: Exam(pool.task, pool.basis))
+
+
+def _score(exam: Exam, small: SmallGraph, families: tuple[str, ...]) -> float:
+    return exam.score(Field.whole(small.adjacency, small.x), small.logits.softmax(1), families)
+
+
+def _note_lost_classes(pool: Pool) -> None:
+    task, truth = pool.task, Validator.of(pool.task).labels
+    counts = torch.bincount(truth, minlength=task.num_classes)
+    is_right = truth == pool.teacher.validation_logits.argmax(1)
+    found = torch.bincount(truth[is_right], minlength=task.num_classes)
+    lost = task.classes[(found < LOW_RECALL * counts).cpu().numpy()].tolist()
+    if lost:
+        shown = ", ".join(map(repr, lost[:5])) + (" and more" if len(lost) > 5 else "")
+        advice = ' metric="balanced-accuracy" weighs all classes equally.'
+        task.note(
+            f"Under {LOW_RECALL:.0%} of the validation nodes of class {shown} are recognised."
+            + (advice if task.metric != "balanced-accuracy" else "")
+        )

@@ -1,0 +1,97 @@
+"""A small graph of typical nodes, before any refinement."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from scipy.cluster.vq import vq
+
+from graphdecant._ops.adjacency import entry_rows, row_sums
+from graphdecant._ops.sparse import product
+from graphdecant._ops.tensors import tensor
+from graphdecant.condensers.partition.centres import cluster_centres
+from graphdecant.condensers.partition.subspace import teacher_subspace
+from graphdecant.condensers.partition.wiring import fit_features, herd_edges
+from graphdecant.preprocessing.task import Task
+from graphdecant.teachers.linear import features_of
+from graphdecant.teachers.mlp import hop_features
+from graphdecant.teachers.teacher import fit_teacher
+from graphdecant.teachers.validation import sample_below
+
+POOL_NODES = 10_000
+ROWS_A_CLUSTER = 40
+MAX_DEGREE = 150
+import os
+K = lambda n, d: float(os.environ.get(n, d))
+
+
+@dataclass(frozen=True)
+class SmallGraph:
+    """`x` is in the coordinates of the teacher's subspace."""
+
+    adjacency: sp.csr_array
+    x: torch.Tensor
+    logits: torch.Tensor
+
+
+class Pool:
+    """A sample of the nodes, labelled or not, as the teacher sees them."""
+
+    def __init__(self, task: Task, size: int) -> None:
+        graph, self.task, self.teacher = task.graph, task, fit_teacher(task)
+        labelled = task.target.sample(graph.y, np.flatnonzero(graph.train_mask), size, task.seed)
+        self.nodes = np.union1d(labelled, sample_below(graph.num_nodes, size, task.seed))
+        self.basis = teacher_subspace(self.teacher, task)
+        self.coordinates = product(features_of(task, graph), self.basis)
+        self.logits = self.teacher.logits(task, self.nodes)
+        self.hops = hop_features(graph.adjacency, self.coordinates, self.nodes).hops.cpu().numpy()
+        self.degrees = np.diff(graph.adjacency.indptr)[self.nodes]
+        self.spreads = np.sqrt(self.hops.var(0).sum(1))
+        self.spreads[self.spreads < 1e-6] = 1
+
+    @staticmethod
+    def rows_for(size: int) -> int:
+        return max(POOL_NODES, 3 * size)
+
+    def small_graph(self, counts: np.ndarray) -> SmallGraph:
+        """With counts[k] nodes that stand for class k, class after class."""
+        rng = np.random.default_rng(self.task.seed)
+        chosen = self._prototypes(counts, rng)
+        hops = self.hops[chosen]
+        degrees = self.degrees[chosen].clip(max=min(len(chosen) // 2, MAX_DEGREE))
+        # A neighbour's own row goes into the first mean, and its first mean into the second.
+        offered, wanted = (
+            (part / self.spreads[1:, None]).reshape(len(chosen), -1)
+            for part in (hops[:, :2], hops[:, 1:])
+        )
+        adjacency = herd_edges(offered, wanted, degrees, rng)
+        real = self.task.graph.adjacency[self.nodes[chosen]]
+        root = np.sqrt(row_sums(real.data, real.indptr) / np.diff(real.indptr).clip(1))
+        adjacency.data *= root[entry_rows(adjacency)] * root[adjacency.indices]
+        x = tensor(fit_features(adjacency, hops, self.spreads), self.task.device)
+        return SmallGraph(adjacency, x, self.teacher.small_graph_logits(adjacency, x @ self.basis.T))
+
+    def _prototypes(self, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The nodes nearest to the k-means centres of each class, as the teacher predicts it."""
+        probabilities = self.task.target.link(self.logits).cpu().numpy()
+        likeliest = (probabilities / probabilities.mean(0) ** K("BAL", 0)).argmax(1)
+        log_degrees = np.log1p(self.degrees, dtype=np.float32)
+        scales = np.array([1, 1, 0.5], np.float32) / self.spreads
+        hops = (self.hops * scales[:, None]).reshape(len(self.hops), -1)
+        degrees = 0.5 * log_degrees / (log_degrees.std() + 0.3)
+        chosen = []
+        for label, count in enumerate(counts):
+            members = np.flatnonzero(likeliest == label)
+            if len(members) < 2 * count:  # a rare class is seldom the likeliest
+                members = np.argsort(-probabilities[:, label], kind="stable")[: 2 * count]
+            members = rng.permutation(members)[: ROWS_A_CLUSTER * count]
+            sureness = K("LW", 3) * probabilities[members, label]
+            points = np.c_[hops[members], degrees[members], sureness]
+            nearest = vq(cluster_centres(points, count), points)[0]
+            # Equal points give fewer clusters, and other members then fill up.
+            order = np.array(list(dict.fromkeys([*nearest, *range(len(members))])))
+            chosen.append(np.resize(members[order], count))
+        return np.concatenate(chosen)

@@ -1,0 +1,80 @@
+"""Moving a small graph's features and labels so that many kinds of network learn more from it."""
+
+import torch
+from torch.nn.functional import cross_entropy, normalize
+
+from graphdecant.condensers.partition.prototypes import Pool, SmallGraph, K
+from graphdecant.progress import track
+from graphdecant.teachers.students import FAMILIES, Field, Student
+from graphdecant.teachers.validation import sample_below
+
+REAL_NODES = 3000
+FEATURE_RATE = 0.02
+"""As a share of the features' spread."""
+LOGIT_RATE = 0.02
+STEPS_A_ROUND = 4
+LIFETIME = 60
+"""Steps after which a student starts anew, so that no one start or stage of training is fitted."""
+NUDGE = 0.01
+"""The length of the step in a student's weights for a finite difference."""
+
+
+@torch.enable_grad()
+def refine(small: SmallGraph, pool: Pool, rounds: int) -> SmallGraph:
+    """Gradient matching. In turn, a student of each family trains on the small graph, which then
+    moves so that the student's gradient on it is nearer to that on real nodes, as the teacher
+    labels them."""
+    task, generator = pool.task, torch.Generator().manual_seed(pool.task.seed)
+    rows = sample_below(len(pool.nodes), int(K("NR", REAL_NODES)), task.seed)
+    real = Field.around(task.graph.adjacency, pool.coordinates, pool.nodes[rows])
+    real_labels = task.target.link(pool.logits[rows])
+    x, logits = (part.clone().requires_grad_() for part in (small.x, small.logits))
+    field = Field.whole(small.adjacency, x)
+    rates = K("LX", FEATURE_RATE) * float(small.x.std(correction=0)), K("LY", LOGIT_RATE)
+    optimiser = torch.optim.Adam([{"params": [x]}, {"params": [logits]}], fused=True)
+    students: dict[str, Student] = {}
+    for turn in track(range(rounds), "Refining"):
+        family = FAMILIES[turn % len(FAMILIES)]
+        if family not in students or students[family].age >= K("LIFE", LIFETIME):
+            students[family] = Student(family, x, task.num_classes, generator)
+        student = students[family]
+        student.fit(field._replace(x=x.detach()), logits.detach().softmax(1), int(K("KS", STEPS_A_ROUND)))
+        wanted = torch.autograd.grad(
+            cross_entropy(student(real), real_labels), list(student.parameters())
+        )
+        for group, rate in zip(optimiser.param_groups, rates, strict=True):
+            group["lr"] = rate * min(1, 2 * (1 - turn / rounds))
+        for _ in range(int(K("IN", 2))):
+            x.grad, logits.grad = _mismatch_gradients(student, field, logits, wanted)
+            optimiser.step()
+    return SmallGraph(small.adjacency, x.detach(), logits.detach())
+
+
+def _mismatch_gradients(
+    student: Student, field: Field, logits: torch.Tensor, wanted: tuple[torch.Tensor, ...]
+) -> list[torch.Tensor]:
+    """Of ‖wanted − gradient on the small graph‖², with each weight scaled as Adam scales it, for
+    the features and the logits. They have length 1, so that every family has the same say.
+
+    A finite difference stands for the mixed second derivative, which sparse products lack.
+    """
+    weights = list(student.parameters())
+
+    def gradients(of: list[torch.Tensor]) -> tuple[torch.Tensor, ...]:
+        return torch.autograd.grad(cross_entropy(student(field), logits.softmax(1)), of)
+
+    *found, for_x, for_logits = gradients([*weights, field.x, logits])
+    step = [
+        (aim - own) / (student.optimiser.state[weight]["exp_avg_sq"].sqrt() + 1e-7)
+        for aim, own, weight in zip(wanted, found, weights, strict=True)
+    ]
+    length = NUDGE / (float(torch.nn.utils.get_total_norm(step)) + 1e-12)
+
+    def nudge(by: float) -> None:
+        for weight, part in zip(weights, step, strict=True):
+            weight.data.add_(part, alpha=by)
+
+    nudge(length)
+    nudged = gradients([field.x, logits])
+    nudge(-length)
+    return [normalize(a - b, dim=(0, 1)) for a, b in zip((for_x, for_logits), nudged, strict=True)]

@@ -1,0 +1,56 @@
+"""The few directions in the features that the teacher reads."""
+
+import torch
+
+from graphdecant.preprocessing.task import Task
+from graphdecant.teachers.mlp import HopFeatures
+from graphdecant.teachers.teacher import Teacher, class_directions, with_fixed_signs
+from graphdecant.teachers.validation import Validator
+
+GRADIENT_ROWS = 2000
+TOLERANCE = 0.005
+"""The share by which the teacher's validation loss may grow when the other directions go."""
+
+
+def teacher_subspace(teacher: Teacher, task: Task) -> torch.Tensor:
+    """features × rank, orthonormal: the probe's directions, and as many of the principal
+    directions of the perceptron's input gradients as validation needs.
+
+    A few hundred nodes cannot show a network that a noisy column says nothing. A column that is
+    constant in the condensed graph does show that, because its weights get no gradient.
+    """
+    known = class_directions(teacher.probe)
+    if teacher.is_linear:
+        return known
+    validator, (hops, log_degree) = Validator.of(task), teacher.validation_features
+    components = teacher.components
+    if not teacher.linear_share:
+        known = known[:, :0]
+    seen = known if components is None else known[: components.shape[1], :0]
+    gradients = _input_gradients(teacher, task)
+    gradients -= gradients @ seen @ seen.T
+    others = torch.linalg.eigh(gradients.T @ gradients).eigenvectors.flip(1)
+    directions = torch.cat([seen, with_fixed_signs(others[:, : len(seen) - seen.shape[1]])], 1)
+
+    def loss(rank: int) -> float:
+        kept = HopFeatures(hops @ directions[:, :rank] @ directions[:, :rank].T, log_degree)
+        return 1 - validator.score(teacher.blend(teacher.probe.validation_logits, kept))
+
+    rank, allowed = seen.shape[1], (1 - teacher.score) * (1 + TOLERANCE)
+    while rank < len(directions) and loss(rank) > allowed:
+        rank += 1 + rank // 4
+    directions = directions[:, : max(rank, 1)]
+    if components is not None:
+        directions = torch.cat([known, components @ directions], 1)
+    return with_fixed_signs(torch.linalg.qr(directions).Q)
+
+
+@torch.enable_grad()
+def _input_gradients(teacher: Teacher, task: Task) -> torch.Tensor:
+    """Of the loss on some validation nodes: a row for each node and hop, at that hop's scale."""
+    rows = slice(None, None, 1 + len(teacher.validation_logits) // GRADIENT_ROWS)
+    hops, log_degree = teacher.validation_features.take(rows)
+    hops = hops.clone().requires_grad_()
+    logits = teacher.mlp(HopFeatures(hops, log_degree))
+    loss = task.target.loss(logits, Validator.of(task).labels[rows])
+    return (torch.autograd.grad(loss, hops)[0] * teacher.mlp.spread).flatten(0, 1)

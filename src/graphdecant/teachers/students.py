@@ -1,0 +1,170 @@
+"""Small networks of several families, which show how well a condensed graph teaches."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import nn
+
+from graphdecant._ops.adjacency import entry_rows, row_sums, with_values
+from graphdecant._ops.sampling import distinct, picked_entries
+from graphdecant._ops.sparse import SparseMatrix, product
+from graphdecant._ops.tensors import tensor
+from graphdecant.preprocessing.task import Task
+from graphdecant.teachers.layers import linear
+from graphdecant.teachers.linear import features_of
+from graphdecant.teachers.validation import Validator
+
+FAMILIES = ("gcn", "sage", "attention", "gin", "residual", "mlp")
+HIDDEN = 64
+HEADS = 4
+LEARNING_RATE = 0.02
+WEIGHT_DECAY = 3e-4
+EXAM_STEPS = 80
+EXAM_NODES = 3000
+FAN_OUT = 10
+"""Neighbours read for a node of a sample, on average. Only the busiest nodes' are sampled."""
+
+
+class Block:
+    """The edges and self-loops into some `rows` of a graph, from the nodes `sources`."""
+
+    def __init__(
+        self, adjacency: sp.csr_array, rows: np.ndarray, limit: int, device: torch.device
+    ) -> None:
+        indptr, places, boost = picked_entries(adjacency, rows, limit)
+        self.sources, columns = distinct(np.r_[rows, adjacency.indices[places]], adjacency.shape[0])
+        own, shape = columns[: len(rows)], (len(rows), len(self.sources))
+
+        def looped(values: np.ndarray) -> sp.csr_array:
+            loops = (np.ones(len(rows), np.float32), own, np.arange(len(rows) + 1, dtype=np.int32))
+            edges = sp.csr_array((values, columns[len(rows) :], indptr), shape)
+            return edges + sp.csr_array(loops, shape)
+
+        counts, weights = looped(boost), looped(boost * adjacency.data[places])
+        around = picked_entries(adjacency, self.sources, FAN_OUT * len(self.sources) + limit)
+        degree = 1 + row_sums(around.boost * adjacency.data[around.places], around.indptr)
+        scale = (degree**-0.5).astype(np.float32)
+        weights.data *= scale[own][entry_rows(weights)] * scale[weights.indices]
+        means = counts.data / row_sums(counts.data, counts.indptr)[entry_rows(counts)]
+        self.own = tensor(own, device)
+        self.sum, self.gcn = SparseMatrix(counts, device), SparseMatrix(weights, device)
+        self.mean = SparseMatrix(with_values(counts, means), device)
+
+    @cached_property
+    def _targets(self) -> torch.Tensor:
+        return tensor(entry_rows(self.sum.matrix), self.sum.device)
+
+    def attend(self, h: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        """GAT's mean of `h` for each head. `scores` is sources × 2 heads."""
+        edges = self.sum
+        sent, received = scores.chunk(2, 1)
+        received = received.index_select(0, self.own).index_select(0, self._targets)
+        logits = nn.functional.leaky_relu(sent.index_select(0, edges.indices) + received, 0.2)
+        weights = logits.clamp(-20, 20).exp().T * edges.values
+        padded = nn.functional.pad(h, (0, 1), value=1.0)
+        sums = [
+            nn.functional.embedding_bag(
+                edges.indices, padded, edges.indptr[:-1], mode="sum", per_sample_weights=head
+            )
+            for head in weights.contiguous()
+        ]
+        return torch.cat([head[:, :-1] / head[:, -1:] for head in sums], 1)
+
+
+class Field(NamedTuple):
+    """What two layers read to reach some nodes: the features of `inner`'s sources."""
+
+    x: torch.Tensor
+    inner: Block
+    outer: Block
+
+    @classmethod
+    def whole(cls, adjacency: sp.csr_array, x: torch.Tensor) -> Field:
+        block = Block(adjacency, np.arange(len(x)), adjacency.nnz, x.device)
+        return cls(x, block, block)
+
+    @classmethod
+    def around(cls, adjacency: sp.csr_array, x: torch.Tensor, nodes: np.ndarray) -> Field:
+        outer = Block(adjacency, nodes, FAN_OUT * len(nodes), x.device)
+        inner = Block(adjacency, outer.sources, 3 * FAN_OUT * len(outer.sources), x.device)
+        return cls(x[tensor(inner.sources, x.device)], inner, outer)
+
+
+class Student(nn.Module):
+    """Two rounds of one family's aggregation, then a linear head, with its own optimiser."""
+
+    def __init__(
+        self, family: str, x: torch.Tensor, classes: int, generator: torch.Generator
+    ) -> None:
+        super().__init__()
+        self.family, self.age, width = family, 0, x.shape[1]
+        copies = 2 if family in ("sage", "residual") else 1
+        if family == "attention":
+            self.scores = nn.ModuleList(
+                [linear(width, 2 * HEADS, generator), linear(HIDDEN, 2, generator)]
+            )
+        self.first = linear(width * (HEADS if family == "attention" else copies), HIDDEN, generator)
+        if family in ("gin", "residual"):
+            self.second, copies = linear(copies * HIDDEN, HIDDEN, generator), 1
+        self.head = linear(copies * HIDDEN, classes, generator)
+        self.to(x.device)
+        self.optimiser = torch.optim.Adam(
+            self.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True
+        )
+
+    def forward(self, field: Field) -> torch.Tensor:
+        return self.head(self.embed(field))
+
+    def embed(self, field: Field) -> torch.Tensor:
+        """What the head reads."""
+        h = self._activate(self.first(self._aggregate(field.x, field.inner, 0)))
+        h = self._aggregate(h, field.outer, 1)
+        return self._activate(self.second(h)) if hasattr(self, "second") else h
+
+    def _activate(self, h: torch.Tensor) -> torch.Tensor:
+        return (nn.functional.layer_norm(h, (HIDDEN,)) if self.family == "residual" else h).relu()
+
+    def _aggregate(self, h: torch.Tensor, block: Block, layer: int) -> torch.Tensor:
+        if self.family == "attention":
+            return block.attend(h, self.scores[layer](h))
+        if self.family == "gcn":
+            return block.gcn @ h
+        own = h.index_select(0, block.own)
+        if self.family == "gin":
+            return own + block.sum @ h
+        if self.family == "mlp":
+            return own
+        return torch.cat([own, (block.mean if self.family == "sage" else block.gcn) @ h], 1)
+
+    @torch.enable_grad()
+    def fit(self, field: Field, y: torch.Tensor, steps: int) -> Student:
+        """Some more steps on hard or soft labels."""
+        for _ in range(steps):
+            self.optimiser.zero_grad()
+            nn.functional.cross_entropy(self(field), y).backward()
+            self.optimiser.step()
+        self.age += steps
+        return self
+
+
+class Exam:
+    """Scores what students learn from small graphs whose features are coordinates in `basis`."""
+
+    def __init__(self, task: Task, basis: torch.Tensor) -> None:
+        self.task, self.validator = task, Validator(task, EXAM_NODES)
+        coordinates = product(features_of(task, task.validation), basis)
+        self.field = Field.around(task.validation.adjacency, coordinates, self.validator.nodes)
+
+    def logits(self, field: Field, y: torch.Tensor, family: str) -> torch.Tensor:
+        """A new student's, on the validator's nodes."""
+        generator = torch.Generator().manual_seed(self.task.seed)
+        student = Student(family, field.x, self.task.num_classes, generator)
+        return student.fit(field, y, EXAM_STEPS).requires_grad_(False)(self.field)
+
+    def score(self, field: Field, y: torch.Tensor, families: tuple[str, ...]) -> float:
+        return float(np.mean([self.validator.score(self.logits(field, y, f)) for f in families]))
