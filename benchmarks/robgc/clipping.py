@@ -17,7 +17,7 @@ from graphdecant._ops.decomposition import eigenpairs
 from graphdecant._ops.tensors import CPU, dense
 from graphdecant.condensers.gcem import GCEM
 from graphdecant.denoisers.svd import SVD
-from graphdecant.pipeline.allocation import condensed_labels
+from graphdecant.pipeline.allocation import Allocation
 from graphdecant.preprocessing.task import Task
 
 RANK = 50
@@ -65,7 +65,7 @@ def compare(method, seed):
     graphs = list(seen_graphs(graph.derive(x=task.scaling.apply(graph.x))))
     if method == "gcem":
         gcem = GCEM()
-        state = gcem.start(task, condensed_labels(np.bincount(task.graph.y), 70, "proportional"))
+        state = gcem.start(task, Allocation(np.bincount(task.graph.y), 70, "proportional").labels(70))
         for _ in range(gcem.epochs):
             state = gcem.step(state, task)
         graphs[0] = gcem.snapshot(state, task)

@@ -15,7 +15,7 @@ import graphdecant as gd
 from benchmarks.timing import timed
 from graphdecant.condensers.random import RandomSample
 from graphdecant.denoisers.robgc import RobGC
-from graphdecant.pipeline.allocation import condensed_labels
+from graphdecant.pipeline.allocation import Allocation
 from graphdecant.preprocessing.task import Task
 from graphdecant.synthetic import community_arrays, community_graph
 
@@ -39,7 +39,7 @@ def arxiv():
     """The whole graph is denoised, not only its training nodes."""
     gd.condense(community_graph(), method="random", denoiser="robgc")  # loads Numba's code
     task = Task.build(gd.Graph(**community_arrays(169_343, 1_166_243, 128, 40)))
-    labels = condensed_labels(np.bincount(task.graph.y[task.graph.train_mask]), 454, "proportional")
+    labels = Allocation(np.bincount(task.graph.y[task.graph.train_mask]), 454, "proportional").labels(454)
     sampler, denoiser = RandomSample(), RobGC()
     snapshot = sampler.snapshot(sampler.step(sampler.start(task, labels), task), task)
     _, spent = timed(lambda: denoiser.clean_task(denoiser.update({}, task, snapshot), task))

@@ -4,14 +4,17 @@ import numpy as np
 import pytest
 
 from graphdecant import InputError
-from graphdecant.pipeline.allocation import BUDGETS, condensed_labels, condensed_size
+from graphdecant.pipeline.allocation import BUDGETS, Allocation, condensed_size
+
+
+def condensed_labels(counts, size, budget):
+    return Allocation(counts, size, budget).labels(size)
 
 
 def test_size_is_exact_and_ratio_is_of_the_labelled_training_nodes():
     assert condensed_size(17, None, 200, 4) == 17
     assert condensed_size(None, 0.137, 200, 4) == 27
-    assert condensed_size(None, None, 200, 4) == 40
-    assert condensed_size(None, None, 25, 4) == 25
+    assert condensed_size(None, None, 200, 4) is None
 
 
 @pytest.mark.parametrize(

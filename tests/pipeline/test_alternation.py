@@ -1,4 +1,4 @@
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pytest
@@ -9,10 +9,11 @@ from graphdecant.condensers import Condenser, condensed_graph
 from graphdecant.denoisers import Denoiser
 from graphdecant.denoisers.robgc import RobGC
 from graphdecant.pipeline import alternation
+from graphdecant.pipeline.allocation import Allocation
 from graphdecant.pipeline.alternation import alternate
 from graphdecant.preprocessing.task import Task
 
-LABELS = np.repeat(np.arange(4), 3)
+TWELVE = Allocation(np.full(4, 50), 12, "equal")
 ITERATIVE = ["gcond", "gcdm", "gcem"]
 
 
@@ -62,24 +63,24 @@ class Thinning(Denoiser):
 )
 def test_each_round_denoises_the_original_graph(task, length, period, rounds):
     condenser, edges = Counting(length), task.graph.num_edges
-    alternate(task, LABELS, condenser, Thinning(period))
+    alternate(task, TWELVE, condenser, Thinning(period))
     assert condenser.seen == [edges - round(edges * done / 5) for done in rounds]
 
 
 def test_the_best_checkpoint_keeps_its_own_denoiser_state(task, monkeypatch):
     monkeypatch.setattr(alternation, "validation_score", lambda graph, _: -abs(graph.x[0, 0] - 4))
-    best = alternate(task, LABELS, Counting(8), Thinning(2))
+    best = alternate(task, TWELVE, Counting(8), Thinning(2))
     assert (best.graph.x[0, 0], best.denoiser_state) == (4, {"round": 2})
 
 
 def test_a_single_checkpoint_is_not_scored(task, monkeypatch):
     monkeypatch.delattr(alternation, "validation_score")
-    assert alternate(task, LABELS, Counting(1), None).graph.num_nodes == 12
+    assert alternate(task, TWELVE, Counting(1), None).graph.num_nodes == 12
 
 
 def test_the_score_prefers_the_graph_that_teaches(task):
-    means = np.stack([task.graph.x[task.graph.y == label].mean(0) for label in LABELS])
-    right, wrong = (condensed_graph(x, LABELS) for x in (means, means[::-1]))
+    means = np.stack([task.graph.x[task.graph.y == label].mean(0) for label in TWELVE])
+    right, wrong = (condensed_graph(x, TWELVE) for x in (means, means[::-1]))
     assert alternation.validation_score(right, task) > alternation.validation_score(wrong, task)
 
 
@@ -88,7 +89,7 @@ def test_each_condenser_takes_up_every_newly_denoised_graph(task, name, monkeypa
     def features(idle_after):
         monkeypatch.setattr(alternation, "validation_score", lambda *_: 0)
         method = Condenser.resolve(name, {"epochs": 33})
-        return alternate(task, LABELS, method, Thinning(11, idle_after)).graph.x
+        return alternate(task, TWELVE, method, Thinning(11, idle_after)).graph.x
 
     never, once, twice, after_the_last_step = map(features, range(4))
     assert not np.allclose(never, once) and not np.allclose(once, twice)
@@ -108,7 +109,7 @@ def interrupted_at(last):
 @pytest.mark.parametrize("name", [*ITERATIVE, "random"])
 def test_an_interrupted_run_resumes_to_the_same_result(task, name, tmp_path):
     method = Condenser.resolve(name, {"epochs": 18} if name in ITERATIVE else {})
-    run, path = (task, LABELS, method, RobGC(period=6, grid=4)), tmp_path / "run.decant"
+    run, path = (task, TWELVE, method, RobGC(period=6, grid=4)), tmp_path / "run.decant"
     alternate(*run, checkpoint=tmp_path / "straight.decant")
     for step in (1, 9, 15) if name in ITERATIVE else (1, 3):
         with interrupted_at(step), pytest.raises(KeyboardInterrupt):
@@ -122,20 +123,20 @@ def test_an_interrupted_run_resumes_to_the_same_result(task, name, tmp_path):
 
 def test_another_run_s_file_is_refused_and_left_alone(small_graph, task, tmp_path):
     path, method = tmp_path / "run.decant", Condenser.resolve("random")
-    alternate(task, LABELS, method, None, checkpoint=path)
+    alternate(task, TWELVE, method, None, checkpoint=path)
     saved = path.read_bytes()
     others = {
-        "seed": (Task.build(small_graph, inductive=True, seed=1), LABELS, method, None),
-        "size": (task, LABELS[1:], method, None),
-        "method": (task, LABELS, Condenser.resolve("gcem"), None),
-        "denoiser": (task, LABELS, method, RobGC()),
+        "seed": (Task.build(small_graph, inductive=True, seed=1), TWELVE, method, None),
+        "size": (task, replace(TWELVE, size=11), method, None),
+        "method": (task, TWELVE, Condenser.resolve("gcem"), None),
+        "denoiser": (task, TWELVE, method, RobGC()),
     }
     changed = [gd.perturb(small_graph, kind, 0.05) for kind in ("random", "labels", "features")]
-    graphs = [("graph", (Task.build(g, inductive=True), LABELS, method, None)) for g in changed]
+    graphs = [("graph", (Task.build(g, inductive=True), TWELVE, method, None)) for g in changed]
     for cause, run in [*others.items(), *graphs]:
         with pytest.raises(gd.InputError, match=f"another {cause}"):
             alternate(*run, checkpoint=path)
     assert path.read_bytes() == saved
     gd.condense(small_graph, method="random", denoiser=None).save(path)
     with pytest.raises(gd.InputError, match="holds a result"):
-        alternate(task, LABELS, method, None, checkpoint=path)
+        alternate(task, TWELVE, method, None, checkpoint=path)

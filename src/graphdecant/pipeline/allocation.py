@@ -1,7 +1,5 @@
 """How many condensed nodes there are, and of which classes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from numbers import Integral, Real
 
@@ -20,28 +18,9 @@ class Allocation:
     size: int | None
     budget: str
 
-    @classmethod
-    def checked(
-        cls, class_counts: np.ndarray, size: int | None, ratio: float | None, budget: str
-    ) -> Allocation:
-        """`ratio` is a share of the labelled training nodes."""
-        labelled, classes = int(class_counts.sum()), len(class_counts)
-        if budget not in BUDGETS:
-            raise InputError(f"budget is {budget!r}; choose from {', '.join(BUDGETS)}")
-        if size is not None and ratio is not None:
-            raise InputError(f"give size or ratio, not both (size is {size}, ratio is {ratio})")
-        asked = f"size is {size!r}"
-        if ratio is not None:
-            if not isinstance(ratio, Real) or not 0 < ratio <= 1:
-                raise InputError(f"ratio is {ratio!r}; expected above 0 and at most 1")
-            size = round(ratio * labelled)
-            asked = f"ratio {ratio} of the labelled training nodes is size {size}"
-        if size is not None and not (isinstance(size, Integral) and classes <= size <= labelled):
-            raise InputError(
-                f"{asked}; it must be a whole number from {classes} (the number of classes) "
-                f"to {labelled} (the labelled training nodes)"
-            )
-        return cls(class_counts, size and int(size), budget)
+    def __post_init__(self) -> None:
+        if self.budget not in BUDGETS:
+            raise InputError(f"budget is {self.budget!r}; choose from {', '.join(BUDGETS)}")
 
     def labels(self, size: int) -> np.ndarray:
         """The sorted classes of exactly `size` nodes. Each class gets one before any gets two."""
@@ -51,3 +30,23 @@ class Allocation:
         # Sainte-Laguë's rule: the next node goes to the class with the highest claim.
         claim = (counts[classes] if self.budget == "proportional" else 1) / (held + 0.5)
         return np.sort(classes[np.lexsort((-counts[classes], -claim, held > 0))[:size]])
+
+
+def condensed_size(size: int | None, ratio: float | None, labelled: int, num_classes: int) -> int | None:
+    """`size`, or `ratio` of the labelled training nodes, if either is given."""
+    if size is not None and ratio is not None:
+        raise InputError(f"give size or ratio, not both (size is {size}, ratio is {ratio})")
+    asked = f"size is {size!r}"
+    if ratio is not None:
+        if not isinstance(ratio, Real) or not 0 < ratio <= 1:
+            raise InputError(f"ratio is {ratio!r}; expected above 0 and at most 1")
+        size = round(ratio * labelled)
+        asked = f"ratio {ratio} of the labelled training nodes is size {size}"
+    if size is None:
+        return None
+    if not isinstance(size, Integral) or not num_classes <= size <= labelled:
+        raise InputError(
+            f"{asked}; it must be a whole number from {num_classes} (the number of classes) "
+            f"to {labelled} (the labelled training nodes)"
+        )
+    return int(size)

@@ -12,7 +12,7 @@ from graphdecant._utils.torch_state import default_torch_state
 from graphdecant.condensers.base import Condenser
 from graphdecant.data.graph import Graph, class_numbers
 from graphdecant.denoisers.base import Denoiser
-from graphdecant.pipeline.allocation import Allocation
+from graphdecant.pipeline.allocation import Allocation, condensed_size
 from graphdecant.pipeline.alternation import alternate
 from graphdecant.pipeline.preparation import Preparation, needed_denoiser
 from graphdecant.pipeline.result import Result
@@ -67,7 +67,9 @@ def condense(
             graph, inductive=inductive, scaling=scaling, metric=metric, seed=seed, device=device
         )
         budget = condenser.budget if budget is None else budget
-        allocation = Allocation.checked(_class_counts(graph, task), size, ratio, budget)
+        class_counts = _class_counts(graph, task)
+        size = condensed_size(size, ratio, int(class_counts.sum()), task.num_classes)
+        allocation = Allocation(class_counts, size, budget)
         best = alternate(task, allocation, condenser, cleaner, checkpoint=checkpoint)
     numbers = class_numbers(graph.y[graph.train_mask])
     info = {

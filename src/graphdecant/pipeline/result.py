@@ -103,7 +103,8 @@ class Result:
             "graph": self.graph.state(),
             "preparation": self.preparation.state(),
             "holdout": self.holdout and vars(self.holdout),
-            "info": self.info,
+            # Ids can be personal, and a result is made to be passed on.
+            "info": {key: value for key, value in self.info.items() if key != "mended_ids"},
         }
         write_state(path, "result", state)
 

@@ -68,7 +68,7 @@ class Teacher:
     def small_graph_logits(self, adjacency: sp.csr_array, x: torch.Tensor) -> torch.Tensor:
         """For all nodes of a graph that is no part of the task."""
         step, model = propagator(adjacency, x.device), self.probe.model
-        features = hop_features(adjacency, _narrow(x, self.components), np.arange(len(x)))
+        features = hop_features(adjacency.sign(), _narrow(x, self.components), np.arange(len(x)))
         return self.blend(step @ (step @ (x @ model.weight[:, 0])) + model.bias, features)
 
 

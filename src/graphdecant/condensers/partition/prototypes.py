@@ -9,12 +9,12 @@ import scipy.sparse as sp
 import torch
 from scipy.cluster.vq import vq
 
-from graphdecant._ops.adjacency import entry_rows, row_sums
+from graphdecant._ops.adjacency import row_sums
 from graphdecant._ops.sparse import product
 from graphdecant._ops.tensors import tensor
 from graphdecant.condensers.partition.centres import cluster_centres
 from graphdecant.condensers.partition.subspace import teacher_subspace
-from graphdecant.condensers.partition.wiring import fit_features, herd_edges
+from graphdecant.condensers.partition.wiring import fit_features, herd_edges, with_degrees
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.linear import features_of
 from graphdecant.teachers.mlp import hop_features
@@ -23,7 +23,7 @@ from graphdecant.teachers.validation import sample_below
 
 POOL_NODES = 10_000
 ROWS_A_CLUSTER = 40
-MAX_DEGREE = 150
+MAX_DEGREE = 48
 import os
 K = lambda n, d: float(os.environ.get(n, d))
 
@@ -61,23 +61,22 @@ class Pool:
         rng = np.random.default_rng(self.task.seed)
         chosen = self._prototypes(counts, rng)
         hops = self.hops[chosen]
-        degrees = self.degrees[chosen].clip(max=min(len(chosen) // 2, MAX_DEGREE))
+        degrees = self.degrees[chosen].clip(max=min(len(chosen) // 2, int(K("CAP", MAX_DEGREE))))
         # A neighbour's own row goes into the first mean, and its first mean into the second.
         offered, wanted = (
             (part / self.spreads[1:, None]).reshape(len(chosen), -1)
             for part in (hops[:, :2], hops[:, 1:])
         )
-        adjacency = herd_edges(offered, wanted, degrees, rng)
         real = self.task.graph.adjacency[self.nodes[chosen]]
-        root = np.sqrt(row_sums(real.data, real.indptr) / np.diff(real.indptr).clip(1))
-        adjacency.data *= root[entry_rows(adjacency)] * root[adjacency.indices]
-        x = tensor(fit_features(adjacency, hops, self.spreads), self.task.device)
+        edges = herd_edges(offered, wanted, degrees, rng)
+        x = tensor(fit_features(edges, hops, self.spreads), self.task.device)
+        adjacency = with_degrees(edges, row_sums(real.data, real.indptr))
         return SmallGraph(adjacency, x, self.teacher.small_graph_logits(adjacency, x @ self.basis.T))
 
     def _prototypes(self, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The nodes nearest to the k-means centres of each class, as the teacher predicts it."""
         probabilities = self.task.target.link(self.logits).cpu().numpy()
-        likeliest = (probabilities / probabilities.mean(0) ** K("BAL", 0)).argmax(1)
+        likeliest = (probabilities / probabilities.mean(0) ** K("BAL", 1)).argmax(1)
         log_degrees = np.log1p(self.degrees, dtype=np.float32)
         scales = np.array([1, 1, 0.5], np.float32) / self.spreads
         hops = (self.hops * scales[:, None]).reshape(len(self.hops), -1)

@@ -5,7 +5,7 @@ import scipy.sparse as sp
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse.linalg import LinearOperator, cg
 
-from graphdecant._ops.adjacency import normalised, undirected
+from graphdecant._ops.adjacency import entry_rows, normalised, undirected, with_values
 
 SWEEPS = 3
 MATCHED_AT_ONCE = 768
@@ -52,6 +52,14 @@ def herd_edges(
             partners[first, turn], partners[second, turn] = second, first
         account(active, turn, 1)
     return undirected(np.nonzero(partners >= 0)[0], partners[partners >= 0], None, count)
+
+
+def with_degrees(edges: sp.csr_array, degrees: np.ndarray) -> sp.csr_array:
+    """Weights sᵢ · sⱼ under which the nodes have about these weighted degrees."""
+    scale = np.ones(len(degrees))
+    for _ in range(int(__import__("os").environ.get("SK", 10))):
+        scale = np.sqrt(scale * degrees / (edges @ scale).clip(1e-12))
+    return with_values(edges, (scale[entry_rows(edges)] * scale[edges.indices]).astype(np.float32))
 
 
 def fit_features(adjacency: sp.csr_array, hops: np.ndarray, spreads: np.ndarray) -> np.ndarray:
