@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 import graphdecant as gd
 from benchmarks.attacks import attacked
+from benchmarks.hard_graphs import with_look_alike_edges
 from benchmarks.protocol import (
     DATA,
     PAPER_SIZES,
@@ -56,8 +57,8 @@ class Table:
 BASELINES = ("default", "no denoiser", "features alone")
 TABLES = {
     "main": Table(CITATION, ("clean", "random 100%"), (*BASELINES, "random sample", "whole graph")),
-    "models": Table(CITATION, ("clean", "random 100%"), ("default", "sage", "sgc", "appnp")),
-    "noise": Table(CITATION, ("PR-BCD 25%", *list(PERTURBATIONS)[2:-1]), BASELINES),
+    "models": Table(CITATION, ("clean", "random 100%"), ("sage", "sgc", "appnp", "hard labels")),
+    "noise": Table(CITATION, ("PR-BCD 25%", "look-alike", *list(PERTURBATIONS)[2:-1]), BASELINES),
     "shift": Table(CITATION, ("random 20%, test graph 100%",), (*BASELINES, "recalibrated")),
     "metattack": Table(CITATION[:2], ("Metattack 25%",), BASELINES),
     "few": Table(CITATION, ("public split",), (*BASELINES, "random sample", "whole graph")),
@@ -77,6 +78,8 @@ def noisy_graph(name, setting, seed):
         with np.load(DATA / f"attacked/{name}_meta_0.25.npz") as file:
             return published(f"attacked/{name}_lcc").replace(edge_index=file["edge_index"])
     graph = protocol_graph(name, seed)
+    if setting == "look-alike":
+        return with_look_alike_edges(graph, seed)
     for kind, level in PERTURBATIONS[setting]:
         graph = gd.perturb(graph, kind, level, seed)
     return graph
@@ -112,6 +115,9 @@ def measure(name, setting, column, seed):
         return stock_accuracy(*seen_graphs(scaled(graph, inductive), inductive), seed=seed)
     options = OPTIONS.get(column, {})
     result = gd.condense(graph, PAPER_SIZES.get(name), inductive=inductive, seed=seed, **options)
+    if column == "hard labels":
+        small = result.graph.derive(y_soft=None)
+        return stock_accuracy(small, *map(result.transform, seen_graphs(graph)[1:]), seed=seed)
     return result_accuracy(
         result,
         graph,

@@ -64,7 +64,7 @@ def stock_accuracy(train, validation, test, kind="gcn", seed=0):
     network = Stock(kind, train.num_features, classes)
     optimiser = torch.optim.Adam(network.parameters(), lr=0.01, weight_decay=5e-4)
     taught = np.flatnonzero(train.train_mask & (train.y >= 0))
-    truth = torch.tensor(train.y[taught])
+    truth = torch.tensor((train.y if train.y_soft is None else train.y_soft)[taught])
     if train.num_nodes <= PLAIN_PYG_NODES and len(taught) == train.num_nodes:
         forward = partial(network, train.to_pyg())
     else:
@@ -83,13 +83,13 @@ def stock_accuracy(train, validation, test, kind="gcn", seed=0):
 
 def result_accuracy(result, graph, kind="gcn", seed=0, *, test_graph=None, recalibrate=False):
     """`stock_accuracy` on a condensed result, with the graphs that its setting lets it see."""
-    inductive, weighted = result.info["inductive"], kind != "sage"
+    inductive = result.info["inductive"]
     validation, test = (
         seen_graphs(graph, inductive)[1],
         seen_graphs(test_graph or graph, inductive)[2],
     )
-    validation = result.transform(validation, weighted=weighted)
-    test = result.transform(test, weighted=weighted, recalibrate=recalibrate)
+    validation = result.transform(validation)
+    test = result.transform(test, recalibrate=recalibrate)
     return stock_accuracy(result.graph, validation, test, kind, seed)
 
 

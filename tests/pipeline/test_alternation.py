@@ -79,8 +79,9 @@ def test_a_single_checkpoint_is_not_scored(task, monkeypatch):
 
 
 def test_the_score_prefers_the_graph_that_teaches(task):
-    means = np.stack([task.graph.x[task.graph.y == label].mean(0) for label in TWELVE])
-    right, wrong = (condensed_graph(x, TWELVE) for x in (means, means[::-1]))
+    labels = TWELVE.labels(12)
+    means = np.stack([task.graph.x[task.graph.y == label].mean(0) for label in labels])
+    right, wrong = (condensed_graph(x, labels) for x in (means, means[::-1]))
     assert alternation.validation_score(right, task) > alternation.validation_score(wrong, task)
 
 

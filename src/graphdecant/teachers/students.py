@@ -160,6 +160,11 @@ class Exam:
         coordinates = product(features_of(task, task.validation), basis)
         self.field = Field.around(task.validation.adjacency, coordinates, self.validator.nodes)
 
+    def score_of(self, logits: torch.Tensor) -> float:
+        """For logits on all nodes of the task's own validator, of which the exam has a sample."""
+        rows = Validator.of(self.task).nodes.searchsorted(self.validator.nodes)
+        return self.validator.score(logits[rows])
+
     def logits(self, field: Field, y: torch.Tensor, family: str) -> torch.Tensor:
         """A new student's, on the validator's nodes."""
         generator = torch.Generator().manual_seed(self.task.seed)

@@ -13,7 +13,7 @@ from graphdecant._ops.sparse import Matrix, product, propagator
 from graphdecant._ops.tensors import tensor
 from graphdecant.data.graph import Graph
 from graphdecant.preprocessing.task import Task
-from graphdecant.teachers.linear import Probe, features_of, final_probe, smoothed
+from graphdecant.teachers.linear import Probe, features_of, fit_probe, smoothed
 from graphdecant.teachers.mlp import HopFeatures, HopMLP, fit_mlp, hop_features
 from graphdecant.teachers.validation import Validator, affordable
 
@@ -77,7 +77,7 @@ def fit_teacher(task: Task) -> Teacher:
 
 
 def _fit(task: Task) -> Teacher:
-    probe, validator, graph = final_probe(task), Validator.of(task), task.graph
+    probe, validator, graph = fit_probe(task), Validator.of(task), task.graph
     components, directions = None, class_directions(probe)
     if graph.num_features > MAX_WIDTH:
         components = principal_directions(graph.x, PRINCIPAL_WIDTH, task.seed).to(task.device)

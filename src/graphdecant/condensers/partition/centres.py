@@ -35,4 +35,6 @@ def class_centres(task: Task, counts: np.ndarray) -> torch.Tensor:
 
 def cluster_centres(points: np.ndarray, count: int) -> np.ndarray:
     """At most `count` k-means centres of shuffled points."""
+    if min(count, len(points)) == 1:  # SciPy takes a start of one value for the number of clusters
+        return points.mean(0, keepdims=True)
     return kmeans(points, points[:count], thresh=3e-3 * points.std(0).max(), check_finite=False)[0]

@@ -10,7 +10,7 @@ from graphdecant._utils.settings import require_flags
 from graphdecant._utils.types import State
 from graphdecant.condensers.base import Condenser
 from graphdecant.condensers.partition.centres import class_centres
-from graphdecant.condensers.partition.prototypes import Pool, SmallGraph
+from graphdecant.condensers.partition.prototypes import Pool, SmallGraph, K
 from graphdecant.condensers.partition.refinement import refine
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.extension import extend_labels
@@ -28,6 +28,8 @@ training one network on the whole graph."""
 MIN_ROUNDS, MAX_ROUNDS = 60, 360
 REFINED_SIZE = 1000
 """Larger graphs get fewer rounds: each costs more, and has less to mend."""
+PAIRED_MARGIN = 0.01
+"""What a GCN must gain from pairs, which teach the other families less."""
 LOW_RECALL = 0.2
 
 
@@ -56,15 +58,16 @@ class Partition(Condenser):
         if not self.refine or least == most or task.num_classes == 1:
             return least
         pool = self._pool(task, least)
-        exam, family = _exam(pool), "gcn" if pool.teacher.is_linear else "sage"
-        validator, everyone = exam.validator, Validator.of(pool.task).nodes
-        aim = validator.score(pool.teacher.validation_logits[everyone.searchsorted(validator.nodes)])
+        exam, is_hard = _exam(pool), pool.teacher.is_far_from_linear
+        families = ("gcn",) if pool.teacher.is_linear else ("gcn", "sage")
+        validator, aim = exam.validator, exam.score_of(pool.teacher.validation_logits)
         tolerance = min(SIZE_TOLERANCE, SKILL_TOLERANCE * max(aim - validator.guessing_score(), 0))
         most = min(most, max(LARGEST_CHOSEN, least))
         scores = {}
         for size in sorted({min(least * factor, most) for factor in SIZE_FACTORS}):
-            small = pool.small_graph(np.bincount(labels_for(size)))
-            scores[size] = _score(exam, small, (family,))
+            counts = np.bincount(labels_for(size))
+            small = pool.small_graph(counts) if is_hard else _best_graph(pool, counts)
+            scores[size] = max(_score(exam, small, (family,)) for family in families)
             if scores[size] >= aim - tolerance:
                 break
         best = min(aim, max(scores.values()))
@@ -82,13 +85,7 @@ class Partition(Condenser):
         if not self.refine or task.num_classes == 1:
             return state | {"x": class_centres(self._extended(task), counts)}
         pool = self._pool(task, int(counts.sum()))
-        small = pool.small_graph(counts)
-        rounds = min((task.graph.num_nodes + task.graph.adjacency.nnz) // ENTRIES_A_ROUND, MAX_ROUNDS)
-        rounds = rounds * REFINED_SIZE // max(int(counts.sum()), REFINED_SIZE)
-        # Where smoothed features say most of it, all families can fit the same labels as they are.
-        if pool.teacher.is_far_from_linear and rounds >= MIN_ROUNDS:
-            rivals = small, refine(small, pool, rounds)
-            small = max(rivals, key=lambda rival: _score(_exam(pool), rival, FAMILIES))
+        small = _best_graph(pool, counts)
         _note_lost_classes(pool)
         x, y_soft = small.x @ pool.basis.T, task.target.link(small.logits)
         return state | {"x": x, "adjacency": small.adjacency, "y_soft": y_soft}
@@ -102,6 +99,22 @@ class Partition(Condenser):
     def _pool(self, task: Task, size: int) -> Pool:
         task, rows = self._extended(task), Pool.rows_for(size)
         return task.cached((Pool, rows), lambda: Pool(task, rows))
+
+
+def _best_graph(pool: Pool, counts: np.ndarray) -> SmallGraph:
+    """The pool's small graph, or a rival to it from which students validate better."""
+    small, exam, graph = pool.small_graph(counts), _exam(pool), pool.task.graph
+    if pool.teacher.is_far_from_linear:
+        rounds = min((graph.num_nodes + graph.adjacency.nnz) // ENTRIES_A_ROUND, MAX_ROUNDS)
+        rounds = rounds * REFINED_SIZE // max(int(counts.sum()), REFINED_SIZE)
+        if rounds < MIN_ROUNDS:
+            return small
+        return max(small, refine(small, pool, rounds), key=lambda g: _score(exam, g, FAMILIES))
+    score = _score(exam, small, ("gcn",))
+    if score > exam.score_of(pool.teacher.probe.validation_logits) - SIZE_TOLERANCE:
+        return small
+    paired = pool.paired_graph(counts)
+    return paired if _score(exam, paired, ("gcn",)) > score + K("MARGIN", PAIRED_MARGIN) else small
 
 
 def _exam(pool: Pool) -> Exam:

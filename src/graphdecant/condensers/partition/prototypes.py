@@ -9,21 +9,26 @@ import scipy.sparse as sp
 import torch
 from scipy.cluster.vq import vq
 
-from graphdecant._ops.adjacency import row_sums
+from graphdecant._ops.adjacency import row_sums, undirected
 from graphdecant._ops.sparse import product
 from graphdecant._ops.tensors import tensor
 from graphdecant.condensers.partition.centres import cluster_centres
 from graphdecant.condensers.partition.subspace import teacher_subspace
 from graphdecant.condensers.partition.wiring import fit_features, herd_edges, with_degrees
 from graphdecant.preprocessing.task import Task
-from graphdecant.teachers.linear import features_of
+from graphdecant.teachers.linear import features_of, final_probe, smoothed
 from graphdecant.teachers.mlp import hop_features
 from graphdecant.teachers.teacher import fit_teacher
-from graphdecant.teachers.validation import sample_below
+from graphdecant.teachers.validation import Validator, sample_below
 
 POOL_NODES = 10_000
 ROWS_A_CLUSTER = 40
 MAX_DEGREE = 48
+"""With more neighbours among a few hundred nodes, all neighbourhoods would look alike."""
+STRAY = 0.3
+"""How far a paired node lies towards its real row. Further, it would hide the class."""
+PAIRED_TEMPERATURE = 2.0
+"""Softer labels tell of more classes at once."""
 import os
 K = lambda n, d: float(os.environ.get(n, d))
 
@@ -72,6 +77,34 @@ class Pool:
         x = tensor(fit_features(edges, hops, self.spreads), self.task.device)
         adjacency = with_degrees(edges, row_sums(real.data, real.indptr))
         return SmallGraph(adjacency, x, self.teacher.small_graph_logits(adjacency, x @ self.basis.T))
+
+    def paired_graph(self, counts: np.ndarray) -> SmallGraph:
+        """Smoothed features, labelled by the probe. Half of the nodes come in joined pairs that
+        stray from their mean in opposite ways, which shows that a node's own row is noisy.
+
+        With many classes and faint features, a few nodes that are as noisy as real ones teach
+        mostly their noise. Weight decay would also flatten a network on rows as short as smoothed
+        ones, so they are stretched to the length of real rows.
+        """
+        task, probe, pairs = self.task, final_probe(self.task), counts // 4
+        chosen = self._prototypes(counts - pairs, np.random.default_rng(task.seed))
+        own = tensor(self.hops[chosen, 0], task.device)
+        smooth = smoothed(task, task.graph).times(self.nodes[chosen], self.basis)
+        weight = self.basis.T @ probe.model.weight[:, 0]
+        seen = torch.linalg.pinv(weight - weight.mean(1, keepdim=True), rtol=1e-4)
+        seen = (weight - weight.mean(1, keepdim=True)) @ seen
+        stretch = float(self.spreads[0] / self.spreads[2].clip(max=self.spreads[0]))
+        logits = smooth @ weight + probe.model.bias / stretch
+        logits *= Validator.of(task).sharpness(probe.validation_logits) / PAIRED_TEMPERATURE
+
+        place = np.concatenate([np.arange(count) for count in counts])
+        is_second = (place < 2 * pairs.repeat(counts)) & (place % 2 == 1)
+        seconds, rows = np.flatnonzero(is_second), np.cumsum(~is_second) - 1
+        signs = np.zeros((len(rows), 1), np.float32)
+        signs[seconds], signs[seconds - 1] = -STRAY, STRAY
+        x = smooth[rows] + tensor(signs, task.device) * (own - smooth)[rows]
+        adjacency = undirected(seconds - 1, seconds, None, len(rows))
+        return SmallGraph(adjacency, stretch * x @ seen, logits[rows])
 
     def _prototypes(self, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The nodes nearest to the k-means centres of each class, as the teacher predicts it."""
