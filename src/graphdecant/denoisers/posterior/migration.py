@@ -10,9 +10,10 @@ def migrated(state: State) -> State:
         return state
     trust, old = dict(state["trust"]), state["dial"]
     trust["encoder"] = trust.pop("lens")
+    limits = {"min_trust": 0.0, "min_belief": 0.02, "min_degree": None, "min_agreement": 0.0}
     gain = float(old["gain"] >= 0.1)
     return {
         "trust": trust,
-        "weighting": old | {"min_belief": 0.02, "min_degree": None, "min_agreement": 0.0},
+        "weighting": old | limits,
         "unweighted": {"gain": gain, "neighbours": 0.0, "given": 0.0, "min_belief": 0.35},
     }

@@ -16,9 +16,7 @@ from graphdecant.teachers.teacher import fit_teacher
 from graphdecant.teachers.validation import Validator
 
 FEW_EDGES = 0.02
-"""A linear model cannot tell two weightings apart that differ in this share of the edges."""
-HARDLY_ANY_EDGES = 0.003
-"""The teacher can: where a class is a function of all neighbours, twice this cost it 3 points."""
+"""Two weightings that differ in no more than this share of the edges get one teacher."""
 PLAINLY_NOISY = 0.25
 """With this share of random edges, keeping all is not worth a teacher."""
 
@@ -72,7 +70,7 @@ def select_weighting(
 
     may_need_all = mixture.is_blind or (not best.is_linear and mixture.share < PLAINLY_NOISY)
     is_tried = rival and rival.weighting == as_given
-    if may_need_all and not is_tried and best.weighting.kept_share(held_out) < 1 - HARDLY_ANY_EDGES:
+    if may_need_all and not is_tried and best.weighting.kept_share(held_out) < 1 - FEW_EDGES:
         rival = with_teacher(as_given, under(as_given), keep=False)
         if is_clearly_better(rival.validation_logits, best.validation_logits):
             best = rival

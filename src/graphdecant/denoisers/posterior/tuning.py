@@ -21,6 +21,7 @@ from graphdecant._ops.tensors import gather, tensor
 from graphdecant.denoisers.posterior.edges import EdgeScores
 from graphdecant.denoisers.posterior.weighting import (
     KEEP_ALL,
+    SOLID,
     EdgeWeighting,
     Evidence,
     EvidenceTable,
@@ -34,7 +35,7 @@ GRID: dict[str, tuple[float, ...]] = {
     "agreement": (0.0, 0.5, 1.0, 2.0),
     "cutoff": (KEEP_ALL, -2.0, 0.0, 2.0, 4.0),
     "given": (0.0, 0.5, 1.0),
-    "neighbours": (0.0, 0.05, 0.15, 0.4),
+    "neighbours": (0.0, 0.04, 0.1, 0.3),
 }
 SPARSE_DEGREE = 6.0
 """Feature neighbours are tried only below this mean of trusted edges; the search is dear."""
@@ -58,7 +59,7 @@ def tune_weighting(task: Task, edges: EdgeScores, models: list[Linear]) -> EdgeW
     validator = Validator.of(task)
     if _reach(edges.adjacency, validator.nodes) > MAX_ENTRIES:
         validator = Validator(task, FEWER_NODES)
-    best = EdgeWeighting(neighbours=0.15 if sparse else 0.0)
+    best = EdgeWeighting(neighbours=0.1 if sparse else 0.0)
     hops = TwoHops(edges, best.feature_neighbours(edges) if sparse else None, validator.nodes)
     logits = _logits(features_of(task, task.validation), hops.sources, models)
 
@@ -78,10 +79,11 @@ def tune_weighting(task: Task, edges: EdgeScores, models: list[Linear]) -> EdgeW
     starts = [
         best,
         no_edges,
-        replace(best, gain=0.25),
+        EdgeWeighting(gain=0.25),
+        EdgeWeighting(gain=0.5, neighbours=0.04) if sparse else best,
         EdgeWeighting(gain=0.03),
         replace(best, cutoff=KEEP_ALL),
-        replace(best, gain=0.5, agreement=1.0),
+        replace(best, gain=0.5, agreement=1.0, min_belief=SOLID),
     ]
     if edges.model.final.is_blind:  # such edges must prove their worth
         best = no_edges
@@ -93,6 +95,8 @@ def tune_weighting(task: Task, edges: EdgeScores, models: list[Linear]) -> EdgeW
             place = GRID[name].index(getattr(best, name))
             beside = GRID[name][max(place - 1, 0) : place + 2]
             best = climb(best, [replace(best, **{name: value}) for value in beside])
+    if best.agreement or best.cutoff > 0:  # faint edges stay listed only if a GCN clearly gains
+        best = climb(replace(best, min_belief=SOLID), [replace(best, min_belief=0.0)])
     return best.calibrated(edges)
 
 
@@ -102,6 +106,8 @@ class _Unweighted(EdgeWeighting):
     @classmethod
     def of(cls, weighting: EdgeWeighting) -> _Unweighted:
         gain, neighbours = float(weighting.gain > 0), float(weighting.neighbours > 0)
+        if not weighting.min_belief:  # these two then change weights only
+            weighting = replace(weighting, agreement=0.0, cutoff=min(weighting.cutoff, 0.0))
         return cls(**vars(replace(weighting, gain=gain, neighbours=neighbours, given=0.0)))
 
     def belief(self, evidence: Evidence) -> torch.Tensor:

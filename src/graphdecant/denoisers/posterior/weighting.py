@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 import torch
+from scipy.special import logit
 
 from graphdecant._blockwise.run import map_blocks, map_csr_blocks, sum_blocks
 from graphdecant._ops.adjacency import matrix_blocks, rows_of, with_values
@@ -20,6 +21,8 @@ from graphdecant.denoisers.posterior.edges import EdgeScores
 
 KEEP_ALL = -30.0
 """A cutoff under which every edge is trusted."""
+SOLID = 0.35
+"""Dropping edges above this costs a GCN; keeping those below it costs layers without weights."""
 MAX_WEIGHT = 1e6
 """Keeps the sum of a hub's weights finite in float32."""
 
@@ -75,8 +78,9 @@ class EdgeWeighting:
     Attributes:
         neighbours: the weight at which nodes are joined to their nearest by features.
         unit: the typical weight before the gain on the fitted graph, so the gain keeps its meaning.
-        min_belief: edges up to this belief are left out, since many layers take every listed edge
-            at full strength. Above 0.35 a GCN starts to lose, and below it those layers do.
+        min_trust: edges that look this little real are left out, since many layers take every
+            listed edge at full strength. A strict cutoff does not count here.
+        min_belief: the same for the weight before the gain, so real edges can go too.
         min_degree, min_agreement: see `EdgeScores.feature_neighbours`. Without these limits
             the neighbours cost a plain mean several points, and gain a GCN hardly any.
     """
@@ -87,13 +91,15 @@ class EdgeWeighting:
     neighbours: float = 0.0
     given: float = 1.0
     unit: float = 1.0
-    min_belief: float = 0.35
+    min_trust: float = SOLID
+    min_belief: float = 0.0
     min_degree: int | None = 5
     min_agreement: float = 0.15
 
     def belief(self, evidence: Evidence) -> torch.Tensor:
         """Each edge's weight, from 0 to 1, before its given weight and the gain."""
         belief = (evidence.log_odds - self.cutoff).sigmoid_()
+        belief *= evidence.log_odds > min(self.cutoff, 0) + float(logit(self.min_trust))
         if self.agreement:
             belief *= (self.agreement * evidence.log_agreement).exp_()
         return torch.threshold_(belief, self.min_belief, 0)
