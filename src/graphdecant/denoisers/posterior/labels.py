@@ -19,11 +19,11 @@ MIN_SUSPECTS = 0.02
 """A smaller share of the labels is not worth another fit."""
 MANY_SUSPECTS = 0.1
 """No clean graph that is easy to predict has this share of suspects."""
-MIN_GAP_ERRORS = 4.0
+MIN_GAP_ERRORS = 4.5
 """Standard errors by which training labels must be missed more often than validation labels.
 The latter have a small lead anyway: they chose the model, and its folds saw fewer labels."""
-MIN_PLATEAU = 0.7
-"""Under random flips, `_plateau` is 0.75 to 1. On outcomes that are hard to predict, 0.3 to 0.6."""
+MIN_PLATEAU = 0.72
+"""Under random flips, `_plateau` is 0.75 to 1. On outcomes that are hard to predict, 0.3 to 0.7."""
 EM_ROWS = 30_000
 """Labels from which the rates of mistakes are estimated."""
 
@@ -150,6 +150,6 @@ def _plateau(scores: LabelScores, given: np.ndarray) -> float:
     rank = (np.arange(len(order)) - (counts.cumsum() - counts)[predicted]) / counts[predicted]
     lead = (predicted == given[order]) - (np.bincount(given) / len(given))[predicted]
     top, middle = lead[rank < 0.5], lead[(rank >= 0.5) & (rank < 0.75)]
-    if len(middle) < 30 or top.mean() <= 0:  # too few for a standard error
+    if len(middle) < 50 or top.mean() <= 0:  # fewer give a plateau by accident
         return 0.0
     return float((middle.mean() - middle.std() / len(middle) ** 0.5) / top.mean())
