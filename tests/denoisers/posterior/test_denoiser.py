@@ -1,10 +1,16 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import graphdecant as gd
 from graphdecant.denoisers.posterior import Posterior
+from graphdecant.denoisers.posterior.labels import mend_labels
+from graphdecant.denoisers.posterior.trust import fit_task_trust
 from graphdecant.preprocessing.task import Task
 from graphdecant.synthetic import community_graph
+from graphdecant.teachers.teacher import Teacher
 
 
 @pytest.fixture(scope="module")
@@ -100,3 +106,77 @@ def test_random_edges_go_even_where_no_linear_model_can_tell(seed):
     x = rng.normal(size=(1500, 2))
     graph = gd.Graph(rng.integers(1500, size=(2, 6000)), x, x[:, 0] * x[:, 1] > 0)
     assert np.mean(gd.train(gd.condense(graph, 40)).predict(graph) == graph.y) > 0.88
+
+
+def _cleaned(graph, **options):
+    task = Task.build(graph, **options)
+    return task, Posterior().clean_task(Posterior().warm_up(task), task)
+
+
+def test_one_edge_set_serves_layers_with_and_without_weights(clean):
+    noisy = gd.perturb(clean, "random", 1.0)
+    result = gd.condense(noisy)
+    weighted, unweighted = result.transform(noisy), result.transform(noisy, weighted=False)
+    assert np.array_equal(weighted.edge_index, unweighted.edge_index)
+    assert not Posterior().has_faint_edges(result.preparation.denoiser_state)
+
+
+def test_edges_stay_where_the_class_is_how_a_node_differs_from_its_neighbours():
+    graph = community_graph(3000, 12_000, 8, 20, homophily=0.9, separation=6)
+    mean = graph.adjacency @ graph.x / graph.adjacency.sum(1).clip(1)[:, None]
+    task, cleaned = _cleaned(graph.replace(y=(graph.x - mean)[:, :3].argmax(1)))
+    assert cleaned.graph.num_edges > 0.97 * task.graph.num_edges
+    assert cleaned.cached(Teacher, lambda: None) is not None
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "macro-f1", "balanced-accuracy"])
+@pytest.mark.parametrize("seed", range(2))
+def test_outcomes_that_are_hard_to_predict_are_not_mended(clean, metric, seed):
+    risk = 1 / (1 + np.exp(1.5 - clean.x[:, 0] / clean.x[:, 0].std()))
+    outcomes = np.random.default_rng(seed).random(clean.num_nodes) < risk
+    task, cleaned = _cleaned(clean.replace(y=outcomes.astype(int)), metric=metric, seed=seed)
+    assert np.array_equal(cleaned.graph.training_labels, task.graph.training_labels)
+
+
+def test_labels_of_classes_that_validation_lacks_are_not_mended(clean):
+    task = Task.build(clean)
+    graph = task.graph.derive(val_mask=task.graph.val_mask & (task.graph.y == 0))
+    assert mend_labels(task.on(graph, graph))[1] == 0
+
+
+def test_only_a_noisier_graph_raises_the_share(clean):
+    task = Task.build(clean, inductive=True)
+    model = fit_task_trust(task).model
+    graph, rng = clean.derive(x=task.scaling.apply(clean.x)), np.random.default_rng(0)
+
+    def share(graph):
+        return model.score(graph, task.device).model.final.share
+
+    for nodes in (rng.permutation(2000), rng.permutation(2000)[:150], clean.y == 1, [0]):
+        assert share(graph.subgraph(nodes)) == model.pairs.final.share
+    assert share(gd.perturb(graph, "random", 1.0)) == pytest.approx(0.5, abs=0.1)
+
+
+def test_labelled_edges_show_that_look_alikes_mislead(clean):
+    products = np.where(clean.y[:, None] == clean.y, -np.inf, clean.x @ clean.x.T)
+    look_alikes = np.stack([np.arange(2000), products.argmax(1)])
+    task = Task.build(clean.replace(edge_index=np.c_[clean.edge_index, look_alikes]))
+    model = fit_task_trust(task).model
+    first, second = task.graph.edge_index
+    unseen = ~(task.graph.train_mask[first] & task.graph.train_mask[second])
+
+    def auc(same_class):
+        edges = replace(model, pairs=replace(model.pairs, same_class=same_class))
+        found = edges.score(task.graph, task.device).log_agreement.numpy()
+        return roc_auc_score((clean.y[first] == clean.y[second])[unseen], found[unseen])
+
+    assert auc(model.pairs.same_class) > max(auc(None), 0.95)
+
+
+def test_feature_neighbours_go_only_to_nodes_with_few_edges(clean):
+    edges = fit_task_trust(Task.build(clean)).edges
+    first, second = edges.feature_neighbours(3, 0.15).nonzero()
+    degrees = edges.trusted_degrees
+    assert 0 < len(first) <= 2 * (3 - degrees).clip(0).sum()
+    assert np.minimum(degrees[first], degrees[second]).max() < 3
+    assert not edges.adjacency[first, second].any()
