@@ -126,11 +126,15 @@ def main():
         elif table == "time":
             header, rows = ['seconds to train "deep"'], []
             for name in options.graphs or TABULAR:
-                row = records.measure({"table": table, "graph": name}, lambda n=name: deep_seconds(n))
+                row = records.measure(
+                    {"table": table, "graph": name}, lambda n=name: deep_seconds(n)
+                )
                 rows.append([name, f"{row['seconds']:.0f}"])
         else:
             header = [*NETWORKS, "mean loss", "worst", "seconds"]
-            rows = loss_table(records, table, options.graphs or TABLES[table][0], seeds, options.split)
+            rows = loss_table(
+                records, table, options.graphs or TABLES[table][0], seeds, options.split
+            )
         print(markdown([table, *header], list(rows)), end="\n\n", flush=True)
 
 

@@ -101,7 +101,9 @@ class Products:
         heads = []
         for head, part in enumerate(_linear(layer.lin, h).chunk(layer.heads, 1)):
             source, target = (part @ att[0, head] for att in (layer.att_src, layer.att_dst))
-            score = F.leaky_relu(source.index_select(0, columns) + target.index_select(0, rows), 0.2)
+            score = F.leaky_relu(
+                source.index_select(0, columns) + target.index_select(0, rows), 0.2
+            )
             top = torch.segment_reduce(score.detach(), "max", offsets=indptr)
             weights = (score - top.index_select(0, rows)).exp()
             part = F.pad(part, (0, 1), value=1.0)

@@ -65,7 +65,9 @@ def compare(method, seed):
     graphs = list(seen_graphs(graph.derive(x=task.scaling.apply(graph.x))))
     if method == "gcem":
         gcem = GCEM()
-        state = gcem.start(task, Allocation(np.bincount(task.graph.y), 70, "proportional").labels(70))
+        state = gcem.start(
+            task, Allocation(np.bincount(task.graph.y), 70, "proportional").labels(70)
+        )
         for _ in range(gcem.epochs):
             state = gcem.step(state, task)
         graphs[0] = gcem.snapshot(state, task)

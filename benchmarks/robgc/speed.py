@@ -39,7 +39,9 @@ def arxiv():
     """The whole graph is denoised, not only its training nodes."""
     gd.condense(community_graph(), method="random", denoiser="robgc")  # loads Numba's code
     task = Task.build(gd.Graph(**community_arrays(169_343, 1_166_243, 128, 40)))
-    labels = Allocation(np.bincount(task.graph.y[task.graph.train_mask]), 454, "proportional").labels(454)
+    labels = Allocation(
+        np.bincount(task.graph.y[task.graph.train_mask]), 454, "proportional"
+    ).labels(454)
     sampler, denoiser = RandomSample(), RobGC()
     snapshot = sampler.snapshot(sampler.step(sampler.start(task, labels), task), task)
     _, spent = timed(lambda: denoiser.clean_task(denoiser.update({}, task, snapshot), task))

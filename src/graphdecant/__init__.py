@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from graphdecant._utils.version import __version__
+from graphdecant._utils.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from graphdecant._utils.errors import InputError

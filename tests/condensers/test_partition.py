@@ -124,3 +124,43 @@ def test_awkward_graphs_keep_every_class(name, inductive):
     for options in ({}, {"weighted": False}, {"recalibrate": True}):
         assert np.isfinite(result.transform(graph, **options).edge_weight).all()
     assert len(gd.audit(graph).edges) == graph.num_edges
+
+
+def neighbours_decide(nodes=3000):
+    """The class is whether a node's first feature is above its neighbours' mean."""
+    graph = community_graph(nodes, 4 * nodes, 6, 12, homophily=0.95, separation=4)
+    mean = normalised(graph.adjacency, 1, 0, self_loops=False) @ graph.x[:, 0]
+    return graph.replace(y=(graph.x[:, 0] > mean).astype(int))
+
+
+@pytest.mark.parametrize("size", [100, None])
+def test_graphsage_learns_how_a_node_differs_from_its_neighbours(size):
+    graph = neighbours_decide()
+    result = gd.condense(graph, size)
+    assert result.graph.num_edges > result.graph.num_nodes
+    model = gd.train(result, "sage", validation=graph)
+    assert np.mean((model.predict(graph) == graph.y)[graph.test_mask]) > 0.9
+    assert np.linalg.matrix_rank(result.graph.x, tol=1e-3) < graph.num_features
+
+
+def test_a_hard_graph_is_given_more_nodes_than_an_easy_one_and_the_choice_is_said():
+    easy = gd.condense(community_graph(2000, 8000, 8, 2, separation=3))
+    x = np.random.default_rng(0).normal(size=(3000, 4))
+    hard = gd.condense(with_split(x, (x[:, 0] * x[:, 1] + x[:, 2] * x[:, 3] > 0).astype(int)))
+    assert easy.graph.num_nodes == 20 < hard.graph.num_nodes
+    assert f"Chose size {hard.graph.num_nodes} " in " ".join(hard.info["notes"])
+
+
+def test_soft_labels_are_probabilities_that_mostly_agree_with_the_hard_ones(small_graph):
+    small = gd.condense(small_graph, 40).graph
+    np.testing.assert_allclose(small.y_soft.sum(1), 1, atol=1e-5)
+    assert np.bincount(small.y).tolist() == [10] * 4
+    assert np.mean(small.y_soft.argmax(1) == small.y) > 0.7
+    assert small.y_soft.max(1).min() < 0.9
+
+
+def test_validation_nodes_that_lack_a_common_class_do_not_choose():
+    graph = community_graph(1500, 6000, 8, 3)
+    lopsided = graph.replace(val_mask=graph.val_mask & (graph.y == 0), train_mask=graph.train_mask)
+    assert "No validation node is of class 1" in gd.condense(lopsided).info["notes"][0]
+    assert accuracy(lopsided) > accuracy(graph) - 0.04

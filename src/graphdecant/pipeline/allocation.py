@@ -32,7 +32,9 @@ class Allocation:
         return np.sort(classes[np.lexsort((-counts[classes], -claim, held > 0))[:size]])
 
 
-def condensed_size(size: int | None, ratio: float | None, labelled: int, num_classes: int) -> int | None:
+def condensed_size(
+    size: int | None, ratio: float | None, labelled: int, num_classes: int
+) -> int | None:
     """`size`, or `ratio` of the labelled training nodes, if either is given."""
     if size is not None and ratio is not None:
         raise InputError(f"give size or ratio, not both (size is {size}, ratio is {ratio})")

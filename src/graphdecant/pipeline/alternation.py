@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from graphdecant._ops.sparse import propagator
 from graphdecant._ops.tensors import dense, tensor
 from graphdecant._utils.types import State
 from graphdecant.condensers.base import Condenser

@@ -66,13 +66,22 @@ class Task:
                 "train_mask selects no labelled node" if graph.num_classes else "y has no labels"
             )
             raise InputError(f"nothing labelled to learn from: {field}")
-        holdout = None
-        if not (graph.val_mask & (graph.codes(classes) >= 0)).any():
+        holdout, notes, codes = None, [], graph.codes(classes)
+        if not (graph.val_mask & (codes >= 0)).any():
             holdout = Holdout.fit(graph)
             graph = holdout.apply(graph)
+        elif len(absent := _absent_from_validation(graph, codes)):
+            holdout = Holdout.fit(graph)
+            graph = holdout.apply(graph.derive(val_mask=np.zeros_like(graph.val_mask)))
+            notes.append(
+                f"No validation node is of class {classes[absent[0]].item()!r}, so a fifth of the "
+                "training labels validated instead."
+            )
         learn, choose = _visible(graph, classes, inductive)
         fitted, scaled, choose = scale_inputs(learn, choose, scaling)
-        return cls(scaled, choose, classes, fitted, holdout, inductive, metric, int(seed), target)
+        return cls(
+            scaled, choose, classes, fitted, holdout, inductive, metric, int(seed), target, notes
+        )
 
     @property
     def num_classes(self) -> int:
@@ -116,6 +125,17 @@ def require_graph(value: object, field: str = "graph") -> None:
             f"{field} must be a Graph, not {type(value).__name__}: "
             "make one with read, Graph or Graph.from_pyg"
         )
+
+
+def _absent_from_validation(graph: Graph, codes: np.ndarray) -> np.ndarray:
+    """Classes so common in training that a fair draw would miss them under one time in 1,000.
+
+    Every choice made on such validation nodes would favour the other classes.
+    """
+    training = np.bincount(codes[graph.train_mask] + 1)[1:]
+    validation = np.bincount(codes[graph.val_mask] + 1, minlength=len(training) + 1)[1:]
+    missed_by_chance = (1 - training / training.sum()) ** validation.sum() * len(training)
+    return np.flatnonzero((validation == 0) & (training >= 5) & (missed_by_chance < 1e-3))
 
 
 def _visible(graph: Graph, classes: np.ndarray, inductive: bool) -> tuple[Graph, Graph]:

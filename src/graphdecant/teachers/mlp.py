@@ -22,10 +22,10 @@ MIN_RANK = 16
 BATCH = 256
 LEARNING_RATE = 0.015
 WEIGHT_DECAY = 3e-4
-MAX_STEPS = 800
+MAX_STEPS = 1000
 CHECK_EVERY = 40
 """Steps between two looks at validation, and about how many the weights are averaged over."""
-PATIENCE = 3
+PATIENCE = 4
 
 
 class HopFeatures(NamedTuple):

@@ -20,14 +20,24 @@ from graphdecant.teachers.linear import features_of
 from graphdecant.teachers.validation import Validator
 
 FAMILIES = ("gcn", "sage", "attention", "gin", "residual", "mlp")
+WITH_HEAD = ("gin", "residual")
+"""The others end in their last aggregation."""
+DEPTH = 3
+"""Of the residual network. The others have two layers."""
 HIDDEN = 64
 HEADS = 4
-LEARNING_RATE = 0.02
 WEIGHT_DECAY = 3e-4
-EXAM_STEPS = 80
+EXAM_RATE, EXAM_STEPS = 0.025, 80
+"""A short run, at a high rate, that ends about where a usual one does."""
 EXAM_NODES = 3000
 FAN_OUT = 10
 """Neighbours read for a node of a sample, on average. Only the busiest nodes' are sampled."""
+MAX_ENTRIES = 150_000
+"""Read by each layer below the last."""
+
+
+def depth(families: tuple[str, ...]) -> int:
+    return DEPTH if "residual" in families else 2
 
 
 class Block:
@@ -77,29 +87,31 @@ class Block:
 
 
 class Field(NamedTuple):
-    """What two layers read to reach some nodes: the features of `inner`'s sources."""
+    """What some layers read to reach some nodes. `x` has the rows of the first block's sources."""
 
     x: torch.Tensor
-    inner: Block
-    outer: Block
+    blocks: tuple[Block, ...]
 
     @classmethod
     def whole(cls, adjacency: sp.csr_array, x: torch.Tensor) -> Field:
-        block = Block(adjacency, np.arange(len(x)), adjacency.nnz, x.device)
-        return cls(x, block, block)
+        return cls(x, (Block(adjacency, np.arange(len(x)), adjacency.nnz, x.device),) * DEPTH)
 
     @classmethod
-    def around(cls, adjacency: sp.csr_array, x: torch.Tensor, nodes: np.ndarray) -> Field:
-        outer = Block(adjacency, nodes, FAN_OUT * len(nodes), x.device)
-        inner = Block(adjacency, outer.sources, 3 * FAN_OUT * len(outer.sources), x.device)
-        return cls(x[tensor(inner.sources, x.device)], inner, outer)
+    def around(
+        cls, adjacency: sp.csr_array, x: torch.Tensor, nodes: np.ndarray, depth: int
+    ) -> Field:
+        blocks = [Block(adjacency, nodes, FAN_OUT * len(nodes), x.device)]
+        while len(blocks) < depth:
+            rows = blocks[0].sources
+            blocks.insert(0, Block(adjacency, rows, max(MAX_ENTRIES, 2 * len(rows)), x.device))
+        return cls(x[tensor(blocks[0].sources, x.device)], tuple(blocks))
 
 
 class Student(nn.Module):
-    """Two rounds of one family's aggregation, then a linear head, with its own optimiser."""
+    """Rounds of one family's aggregation, then a linear head, with its own optimiser."""
 
     def __init__(
-        self, family: str, x: torch.Tensor, classes: int, generator: torch.Generator
+        self, family: str, x: torch.Tensor, classes: int, generator: torch.Generator, rate: float
     ) -> None:
         super().__init__()
         self.family, self.age, width = family, 0, x.shape[1]
@@ -108,26 +120,30 @@ class Student(nn.Module):
             self.scores = nn.ModuleList(
                 [linear(width, 2 * HEADS, generator), linear(HIDDEN, 2, generator)]
             )
-        self.first = linear(width * (HEADS if family == "attention" else copies), HIDDEN, generator)
-        if family in ("gin", "residual"):
-            self.second, copies = linear(copies * HIDDEN, HIDDEN, generator), 1
-        self.head = linear(copies * HIDDEN, classes, generator)
+        inputs = [width * (HEADS if family == "attention" else copies)]
+        inputs += [copies * HIDDEN] * (depth((family,)) - 1) + [HIDDEN] * (family in WITH_HEAD)
+        self.layers = nn.ModuleList(
+            linear(size, HIDDEN if place < len(inputs) else classes, generator)
+            for place, size in enumerate(inputs, 1)
+        )
         self.to(x.device)
         self.optimiser = torch.optim.Adam(
-            self.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True
+            self.parameters(), rate, weight_decay=WEIGHT_DECAY, fused=True
         )
 
     def forward(self, field: Field) -> torch.Tensor:
-        return self.head(self.embed(field))
-
-    def embed(self, field: Field) -> torch.Tensor:
-        """What the head reads."""
-        h = self._activate(self.first(self._aggregate(field.x, field.inner, 0)))
-        h = self._aggregate(h, field.outer, 1)
-        return self._activate(self.second(h)) if hasattr(self, "second") else h
-
-    def _activate(self, h: torch.Tensor) -> torch.Tensor:
-        return (nn.functional.layer_norm(h, (HIDDEN,)) if self.family == "residual" else h).relu()
+        h, spare = field.x, len(field.blocks) - depth((self.family,))
+        for block in field.blocks[:spare]:
+            h = h.index_select(0, block.own)
+        for place, layer in enumerate(self.layers):
+            if place:
+                h = (
+                    nn.functional.layer_norm(h, (HIDDEN,)) if self.family == "residual" else h
+                ).relu()
+            if spare + place < len(field.blocks):
+                h = self._aggregate(h, field.blocks[spare + place], place)
+            h = layer(h)
+        return h
 
     def _aggregate(self, h: torch.Tensor, block: Block, layer: int) -> torch.Tensor:
         if self.family == "attention":
@@ -155,10 +171,12 @@ class Student(nn.Module):
 class Exam:
     """Scores what students learn from small graphs whose features are coordinates in `basis`."""
 
-    def __init__(self, task: Task, basis: torch.Tensor) -> None:
+    def __init__(self, task: Task, basis: torch.Tensor, layers: int = 2) -> None:
         self.task, self.validator = task, Validator(task, EXAM_NODES)
         coordinates = product(features_of(task, task.validation), basis)
-        self.field = Field.around(task.validation.adjacency, coordinates, self.validator.nodes)
+        self.field = Field.around(
+            task.validation.adjacency, coordinates, self.validator.nodes, layers
+        )
 
     def score_of(self, logits: torch.Tensor) -> float:
         """For logits on all nodes of the task's own validator, of which the exam has a sample."""
@@ -168,7 +186,7 @@ class Exam:
     def logits(self, field: Field, y: torch.Tensor, family: str) -> torch.Tensor:
         """A new student's, on the validator's nodes."""
         generator = torch.Generator().manual_seed(self.task.seed)
-        student = Student(family, field.x, self.task.num_classes, generator)
+        student = Student(family, field.x, self.task.num_classes, generator, EXAM_RATE)
         return student.fit(field, y, EXAM_STEPS).requires_grad_(False)(self.field)
 
     def score(self, field: Field, y: torch.Tensor, families: tuple[str, ...]) -> float:

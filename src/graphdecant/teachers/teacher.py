@@ -119,8 +119,7 @@ def class_directions(probe: Probe) -> torch.Tensor:
     """features × k: orthonormal columns that span all that the probe reads, strongest first."""
     weight = probe.model.weight[:, 0]
     directions, strengths, _ = torch.linalg.svd(weight - weight.mean(1, keepdim=True), False)
-    directions = directions[:, strengths > 1e-4 * strengths[0]]
-    return with_fixed_signs(directions)
+    return with_fixed_signs(directions[:, : max(int((strengths > 1e-4 * strengths[0]).sum()), 1)])
 
 
 def with_fixed_signs(directions: torch.Tensor) -> torch.Tensor:

@@ -10,11 +10,11 @@ from graphdecant._utils.settings import require_flags
 from graphdecant._utils.types import State
 from graphdecant.condensers.base import Condenser
 from graphdecant.condensers.partition.centres import class_centres
-from graphdecant.condensers.partition.prototypes import Pool, SmallGraph, K
+from graphdecant.condensers.partition.prototypes import Pool, SmallGraph
 from graphdecant.condensers.partition.refinement import refine
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.extension import extend_labels
-from graphdecant.teachers.students import FAMILIES, Exam, Field
+from graphdecant.teachers.students import DEPTH, FAMILIES, Exam, Field
 from graphdecant.teachers.validation import Validator
 
 SIZE_FACTORS = (1, 3, 10, 30, 100)
@@ -25,7 +25,7 @@ SKILL_TOLERANCE = 0.05
 ENTRIES_A_ROUND = 350
 """A round of refinement for this many nodes and edge ends keeps it well below the cost of
 training one network on the whole graph."""
-MIN_ROUNDS, MAX_ROUNDS = 60, 360
+MIN_ROUNDS, MAX_ROUNDS = 60, 320
 REFINED_SIZE = 1000
 """Larger graphs get fewer rounds: each costs more, and has less to mend."""
 PAIRED_MARGIN = 0.01
@@ -44,7 +44,9 @@ class Partition(Condenser):
     """
 
     name = "partition"
-    budget = "equal"  # rare classes need as many examples as common ones; soft labels keep the rates
+    budget = (
+        "equal"  # rare classes need as many examples as common ones; soft labels keep the rates
+    )
     refine: bool = True
     extend: bool = True
 
@@ -114,11 +116,12 @@ def _best_graph(pool: Pool, counts: np.ndarray) -> SmallGraph:
     if score > exam.score_of(pool.teacher.probe.validation_logits) - SIZE_TOLERANCE:
         return small
     paired = pool.paired_graph(counts)
-    return paired if _score(exam, paired, ("gcn",)) > score + K("MARGIN", PAIRED_MARGIN) else small
+    return paired if _score(exam, paired, ("gcn",)) > score + PAIRED_MARGIN else small
 
 
 def _exam(pool: Pool) -> Exam:
-    return pool.task.cached(Exam, lambda: Exam(pool.task, pool.basis))
+    layers = DEPTH if pool.teacher.is_far_from_linear else 2
+    return pool.task.cached(Exam, lambda: Exam(pool.task, pool.basis, layers))
 
 
 def _score(exam: Exam, small: SmallGraph, families: tuple[str, ...]) -> float:

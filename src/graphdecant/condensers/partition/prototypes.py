@@ -15,6 +15,7 @@ from graphdecant._ops.tensors import tensor
 from graphdecant.condensers.partition.centres import cluster_centres
 from graphdecant.condensers.partition.subspace import teacher_subspace
 from graphdecant.condensers.partition.wiring import fit_features, herd_edges, with_degrees
+from graphdecant.preprocessing.scaling import ROW_NORM
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.linear import features_of, final_probe, smoothed
 from graphdecant.teachers.mlp import hop_features
@@ -23,14 +24,14 @@ from graphdecant.teachers.validation import Validator, sample_below
 
 POOL_NODES = 10_000
 ROWS_A_CLUSTER = 40
+CONFIDENCE_WEIGHT = 3.0
+"""Beside a weight of 1 for a hop, it spreads a class's nodes from its core to its borders."""
 MAX_DEGREE = 48
 """With more neighbours among a few hundred nodes, all neighbourhoods would look alike."""
 STRAY = 0.3
 """How far a paired node lies towards its real row. Further, it would hide the class."""
 PAIRED_TEMPERATURE = 2.0
 """Softer labels tell of more classes at once."""
-import os
-K = lambda n, d: float(os.environ.get(n, d))
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Pool:
         rng = np.random.default_rng(self.task.seed)
         chosen = self._prototypes(counts, rng)
         hops = self.hops[chosen]
-        degrees = self.degrees[chosen].clip(max=min(len(chosen) // 2, int(K("CAP", MAX_DEGREE))))
+        degrees = self.degrees[chosen].clip(max=min(len(chosen) // 2, MAX_DEGREE))
         # A neighbour's own row goes into the first mean, and its first mean into the second.
         offered, wanted = (
             (part / self.spreads[1:, None]).reshape(len(chosen), -1)
@@ -76,7 +77,9 @@ class Pool:
         edges = herd_edges(offered, wanted, degrees, rng)
         x = tensor(fit_features(edges, hops, self.spreads), self.task.device)
         adjacency = with_degrees(edges, row_sums(real.data, real.indptr))
-        return SmallGraph(adjacency, x, self.teacher.small_graph_logits(adjacency, x @ self.basis.T))
+        return SmallGraph(
+            adjacency, x, self.teacher.small_graph_logits(adjacency, x @ self.basis.T)
+        )
 
     def paired_graph(self, counts: np.ndarray) -> SmallGraph:
         """Smoothed features, labelled by the probe. Half of the nodes come in joined pairs that
@@ -93,7 +96,7 @@ class Pool:
         weight = self.basis.T @ probe.model.weight[:, 0]
         seen = torch.linalg.pinv(weight - weight.mean(1, keepdim=True), rtol=1e-4)
         seen = (weight - weight.mean(1, keepdim=True)) @ seen
-        stretch = float(self.spreads[0] / self.spreads[2].clip(max=self.spreads[0]))
+        stretch = ROW_NORM / float(smooth.var(0, correction=0).sum().sqrt().clamp(1e-3, ROW_NORM))
         logits = smooth @ weight + probe.model.bias / stretch
         logits *= Validator.of(task).sharpness(probe.validation_logits) / PAIRED_TEMPERATURE
 
@@ -107,21 +110,22 @@ class Pool:
         return SmallGraph(adjacency, stretch * x @ seen, logits[rows])
 
     def _prototypes(self, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The nodes nearest to the k-means centres of each class, as the teacher predicts it."""
+        """The nodes nearest to the k-means centres of each class, as the teacher predicts it
+        with all classes taken to be equally common."""
         probabilities = self.task.target.link(self.logits).cpu().numpy()
-        likeliest = (probabilities / probabilities.mean(0) ** K("BAL", 1)).argmax(1)
+        likeliest = (probabilities / probabilities.mean(0).clip(1e-12)).argmax(1)
         log_degrees = np.log1p(self.degrees, dtype=np.float32)
-        scales = np.array([1, 1, 0.5], np.float32) / self.spreads
+        scales = np.array([1, 1, 0.5], np.float32) / self.spreads  # the second hop echoes the first
         hops = (self.hops * scales[:, None]).reshape(len(self.hops), -1)
         degrees = 0.5 * log_degrees / (log_degrees.std() + 0.3)
         chosen = []
         for label, count in enumerate(counts):
             members = np.flatnonzero(likeliest == label)
-            if len(members) < 2 * count:  # a rare class is seldom the likeliest
+            if len(members) < 2 * count:
                 members = np.argsort(-probabilities[:, label], kind="stable")[: 2 * count]
             members = rng.permutation(members)[: ROWS_A_CLUSTER * count]
-            sureness = K("LW", 3) * probabilities[members, label]
-            points = np.c_[hops[members], degrees[members], sureness]
+            confidence = CONFIDENCE_WEIGHT * probabilities[members, label]
+            points = np.c_[hops[members], degrees[members], confidence]
             nearest = vq(cluster_centres(points, count), points)[0]
             # Equal points give fewer clusters, and other members then fill up.
             order = np.array(list(dict.fromkeys([*nearest, *range(len(members))])))

@@ -3,17 +3,21 @@
 import torch
 from torch.nn.functional import cross_entropy, normalize
 
-from graphdecant.condensers.partition.prototypes import Pool, SmallGraph, K
+from graphdecant.condensers.partition.prototypes import Pool, SmallGraph
 from graphdecant.progress import track
-from graphdecant.teachers.students import FAMILIES, Field, Student
+from graphdecant.teachers.students import DEPTH, FAMILIES, Field, Student
 from graphdecant.teachers.validation import sample_below
 
-REAL_NODES = 3000
-FEATURE_RATE = 0.02
+REAL_NODES = 2000
+TURNS = (*FAMILIES, "sage", "residual")
+"""The families that fit the most also overfit the most, so they come twice."""
+FEATURE_RATE = 0.015
 """As a share of the features' spread."""
 LOGIT_RATE = 0.02
-STEPS_A_ROUND = 4
-LIFETIME = 60
+STUDENT_RATE = 0.01
+STEPS_A_ROUND, MOVES_A_ROUND = 8, 2
+"""The student's and the small graph's. One gradient on the real nodes serves a round."""
+LIFETIME = 200
 """Steps after which a student starts anew, so that no one start or stage of training is fitted."""
 NUDGE = 0.01
 """The length of the step in a student's weights for a finite difference."""
@@ -25,26 +29,26 @@ def refine(small: SmallGraph, pool: Pool, rounds: int) -> SmallGraph:
     moves so that the student's gradient on it is nearer to that on real nodes, as the teacher
     labels them."""
     task, generator = pool.task, torch.Generator().manual_seed(pool.task.seed)
-    rows = sample_below(len(pool.nodes), int(K("NR", REAL_NODES)), task.seed)
-    real = Field.around(task.graph.adjacency, pool.coordinates, pool.nodes[rows])
+    rows = sample_below(len(pool.nodes), REAL_NODES, task.seed)
+    real = Field.around(task.graph.adjacency, pool.coordinates, pool.nodes[rows], DEPTH)
     real_labels = task.target.link(pool.logits[rows])
     x, logits = (part.clone().requires_grad_() for part in (small.x, small.logits))
     field = Field.whole(small.adjacency, x)
-    rates = K("LX", FEATURE_RATE) * float(small.x.std(correction=0)), K("LY", LOGIT_RATE)
+    rates = FEATURE_RATE * float(small.x.std(correction=0)), LOGIT_RATE
     optimiser = torch.optim.Adam([{"params": [x]}, {"params": [logits]}], fused=True)
     students: dict[str, Student] = {}
     for turn in track(range(rounds), "Refining"):
-        family = FAMILIES[turn % len(FAMILIES)]
-        if family not in students or students[family].age >= K("LIFE", LIFETIME):
-            students[family] = Student(family, x, task.num_classes, generator)
+        family = TURNS[turn % len(TURNS)]
+        if family not in students or students[family].age >= LIFETIME:
+            students[family] = Student(family, x, task.num_classes, generator, STUDENT_RATE)
         student = students[family]
-        student.fit(field._replace(x=x.detach()), logits.detach().softmax(1), int(K("KS", STEPS_A_ROUND)))
+        student.fit(field._replace(x=x.detach()), logits.detach().softmax(1), STEPS_A_ROUND)
         wanted = torch.autograd.grad(
             cross_entropy(student(real), real_labels), list(student.parameters())
         )
         for group, rate in zip(optimiser.param_groups, rates, strict=True):
             group["lr"] = rate * min(1, 2 * (1 - turn / rounds))
-        for _ in range(int(K("IN", 2))):
+        for _ in range(MOVES_A_ROUND):
             x.grad, logits.grad = _mismatch_gradients(student, field, logits, wanted)
             optimiser.step()
     return SmallGraph(small.adjacency, x.detach(), logits.detach())

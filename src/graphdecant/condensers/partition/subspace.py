@@ -8,7 +8,7 @@ from graphdecant.teachers.teacher import Teacher, class_directions, with_fixed_s
 from graphdecant.teachers.validation import Validator
 
 GRADIENT_ROWS = 2000
-TOLERANCE = 0.005
+TOLERANCE = 0.01
 """The share by which the teacher's validation loss may grow when the other directions go."""
 
 
@@ -16,8 +16,8 @@ def teacher_subspace(teacher: Teacher, task: Task) -> torch.Tensor:
     """features × rank, orthonormal: the probe's directions, and as many of the principal
     directions of the perceptron's input gradients as validation needs.
 
-    A few hundred nodes cannot show a network that a noisy column says nothing. A column that is
-    constant in the condensed graph does show that, because its weights get no gradient.
+    A few hundred nodes cannot show a network that a noisy direction says nothing. Where the
+    condensed nodes do not vary at all, its weights get no gradient, and decay.
     """
     known = class_directions(teacher.probe)
     if teacher.is_linear:

@@ -8,7 +8,9 @@ from scipy.sparse.linalg import LinearOperator, cg
 from graphdecant._ops.adjacency import entry_rows, normalised, undirected, with_values
 
 SWEEPS = 3
+SINKHORN_STEPS = 10
 MATCHED_AT_ONCE = 768
+"""Bounds the table of costs, whatever the size."""
 HOP_WEIGHT = 3.0
 """A node's two neighbourhood means count this much more than its own row."""
 
@@ -57,7 +59,7 @@ def herd_edges(
 def with_degrees(edges: sp.csr_array, degrees: np.ndarray) -> sp.csr_array:
     """Weights sᵢ · sⱼ under which the nodes have about these weighted degrees."""
     scale = np.ones(len(degrees))
-    for _ in range(int(__import__("os").environ.get("SK", 10))):
+    for _ in range(SINKHORN_STEPS):
         scale = np.sqrt(scale * degrees / (edges @ scale).clip(1e-12))
     return with_values(edges, (scale[entry_rows(edges)] * scale[edges.indices]).astype(np.float32))
 
