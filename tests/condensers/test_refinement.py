@@ -1,12 +1,10 @@
 import numpy as np
-import torch
-from torch.nn.functional import cross_entropy
 
 import graphdecant as gd
 from graphdecant.condensers.partition.prototypes import Pool
-from graphdecant.condensers.partition.refinement import _mismatch_gradients, refine
+from graphdecant.condensers.partition.refinement import refine
 from graphdecant.preprocessing.task import Task
-from graphdecant.teachers.students import Exam, Field, Student
+from graphdecant.teachers.students import Exam, Field
 
 
 def test_refining_a_few_nodes_helps_students_on_validation():
@@ -19,25 +17,3 @@ def test_refining_a_few_nodes_helps_students_on_validation():
         for g in (small, refine(small, pool, 100))
     )
     assert after > before + 0.01
-
-
-def test_the_finite_difference_points_along_the_exact_gradient(small_graph):
-    generator = torch.Generator().manual_seed(0)
-    x = torch.tensor(small_graph.x, requires_grad=True)
-    logits = torch.randn(len(x), 4, generator=generator).requires_grad_()
-    field, student = Field.whole(small_graph.adjacency, x), Student("mlp", x, 4, generator, 0.01)
-    weights = list(student.fit(field, logits.detach().softmax(1), 5).parameters())
-    wanted = torch.autograd.grad(
-        cross_entropy(student(field), torch.tensor(small_graph.y)), weights
-    )
-    own = cross_entropy(student(field), logits.softmax(1))
-    own = torch.autograd.grad(own, weights, create_graph=True)
-    mismatch = sum(
-        ((a - b).square() / (student.optimiser.state[w]["exp_avg_sq"].sqrt() + 1e-7)).sum()
-        for a, b, w in zip(wanted, own, weights, strict=True)
-    )
-    exact = torch.autograd.grad(mismatch, [x, logits])
-    for found, expected in zip(
-        _mismatch_gradients(student, field, logits, wanted), exact, strict=True
-    ):
-        assert torch.cosine_similarity(found.flatten(), expected.flatten(), 0) > 0.7

@@ -67,7 +67,7 @@ class Block:
 
     @cached_property
     def _targets(self) -> torch.Tensor:
-        return tensor(entry_rows(self.sum.matrix), self.sum.device)
+        return tensor(entry_rows(self.sum.matrix), self.sum.device).long()
 
     def attend(self, h: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         """GAT's mean of `h` for each head. `scores` is sources × 2 heads."""
@@ -75,15 +75,13 @@ class Block:
         sent, received = scores.chunk(2, 1)
         received = received.index_select(0, self.own).index_select(0, self._targets)
         logits = nn.functional.leaky_relu(sent.index_select(0, edges.indices) + received, 0.2)
-        weights = logits.clamp(-20, 20).exp().T * edges.values
-        padded = nn.functional.pad(h, (0, 1), value=1.0)
-        sums = [
-            nn.functional.embedding_bag(
-                edges.indices, padded, edges.indptr[:-1], mode="sum", per_sample_weights=head
-            )
-            for head in weights.contiguous()
-        ]
-        return torch.cat([head[:, :-1] / head[:, -1:] for head in sums], 1)
+        weights = logits.clamp(-20, 20).exp() * edges.values[:, None]
+        messages = (
+            weights[:, :, None]
+            * nn.functional.pad(h, (0, 1), value=1.0).index_select(0, edges.indices)[:, None]
+        )
+        sums = h.new_zeros(len(self.own), *messages.shape[1:]).index_add(0, self._targets, messages)
+        return (sums[..., :-1] / sums[..., -1:]).flatten(1)
 
 
 class Field(NamedTuple):

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.optimize import linear_sum_assignment
 
+from graphdecant._ops.adjacency import induced
 from graphdecant._utils.settings import require_flags
 from graphdecant._utils.types import State
 from graphdecant.condensers.base import Condenser
 from graphdecant.condensers.partition.centres import class_centres
 from graphdecant.condensers.partition.prototypes import Pool, SmallGraph
 from graphdecant.condensers.partition.refinement import refine
+from graphdecant.condensers.partition.wiring import MATCHED_AT_ONCE
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.extension import extend_labels
 from graphdecant.teachers.students import DEPTH, FAMILIES, Exam, Field
@@ -44,9 +47,7 @@ class Partition(Condenser):
     """
 
     name = "partition"
-    budget = (
-        "equal"  # rare classes need as many examples as common ones; soft labels keep the rates
-    )
+    budget = "equal"  # a rare class needs as many examples; the soft labels keep its rate
     refine: bool = True
     extend: bool = True
 
@@ -89,6 +90,7 @@ class Partition(Condenser):
         pool = self._pool(task, int(counts.sum()))
         small = _best_graph(pool, counts)
         _note_lost_classes(pool)
+        small = _in_class_order(small, state["labels"])
         x, y_soft = small.x @ pool.basis.T, task.target.link(small.logits)
         return state | {"x": x, "adjacency": small.adjacency, "y_soft": y_soft}
 
@@ -117,6 +119,15 @@ def _best_graph(pool: Pool, counts: np.ndarray) -> SmallGraph:
         return small
     paired = pool.paired_graph(counts)
     return paired if _score(exam, paired, ("gcn",)) > score + PAIRED_MARGIN else small
+
+
+def _in_class_order(small: SmallGraph, labels: np.ndarray) -> SmallGraph:
+    """The nodes reordered so that the hard `labels` agree with the soft ones as far as they can."""
+    logits, order = small.logits.cpu().numpy(), np.arange(len(labels))
+    parts = 1 + len(labels) // MATCHED_AT_ONCE
+    for nodes in (np.arange(part, len(labels), parts) for part in range(parts)):
+        order[nodes] = nodes[linear_sum_assignment(-logits[nodes][:, labels[nodes]].T)[1]]
+    return SmallGraph(induced(small.adjacency, order), small.x[order], small.logits[order])
 
 
 def _exam(pool: Pool) -> Exam:

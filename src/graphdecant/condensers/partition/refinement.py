@@ -1,7 +1,7 @@
 """Moving a small graph's features and labels so that many kinds of network learn more from it."""
 
 import torch
-from torch.nn.functional import cross_entropy, normalize
+from torch.nn.functional import cross_entropy
 
 from graphdecant.condensers.partition.prototypes import Pool, SmallGraph
 from graphdecant.progress import track
@@ -19,8 +19,8 @@ STEPS_A_ROUND, MOVES_A_ROUND = 8, 2
 """The student's and the small graph's. One gradient on the real nodes serves a round."""
 LIFETIME = 200
 """Steps after which a student starts anew, so that no one start or stage of training is fitted."""
-NUDGE = 0.01
-"""The length of the step in a student's weights for a finite difference."""
+DAMPING = 0.3
+"""Keeps the weights of a unit that has seldom been active from counting the most."""
 
 
 @torch.enable_grad()
@@ -59,26 +59,14 @@ def _mismatch_gradients(
 ) -> list[torch.Tensor]:
     """Of ‖wanted − gradient on the small graph‖², with each weight scaled as Adam scales it, for
     the features and the logits. They have length 1, so that every family has the same say.
-
-    A finite difference stands for the mixed second derivative, which sparse products lack.
     """
     weights = list(student.parameters())
-
-    def gradients(of: list[torch.Tensor]) -> tuple[torch.Tensor, ...]:
-        return torch.autograd.grad(cross_entropy(student(field), logits.softmax(1)), of)
-
-    *found, for_x, for_logits = gradients([*weights, field.x, logits])
-    step = [
-        (aim - own) / (student.optimiser.state[weight]["exp_avg_sq"].sqrt() + 1e-7)
-        for aim, own, weight in zip(wanted, found, weights, strict=True)
-    ]
-    length = NUDGE / (float(torch.nn.utils.get_total_norm(step)) + 1e-12)
-
-    def nudge(by: float) -> None:
-        for weight, part in zip(weights, step, strict=True):
-            weight.data.add_(part, alpha=by)
-
-    nudge(length)
-    nudged = gradients([field.x, logits])
-    nudge(-length)
-    return [normalize(a - b, dim=(0, 1)) for a, b in zip((for_x, for_logits), nudged, strict=True)]
+    loss = cross_entropy(student(field), logits.softmax(1))
+    found = torch.autograd.grad(loss, weights, create_graph=True)
+    scales = [student.optimiser.state[weight]["exp_avg_sq"].sqrt() for weight in weights]
+    mismatch = sum(
+        ((aim - own).square() / (scale + DAMPING * scale.mean() + 1e-9)).sum()
+        for aim, own, scale in zip(wanted, found, scales, strict=True)
+    )
+    gradients = torch.autograd.grad(mismatch, [field.x, logits])
+    return [gradient / (gradient.norm() + 1e-12) for gradient in gradients]

@@ -8,8 +8,8 @@ from graphdecant.teachers.teacher import Teacher, class_directions, with_fixed_s
 from graphdecant.teachers.validation import Validator
 
 GRADIENT_ROWS = 2000
-TOLERANCE = 0.01
-"""The share by which the teacher's validation loss may grow when the other directions go."""
+TOLERANCE = 0.02
+"""The share of the teacher's lead over guessing that may go with the other directions."""
 
 
 def teacher_subspace(teacher: Teacher, task: Task) -> torch.Tensor:
@@ -32,12 +32,15 @@ def teacher_subspace(teacher: Teacher, task: Task) -> torch.Tensor:
     others = torch.linalg.eigh(gradients.T @ gradients).eigenvectors.flip(1)
     directions = torch.cat([seen, with_fixed_signs(others[:, : len(seen) - seen.shape[1]])], 1)
 
-    def loss(rank: int) -> float:
+    def score(rank: int) -> float:
         kept = HopFeatures(hops @ directions[:, :rank] @ directions[:, :rank].T, log_degree)
-        return 1 - validator.score(teacher.blend(teacher.probe.validation_logits, kept))
+        return validator.score(teacher.blend(teacher.probe.validation_logits, kept))
 
-    rank, allowed = seen.shape[1], (1 - teacher.score) * (1 + TOLERANCE)
-    while rank < len(directions) and loss(rank) > allowed:
+    rank, least = (
+        seen.shape[1],
+        teacher.score - TOLERANCE * max(teacher.score - validator.guessing_score(), 0),
+    )
+    while rank < len(directions) and score(rank) < least:
         rank += 1 + rank // 4
     directions = directions[:, : max(rank, 1)]
     if components is not None:
