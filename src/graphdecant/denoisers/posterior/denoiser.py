@@ -80,7 +80,7 @@ class Posterior(Denoiser):
             model.pairs.same_class,
         )
         return migrated(state) | {
-            "trust": TrustModel(model.encoder, pairs).state(),
+            "trust": replace(model, pairs=pairs).state(),
             "weighting": vars(_adapted(weighting, model.pairs, pairs)),
         }
 

@@ -8,7 +8,7 @@ def migrated(state: State) -> State:
     layers without weights."""
     if "dial" not in state:
         return state
-    trust, old = dict(state["trust"]), state["dial"]
+    trust, old = state["trust"] | {"refits": False}, state["dial"]
     trust["encoder"] = trust.pop("lens")
     limits = {"min_trust": 0.0, "min_belief": 0.02, "min_degree": None, "min_agreement": 0.0}
     gain = float(old["gain"] >= 0.1)

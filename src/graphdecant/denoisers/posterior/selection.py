@@ -17,6 +17,8 @@ from graphdecant.teachers.validation import Validator
 
 FEW_EDGES = 0.02
 """Two weightings that differ in no more than this share of the edges get one teacher."""
+LARGE_GAIN = 0.1
+"""Weights that save this share of the linear model's loss, and drop no real edge, need no rival."""
 PLAINLY_NOISY = 0.25
 """With this share of random edges, keeping all is not worth a teacher."""
 
@@ -27,6 +29,7 @@ class _Candidate(NamedTuple):
     weighting: EdgeWeighting
     task: Task | None
     validation_logits: torch.Tensor
+    score: float
     is_linear: bool
 
 
@@ -48,7 +51,9 @@ def select_weighting(
     def with_teacher(weighting: EdgeWeighting, clean: Task, keep: bool) -> _Candidate:
         teacher = fit_teacher(clean)
         kept = clean if keep or task.graph.num_nodes <= LARGE_GRAPH else None
-        return _Candidate(weighting, kept, teacher.validation_logits, teacher.is_linear)
+        return _Candidate(
+            weighting, kept, teacher.validation_logits, teacher.score, teacher.is_linear
+        )
 
     as_given = EdgeWeighting(cutoff=KEEP_ALL).calibrated(held_out)
     plain = EdgeWeighting(given=float(not edges.is_weighted))
@@ -59,14 +64,23 @@ def select_weighting(
     models = [fit_probe(task, NO_HOPS).model, fit_probe(plain_task).model]
     proposal = tune_weighting(task, held_out, models)
 
-    rival = None
+    def better(best: _Candidate, rival: _Candidate) -> _Candidate:
+        """Dropping all edges helps most networks if they are useless; pruning must cost nothing."""
+        if best.weighting.gain and not rival.is_linear:
+            return rival if rival.score > best.score else best
+        return rival if is_clearly_better(rival.validation_logits, best.validation_logits) else best
+
+    rival, plain_score = None, fit_probe(plain_task).score
     if proposal.kept_share(held_out) < plain.kept_share(held_out) - FEW_EDGES:
         rival = with_teacher(plain, plain_task, keep=False)
     clean = plain_task if proposal == plain else None
     del plain_task
-    best = with_teacher(proposal, clean or under(proposal), keep=True)
-    if rival and is_clearly_better(rival.validation_logits, best.validation_logits):
-        best = rival
+    clean = clean or under(proposal)
+    best = with_teacher(proposal, clean, keep=True)
+    is_marginal = fit_probe(clean).score < plain_score + LARGE_GAIN * (1 - plain_score)
+    if not rival and not best.is_linear and is_marginal and proposal.is_selective:
+        rival = with_teacher(plain, under(plain), keep=False)
+    best = better(best, rival) if rival else best
 
     may_need_all = mixture.is_blind or (not best.is_linear and mixture.share < PLAINLY_NOISY)
     is_tried = rival and rival.weighting == as_given

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -31,22 +31,41 @@ EMBEDDING_WIDTH = 64
 """Principal components. Their cosine also sees related words that two texts do not share."""
 EDGES_PER_CLASS_PAIR = 20
 """With fewer labelled edges, the classes that edges join are counted from predictions too."""
+MISFIT = 0.3
+"""A mixture distrusts about its share of the edges, and up to 0.25 more where signals are weak.
+Beyond that the signals have changed their meaning, as degrees do when noise hits a lattice."""
+MIN_REFIT_EDGES = 1000
+"""Fewer do not determine a mixture."""
 
 
 @dataclass(frozen=True)
 class TrustModel:
-    """All that is needed to score the edges of any graph with the fitted features."""
+    """All that is needed to score the edges of any graph with the fitted features.
+
+    Attributes:
+        refits: whether the mixtures are fitted again on a graph that they fail to describe.
+    """
 
     encoder: NodeEncoder
     pairs: PairModel
+    refits: bool = True
 
     @mostly_passes()
     def score(self, graph: Graph, device: torch.device) -> EdgeScores:
-        return score_edges(graph.adjacency, NodeSignals(graph, self.encoder, device), self.pairs)[0]
+        nodes = NodeSignals(graph, self.encoder, device)
+        edges = score_edges(graph.adjacency, nodes, self.pairs)[0]
+        if not self.refits or graph.num_edges < MIN_REFIT_EDGES:
+            return edges
+        if 1 - edges.trusted_degrees.sum() / graph.adjacency.nnz < edges.model.final.share + MISFIT:
+            return edges
+        del edges
+        pairs = score_edges(graph.adjacency, nodes)[0].model
+        pairs = replace(pairs, same_class=self.pairs.same_class, reference=None)
+        return score_edges(graph.adjacency, nodes, pairs)[0]
 
     def state(self) -> State:
         parts = {"encoder": self.encoder, **vars(self.pairs)}
-        return {name: vars(part) for name, part in parts.items() if part}
+        return {name: vars(part) for name, part in parts.items() if part} | {"refits": self.refits}
 
     @classmethod
     def from_state(cls, state: State) -> TrustModel:
@@ -56,7 +75,7 @@ class TrustModel:
             SameClassModel(**state["same_class"]) if "same_class" in state else None,
             NoiseReference(**state["reference"]) if "reference" in state else None,
         )
-        return cls(NodeEncoder(**state["encoder"]), pairs)
+        return cls(NodeEncoder(**state["encoder"]), pairs, state["refits"])
 
 
 class Trust(NamedTuple):

@@ -95,7 +95,7 @@ def tune_weighting(task: Task, edges: EdgeScores, models: list[Linear]) -> EdgeW
             place = GRID[name].index(getattr(best, name))
             beside = GRID[name][max(place - 1, 0) : place + 2]
             best = climb(best, [replace(best, **{name: value}) for value in beside])
-    if best.agreement or best.cutoff > 0:  # faint edges stay listed only if a GCN clearly gains
+    if best.is_selective:  # faint edges stay listed only if a GCN clearly gains
         best = climb(replace(best, min_belief=SOLID), [replace(best, min_belief=0.0)])
     return best.calibrated(edges)
 

@@ -96,6 +96,11 @@ class EdgeWeighting:
     min_degree: int | None = 5
     min_agreement: float = 0.15
 
+    @property
+    def is_selective(self) -> bool:
+        """Whether it favours some of the edges that look real over others."""
+        return bool(self.agreement) or self.cutoff > 0
+
     def belief(self, evidence: Evidence) -> torch.Tensor:
         """Each edge's weight, from 0 to 1, before its given weight and the gain."""
         belief = (evidence.log_odds - self.cutoff).sigmoid_()
