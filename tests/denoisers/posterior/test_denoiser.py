@@ -157,6 +157,16 @@ def test_only_a_noisier_graph_raises_the_share(clean):
     assert share(gd.perturb(graph, "random", 1.0)) == pytest.approx(0.5, abs=0.1)
 
 
+def test_noise_in_a_lattice_is_found_though_the_features_say_nothing():
+    rng, cells = np.random.default_rng(0), np.indices((40, 40)).reshape(2, -1).T
+    touching = np.nonzero(abs(cells[:, None] - cells).max(2) == 1)
+    lattice = gd.Graph(touching, rng.normal(size=(1600, 4)), rng.integers(2, size=1600))
+    task = Task.build(lattice)
+    noisy = gd.perturb(task.graph, "random", 1.0)
+    trusted = fit_task_trust(task).model.score(noisy, task.device).log_odds.numpy() > 0
+    assert np.mean(trusted == (task.graph.adjacency[tuple(noisy.edge_index)] > 0)) > 0.9
+
+
 def test_labelled_edges_show_that_look_alikes_mislead(clean):
     products = np.where(clean.y[:, None] == clean.y, -np.inf, clean.x @ clean.x.T)
     look_alikes = np.stack([np.arange(2000), products.argmax(1)])

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from graphdecant._blockwise.run import map_blocks, map_csr_blocks
+from graphdecant._blockwise.run import map_blocks, map_csr_blocks, sum_blocks
 from graphdecant._blockwise.threads import thread_map
 from graphdecant._ops.adjacency import matrix_blocks, revalued, row_sums, rows_of, undirected
 from graphdecant._ops.blocks import row_blocks
@@ -70,6 +70,12 @@ class EdgeScores:
     @cached_property
     def is_weighted(self) -> bool:
         return count_where(lambda weights: weights != 1, self.adjacency.data) > 0
+
+    def mean_trust(self) -> float:
+        odds = self.log_odds
+        blocks = row_blocks(len(odds), 4, odds.device)
+        total = sum_blocks(lambda block: odds[block].sigmoid().sum().double().cpu().numpy(), blocks)
+        return float(total) / len(odds)
 
     @cached_property
     def trusted_degrees(self) -> np.ndarray:

@@ -53,8 +53,8 @@ class SameClassModel:
         weights = model.weight[:, 0].diff()[:, 0]
         quadratic = torch.zeros(len(z), len(z))
         quadratic[first, second] = PRODUCT_SCALE * weights[len(z) :]
-        parts = mean, scale, weights[: len(z), None], quadratic
-        return cls(*(part.numpy() for part in parts), bias=float(model.bias[0].diff()))
+        linear, bias = weights[: len(z), None], float(model.bias[0].diff())
+        return cls(mean.numpy(), scale.numpy(), linear.numpy(), quadratic.numpy(), bias)
 
     def log_agreement(self, signals: torch.Tensor) -> torch.Tensor:
         """A better estimate of the last signal."""

@@ -31,9 +31,9 @@ EMBEDDING_WIDTH = 64
 """Principal components. Their cosine also sees related words that two texts do not share."""
 EDGES_PER_CLASS_PAIR = 20
 """With fewer labelled edges, the classes that edges join are counted from predictions too."""
-MISFIT = 0.3
-"""A mixture distrusts about its share of the edges, and up to 0.25 more where signals are weak.
-Beyond that the signals have changed their meaning, as degrees do when noise hits a lattice."""
+MISFIT = 0.25
+"""The mean trust is 1 − share on the fitted graph, and somewhat less on its subgraphs.
+This much less, and the signals have changed their meaning, as degrees do in a noisy lattice."""
 MIN_REFIT_EDGES = 1000
 """Fewer do not determine a mixture."""
 
@@ -43,7 +43,8 @@ class TrustModel:
     """All that is needed to score the edges of any graph with the fitted features.
 
     Attributes:
-        refits: whether the mixtures are fitted again on a graph that they fail to describe.
+        refits: whether the mixtures are fitted again on a graph that is noisier, or that they
+            fail to describe.
     """
 
     encoder: NodeEncoder
@@ -56,7 +57,8 @@ class TrustModel:
         edges = score_edges(graph.adjacency, nodes, self.pairs)[0]
         if not self.refits or graph.num_edges < MIN_REFIT_EDGES:
             return edges
-        if 1 - edges.trusted_degrees.sum() / graph.adjacency.nnz < edges.model.final.share + MISFIT:
+        share = self.pairs.final.share
+        if edges.model.final.share == share and 1 - edges.mean_trust() < share + MISFIT:
             return edges
         del edges
         pairs = score_edges(graph.adjacency, nodes)[0].model

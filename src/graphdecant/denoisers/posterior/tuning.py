@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -32,8 +33,8 @@ from graphdecant.teachers.validation import Validator
 
 GRID: dict[str, tuple[float, ...]] = {
     "gain": (0.0, 0.03, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 16.0),
-    "agreement": (0.0, 0.5, 1.0, 2.0),
     "cutoff": (KEEP_ALL, -2.0, 0.0, 2.0, 4.0),
+    "agreement": (0.0, 0.5, 1.0, 2.0),
     "given": (0.0, 0.5, 1.0),
     "neighbours": (0.0, 0.04, 0.1, 0.3),
 }
@@ -80,7 +81,9 @@ def tune_weighting(task: Task, edges: EdgeScores, models: list[Linear]) -> EdgeW
         best,
         no_edges,
         EdgeWeighting(gain=0.25),
-        EdgeWeighting(gain=0.5, neighbours=0.04) if sparse else best,
+        EdgeWeighting(gain=0.5, neighbours=0.04)
+        if sparse
+        else EdgeWeighting(gain=16.0, cutoff=4.0),
         EdgeWeighting(gain=0.03),
         replace(best, cutoff=KEEP_ALL),
         replace(best, gain=0.5, agreement=1.0, min_belief=SOLID),
@@ -94,7 +97,8 @@ def tune_weighting(task: Task, edges: EdgeScores, models: list[Linear]) -> EdgeW
         for name in names:
             place = GRID[name].index(getattr(best, name))
             beside = GRID[name][max(place - 1, 0) : place + 2]
-            best = climb(best, [replace(best, **{name: value}) for value in beside])
+            moves: list[dict[str, Any]] = [{name: value} for value in beside]
+            best = climb(best, [replace(best, **move) for move in moves])
     if best.is_selective:  # faint edges stay listed only if a GCN clearly gains
         best = climb(replace(best, min_belief=SOLID), [replace(best, min_belief=0.0)])
     return best.calibrated(edges)
