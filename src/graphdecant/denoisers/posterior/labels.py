@@ -148,7 +148,12 @@ def _plateau(scores: LabelScores, given: np.ndarray) -> float:
     order = np.lexsort((-scores.confidence, scores.predicted))
     predicted, counts = scores.predicted[order], np.bincount(scores.predicted)
     rank = (np.arange(len(order)) - (counts.cumsum() - counts)[predicted]) / counts[predicted]
-    lead = (predicted == given[order]) - (np.bincount(given) / len(given))[predicted]
+    hits = predicted == given[order]
+    confident, missed = (np.bincount(predicted, part & (rank < 0.5)) for part in (True, ~hits))
+    # Flips hit every class. Misses in only some are a risky group, whose outcomes are real.
+    if (missed < confident * missed.sum() / confident.sum() / 4)[confident >= 50].any():
+        return 0.0
+    lead = hits - (np.bincount(given) / len(given))[predicted]
     top, middle = lead[rank < 0.5], lead[(rank >= 0.5) & (rank < 0.75)]
     if len(middle) < 50 or top.mean() <= 0:  # fewer give a plateau by accident
         return 0.0
