@@ -64,7 +64,7 @@ def test_bad_settings_are_named(setting):
 
 
 def test_an_elu_graph_needs_its_model_and_labels(model, small_graph):
-    with pytest.raises(gd.InputError, match="model is 'gcn'"):
+    with pytest.raises(gd.InputError, match="model is 'auto'"):
         elu_graph(gd.train(small_graph, epochs=1), small_graph)
     with pytest.raises(gd.InputError, match="needs labels"):
         elu_graph(model, small_graph.replace(y=None))

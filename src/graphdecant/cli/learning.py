@@ -72,7 +72,7 @@ def train(
     ] = None,
     *,
     output: Annotated[Path, output_option("The .decant file to write.")],
-    model: ModelName = "gcn",
+    model: ModelName = "auto",
     epochs: Annotated[int | None, method_option("N", "The most epochs to train for.")] = None,
     hidden: Annotated[int | None, method_option("N", "The width of the hidden layer.")] = None,
     settings: Settings = None,

@@ -20,7 +20,8 @@ SCALING_HELP = "How features are scaled: auto, row-sum or none."
 ModelName = Annotated[
     str,
     method_option(
-        "NAME", "gcn, sgc, sage, gin, deep, appnp, mlp, gat, gprgnn, pcnet, gcn-lpa or elu-gcn."
+        "NAME",
+        "auto, gcn, sgc, sage, gin, deep, appnp, mlp, gat, gprgnn, pcnet, gcn-lpa or elu-gcn.",
     ),
 ]
 Settings = Annotated[

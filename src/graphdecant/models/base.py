@@ -17,6 +17,7 @@ from graphdecant.models.network import Network
 from graphdecant.models.training_data import TrainingData
 
 _MODULES = {
+    "auto": "models.auto",
     "gcn": "models.gcn",
     "sgc": "models.sgc",
     "sage": "models.sage",
@@ -102,6 +103,9 @@ class Architecture(Registered):
         """The same architecture with no setting left open."""
         values = self.defaults(data).items()
         return dataclasses.replace(self, **{k: v for k, v in values if getattr(self, k) is None})
+
+    def fit_itself(self, data: TrainingData) -> Any:
+        """A `Fitted`, from an architecture that the shared loop does not train; else None."""
 
     def build(self, in_channels: int, out_channels: int, rng: np.random.Generator) -> Network:
         """The untrained module."""

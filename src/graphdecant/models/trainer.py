@@ -26,10 +26,13 @@ class Fitted(NamedTuple):
     epoch: int
     logits: torch.Tensor | None = None
     score: float | None = None
+    info: dict[str, Any] | None = None
 
 
 def fit(architecture: Architecture, data: TrainingData) -> Fitted:
     """Train with Adam, and keep the epoch of the best validation score, then of the least loss."""
+    if fitted := architecture.fit_itself(data):
+        return fitted
     architecture, rng = architecture.with_defaults(data), np.random.default_rng(data.seed)
     network = architecture.build(data.graph.num_features, data.target.num_outputs, rng)
     network.to(data.device).setup(data)

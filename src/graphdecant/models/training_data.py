@@ -24,6 +24,7 @@ class TrainingData:
     Attributes:
         graph: its `train_mask` marks the labels that teach: `y_soft` if it has them, else `y`.
         validation: its `val_mask` marks the labels that choose. With None, the last epoch stands.
+        task: what a whole graph's data was made from.
     """
 
     graph: Graph
@@ -32,13 +33,14 @@ class TrainingData:
     condensed: bool
     seed: int
     device: torch.device
+    task: Task | None = None
 
     @classmethod
     def from_task(cls, task: Task) -> TrainingData:
         """For a whole graph. A task too small to spare a label has no validation."""
         spared = (task.validation.val_mask & ~task.validation.train_mask).any()
         validation = task.validation if spared else None
-        return cls(task.graph, validation, task.target, False, task.seed, task.device)
+        return cls(task.graph, validation, task.target, False, task.seed, task.device, task)
 
     @cached_property
     def train_idx(self) -> np.ndarray:

@@ -29,7 +29,7 @@ from graphdecant.preprocessing.task import Task, check_run, require_graph
 @default_torch_state()
 def train(
     source: Result | Graph,
-    model: str | Architecture | Factory = "gcn",
+    model: str | Architecture | Factory = "auto",
     *,
     validation: Graph | None = None,
     epochs: int | None = None,
@@ -167,6 +167,7 @@ class TrainingRun:
             "inductive": self.inductive,
             "seed": self.data.seed,
             "epoch": fitted.epoch,
+            **(fitted.info or {}),
         } | _assessment(fitted, self.data, self.classes)
         return Model(fitted.network.cpu(), self.classes, self.preparation, info, self.weighted)
 
