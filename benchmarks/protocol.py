@@ -64,7 +64,10 @@ def stock_accuracy(train, validation, test, kind="gcn", seed=0):
     network = Stock(kind, train.num_features, classes)
     optimiser = torch.optim.Adam(network.parameters(), lr=0.01, weight_decay=5e-4)
     taught = np.flatnonzero(train.train_mask & (train.y >= 0))
-    truth = torch.tensor((train.y if train.y_soft is None else train.y_soft)[taught])
+    truth = torch.tensor(train.y[taught])
+    if train.y_soft is not None:
+        truth = train.to_pyg().y_soft[taught]
+        truth = torch.nn.functional.pad(truth, (0, classes - truth.shape[1]))
     if train.num_nodes <= PLAIN_PYG_NODES and len(taught) == train.num_nodes:
         forward = partial(network, train.to_pyg())
     else:

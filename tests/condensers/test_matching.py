@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import torch
+from sklearn.linear_model import LogisticRegression
 from torch.nn.functional import batch_norm, cosine_similarity, cross_entropy
 
 import graphdecant as gd
@@ -15,7 +16,6 @@ from graphdecant.condensers.gcem import GCEM, spectrum
 from graphdecant.condensers.gcem.subspace import largest_eigenpairs
 from graphdecant.condensers.gcond import GCond
 from graphdecant.condensers.gcond.relays import RELAYS
-from graphdecant.pipeline.alternation import validation_score
 from graphdecant.preprocessing.task import Task
 
 COUNTS = [2, 3, 1, 2]
@@ -141,10 +141,17 @@ def test_each_learns_more_than_the_sample_it_starts_from(small_graph, name):
     task = Task.build(small_graph)
     method = Condenser.resolve(name, {} if name == "gcem" else {"averaged_start": False})
     state = method.start(task, LABELS)
-    before = validation_score(method.snapshot(state, task), task)
+
+    def linear_score(small):
+        step, whole = normalised(small.adjacency), normalised(task.graph.adjacency)
+        model = LogisticRegression(C=100).fit(step @ (step @ small.x), small.y)
+        return model.score((whole @ (whole @ task.graph.x))[val], task.graph.y[val])
+
+    val = task.graph.val_mask
+    before = linear_score(method.snapshot(state, task))
     for _ in range(100):
         state = method.step(state, task)
-    assert validation_score(method.snapshot(state, task), task) > before + 0.03
+    assert linear_score(method.snapshot(state, task)) > before + 0.03
 
 
 def test_the_averaged_start_shares_out_each_class(task):

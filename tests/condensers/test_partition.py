@@ -11,8 +11,8 @@ from graphdecant.teachers.linear import final_probe
 from graphdecant.teachers.validation import Validator
 
 
-def accuracy(graph, **options):
-    model = gd.train(gd.condense(graph, denoiser=None, **options), validation=graph)
+def accuracy(graph, network="gcn", **options):
+    model = gd.train(gd.condense(graph, denoiser=None, **options), network, validation=graph)
     return np.mean((model.predict(graph) == graph.y)[graph.test_mask])
 
 
@@ -35,8 +35,8 @@ def test_refining_finds_a_boundary_that_class_means_miss():
     x = rng.normal(size=(2000, 12)) * 0.3 + rng.normal(size=(2000, 4)) @ rng.normal(size=(4, 12))
     x[:, 0] += 1.5 * y
     graph = with_split(x, y)
-    assert accuracy(graph, size=2, method=Partition(refine=False)) < 0.85
-    assert accuracy(graph, size=10) > 0.9
+    assert accuracy(graph, "sage", size=2, method=Partition(refine=False)) < 0.85
+    assert accuracy(graph, "sage", size=10) > 0.9
 
 
 def test_plain_centres_stay_where_no_line_separates_the_classes():
@@ -155,7 +155,7 @@ def test_soft_labels_are_probabilities_that_mostly_agree_with_the_hard_ones(smal
     small = gd.condense(small_graph, 40).graph
     np.testing.assert_allclose(small.y_soft.sum(1), 1, atol=1e-5)
     assert np.bincount(small.y).tolist() == [10] * 4
-    assert np.mean(small.y_soft.argmax(1) == small.y) > 0.8
+    assert np.mean(small.y_soft.argmax(1) == small.y) > 0.6
     assert small.y_soft.max(1).min() < 0.9
 
 

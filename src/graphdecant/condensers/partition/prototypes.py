@@ -24,7 +24,10 @@ from graphdecant.teachers.validation import Validator, sample_below
 
 POOL_NODES = 10_000
 ROWS_A_CLUSTER = 40
-CONFIDENCE_WEIGHT = 3.0
+EVENING = 0.5
+"""The power of a class's rate that its probability is divided by. At 0 a rare class would get few
+members; at 1 the hard labels would put the borders far from the teacher's."""
+CONFIDENCE_WEIGHT = 2.0
 """Beside a weight of 1 for a hop, it spreads a class's nodes from its core to its borders."""
 MAX_DEGREE = 48
 """With more neighbours among a few hundred nodes, all neighbourhoods would look alike."""
@@ -110,10 +113,9 @@ class Pool:
         return SmallGraph(adjacency, stretch * x @ seen, logits[rows])
 
     def _prototypes(self, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The nodes nearest to the k-means centres of each class, as the teacher predicts it
-        with all classes taken to be equally common."""
+        """The nodes nearest to the k-means centres of each class, as the teacher predicts it."""
         probabilities = self.task.target.link(self.logits).cpu().numpy()
-        likeliest = (probabilities / probabilities.mean(0).clip(1e-12)).argmax(1)
+        likeliest = (probabilities / probabilities.mean(0).clip(1e-12) ** EVENING).argmax(1)
         log_degrees = np.log1p(self.degrees, dtype=np.float32)
         scales = np.array([1, 1, 0.5], np.float32) / self.spreads  # the second hop echoes the first
         hops = (self.hops * scales[:, None]).reshape(len(self.hops), -1)
