@@ -144,7 +144,7 @@ def test_each_learns_more_than_the_sample_it_starts_from(small_graph, name):
 
     def linear_score(small):
         step, whole = normalised(small.adjacency), normalised(task.graph.adjacency)
-        model = LogisticRegression(C=100).fit(step @ (step @ small.x), small.y)
+        model = LogisticRegression(fit_intercept=False).fit(step @ (step @ small.x), small.y)
         return model.score((whole @ (whole @ task.graph.x))[val], task.graph.y[val])
 
     val = task.graph.val_mask

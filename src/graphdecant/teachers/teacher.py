@@ -21,6 +21,8 @@ MAX_WIDTH = 128
 PRINCIPAL_WIDTH = 32
 """The perceptron reads wider features through this many principal components."""
 TRAINING_ROWS = 30_000
+STOPPING_VALUES = 800_000
+"""Read at each of the perceptron's looks at validation."""
 MLP_SHARES = (0.5, 0.75, 1.0)
 FAR_FROM_LINEAR = 0.7
 """The teacher's loss as a share of the probe's."""
@@ -57,11 +59,11 @@ class Teacher:
         return logits if self.is_linear else logits + self.mlp_share * self.mlp(features)
 
     def logits(self, task: Task, nodes: np.ndarray) -> torch.Tensor:
-        """For some nodes of the task's graph."""
+        """For some nodes of the task's graph; by the probe alone if that comes close."""
         model = self.probe.model
         logits = smoothed(task, task.graph).times(nodes, model.weight[:, 0]) + model.bias
-        if self.is_linear:
-            return logits * self.linear_share
+        if not self.is_far_from_linear:
+            return logits * Validator.of(task).sharpness(self.probe.validation_logits)
         x = _narrow(features_of(task, task.graph), self.components)
         return self.blend(logits, hop_features(task.graph.adjacency, x, nodes))
 
@@ -98,7 +100,9 @@ def _fit(task: Task) -> Teacher:
     else:
         training, held_out = features(graph, nodes), features(task.validation, validator.nodes)
     y = tensor(graph.y[nodes], task.device)
-    mlp = fit_mlp((training, y), (held_out, validator.labels), directions, task.target, task.seed)
+    some = slice(None, None, 1 + held_out.hops.numel() // STOPPING_VALUES)
+    stopping = held_out.take(some), validator.labels[some]
+    mlp = fit_mlp((training, y), stopping, directions, task.target, task.seed)
 
     own = probe.validation_logits, mlp(held_out)
     factors = [validator.sharpness(logits) for logits in own]
