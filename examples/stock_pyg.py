@@ -19,12 +19,12 @@ def main(graph):
     whole = result.transform(graph.to_pyg())
 
     torch.manual_seed(0)
-    network = GCN(small.num_features, 256, num_layers=2, out_channels=int(small.y.max()) + 1)
+    network = GCN(small.num_features, 256, num_layers=2, out_channels=small.y_soft.shape[1])
     optimiser = torch.optim.Adam(network.parameters(), lr=0.01, weight_decay=5e-4)
     for _ in range(200):
         optimiser.zero_grad()
         logits = network(small.x, small.edge_index, small.edge_weight)
-        torch.nn.functional.cross_entropy(logits, small.y).backward()
+        torch.nn.functional.cross_entropy(logits, small.y_soft).backward()
         optimiser.step()
 
     with torch.no_grad():
