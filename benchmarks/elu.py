@@ -5,6 +5,7 @@ python -m benchmarks.elu [GRAPH ...]. Cells are kept in benchmarks/results; dele
 
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 
@@ -57,10 +58,12 @@ def measure(records, name, model, settings, run):
         graph, start = slides_graph(name, run), time.process_time()
         trained = gd.train(graph, Architecture.resolve(model, settings), seed=run)
         seconds = time.process_time() - start
-        scored = graph.test_mask & (graph.y >= 0)
+        # As in the papers, the network's own likeliest class, without the calibration's offsets.
+        plain = replace(trained, info=trained.info | {"offsets": None})
+        is_right = plain.predict(graph) == graph.y
         return {
-            "validation": round(100 * trained.info["validation"]["score"], 2),
-            "test": round(100 * np.mean((trained.predict(graph) == graph.y)[scored]), 2),
+            "validation": round(100 * np.mean(is_right[graph.val_mask & graph.labelled]), 2),
+            "test": round(100 * np.mean(is_right[graph.test_mask & graph.labelled]), 2),
             "epoch": trained.info["epoch"],
             "seconds": round(seconds, 2),
         }

@@ -26,7 +26,9 @@ TABLES = {  # graphs, size, random edges added
     "noisy": (("minesweeper", "house_class"), 300, 1),
     "generated": (tuple(GENERATED), 300, 0),
     "unseen": (("reddit_anomaly", "squirrel_filtered", "amazon_photo"), 300, 0),
+    "targets": (("house_reg", "county_election_reg", "humloc_multi", "pcg_multi"), 300, 0),
 }
+TARGET_NETWORKS = ("GCN", "SAGE", "deep", "MLP")
 CANDIDATES = list(product([n for n in NETWORKS if n != "GAT"], (0.01, 0.001), (1e-5, 5e-3)))
 
 
@@ -37,7 +39,8 @@ def load(name):
 
 
 def panel_scores(training, serving, seed):
-    scores = {kind: trained_scores(kind, training, serving, seed) for kind in NETWORKS}
+    kinds = NETWORKS if serving.graph.task == "classification" else TARGET_NETWORKS
+    scores = {kind: trained_scores(kind, training, serving, seed) for kind in kinds}
     return {"validation": [s[0] for s in scores.values()], "test": [s[1] for s in scores.values()]}
 
 
@@ -131,7 +134,8 @@ def main():
                 )
                 rows.append([name, f"{row['seconds']:.0f}"])
         else:
-            header = [*NETWORKS, "mean loss", "worst", "seconds"]
+            header = [*(TARGET_NETWORKS if table == "targets" else NETWORKS)]
+            header += ["mean loss", "worst", "seconds"]
             rows = loss_table(
                 records, table, options.graphs or TABLES[table][0], seeds, options.split
             )

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 import torch
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import average_precision_score, r2_score, roc_auc_score
 from torch import nn
 from torch.nn import functional as F
 from torch_geometric.nn import GATConv, GCNConv, GINConv, SAGEConv
@@ -16,6 +16,11 @@ from graphdecant._ops.tensors import compact
 
 NETWORKS = ("GCN", "SAGE", "GAT", "GIN", "deep", "MLP")
 WIDTH, HEADS = 64, 4
+LOSSES = {
+    "classification": F.cross_entropy,
+    "regression": F.mse_loss,
+    "multilabel": F.binary_cross_entropy_with_logits,
+}
 
 
 class Network(nn.Module):
@@ -115,12 +120,21 @@ class Products:
 
 
 def score(logits, graph, mask):
-    """ROC-AUC for two classes and accuracy for more, times 100."""
-    mask = mask & (graph.y >= 0)
+    """ROC-AUC for two classes, accuracy for more, R² or mean average precision, times 100."""
+    mask = mask & graph.labelled
     logits, y = logits.numpy()[mask], graph.y[mask]
+    if graph.task == "regression":
+        return 100 * r2_score(_standard(y, graph), logits[:, 0])
+    if graph.task == "multilabel":
+        return 100 * average_precision_score(y[:, y.any(0)], logits[:, y.any(0)])
     if logits.shape[1] == 2:
         return 100 * roc_auc_score(y, logits[:, 1] - logits[:, 0])
     return 100 * float(np.mean(logits.argmax(1) == y))
+
+
+def _standard(y, graph):
+    known = graph.y[graph.train_mask]
+    return ((y - known.mean()) / known.std()).astype(np.float32)
 
 
 def trained_scores(kind, training, serving, seed=0, *, rate=0.01, decay=5e-4):
@@ -130,14 +144,16 @@ def trained_scores(kind, training, serving, seed=0, *, rate=0.01, decay=5e-4):
     """
     graph, whole = training.graph, serving.graph
     torch.manual_seed(seed)
-    network = Network(kind, graph.num_features, int(whole.y.max()) + 1)
+    outputs = int(whole.y.max()) + 1 if whole.task == "classification" else whole.y[:1].size
+    network = Network(kind, graph.num_features, outputs)
     optimiser = torch.optim.Adam(network.parameters(), rate, weight_decay=decay, fused=True)
-    nodes = np.flatnonzero(graph.train_mask & (graph.y >= 0))
-    target = torch.tensor((graph.y if graph.y_soft is None else graph.y_soft)[nodes])
-    best = (-1.0, None)
+    nodes = np.flatnonzero(graph.train_mask & graph.labelled)
+    y = (graph.y if graph.y_soft is None else graph.y_soft)[nodes]
+    target = torch.tensor(_standard(y, whole)[:, None] if whole.task == "regression" else y)
+    best = (-np.inf, None)
     for epoch in range(1, 201):
         optimiser.zero_grad()
-        F.cross_entropy(network.fast(training)[nodes], target).backward()
+        LOSSES[whole.task](network.fast(training)[nodes], target).backward()
         optimiser.step()
         if epoch % 10 == 0:
             with torch.no_grad():

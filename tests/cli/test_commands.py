@@ -220,6 +220,8 @@ def test_the_defaults_are_those_of_condense(other):
     ours, theirs = (inspect.signature(function).parameters for function in (other, gd.condense))
     shared = ours.keys() & theirs.keys()
     assert "budget" in shared
+    assert Recipe().arguments()["method"].name == theirs["method"].default
+    shared -= {"method"} if other is Recipe else set()
     assert {n: ours[n].default for n in shared} == {n: theirs[n].default for n in shared}
 
 

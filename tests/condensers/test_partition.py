@@ -92,7 +92,7 @@ def test_a_sacrificed_class_is_announced_and_a_balanced_metric_saves_it():
 def test_classes_that_blur_into_their_neighbours_keep_the_linear_models_accuracy():
     graph = community_graph(8000, 80_000, 64, 24, homophily=0.6, separation=1.0)
     task = Task.build(graph)
-    possible = Validator.of(task).accuracy(final_probe(task).validation_logits)
+    possible = Validator.of(task).plain_score(final_probe(task).validation_logits)
     model = gd.train(gd.condense(graph, denoiser=None), validation=graph)
     assert model.info["validation"]["score"] > possible - 0.025
 

@@ -120,7 +120,11 @@ def test_networkx_without_attributes():
         ({"x": X}, {}, r"g.npz has no edges.*it has 'x'"),
         ({"edge_index": EDGES + 1, "x": X}, {}, r"g.npz: edge_index has node 4"),
         ({"edge_index": EDGES, "x": X, "y": Y[:3]}, {}, r"y has 3 values"),
-        ({"edge_index": EDGES, "x": X, "y": np.ones((4, 2))}, {}, r"2 labels at node 0"),
+        (
+            {"edge_index": EDGES, "x": X, "y": np.ones((4, 2))},
+            {"task": "classification"},
+            r"2 labels at node 0",
+        ),
         ({"edge_index": EDGES, "x_indptr": [0]}, {}, r"x_data"),
         ({"edge_index": EDGES, "x": X.astype(object)}, {}, r"'x'.*pickled"),
         ({"edge_index": EDGES, "x": X, "idx_train": [4]}, {}, r"include 4"),

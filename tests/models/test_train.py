@@ -173,7 +173,7 @@ def test_a_sacrificed_class_is_announced_and_a_balanced_metric_finds_it():
     rare = rng.random(1500) < 0.04
     x = rng.standard_normal((1500, 2)) + 0.7 * rare[:, None]
     uneven = gd.Graph(np.empty((2, 0), int), x, np.where(rare, "rare", "common"))
-    assert "'rare'" in gd.train(uneven, epochs=100).info["notes"][0]
+    assert "'rare'" in gd.train(uneven, epochs=100, metric="accuracy").info["notes"][0]
     balanced = gd.train(uneven, epochs=100, metric="balanced-accuracy")
     assert np.mean(balanced.predict(uneven)[rare] == "rare") > 0.5
 

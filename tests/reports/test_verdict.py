@@ -3,6 +3,7 @@ import pytest
 from graphdecant.reports.audit.verdict import verdict
 
 SUMMARY = {
+    "task": "classification",
     "nodes": 500,
     "outlying_nodes": 4,
     "edges": 2000,

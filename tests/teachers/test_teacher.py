@@ -4,6 +4,7 @@ import torch
 
 import graphdecant as gd
 from graphdecant._ops.adjacency import normalised
+from graphdecant.data.target import Classification
 from graphdecant.preprocessing.task import Task
 from graphdecant.synthetic import community_graph
 from graphdecant.teachers.mlp import hop_features
@@ -28,7 +29,7 @@ def test_the_perceptron_joins_only_where_it_adds_to_the_probe():
     task = Task.build(gd.Graph(None, x, (x[:, 0] * x[:, 1] > 0).astype(int)))
     teacher = fit_teacher(task)
     assert teacher.is_far_from_linear
-    assert Validator.of(task).accuracy(teacher.validation_logits) > 0.95
+    assert Validator.of(task).plain_score(teacher.validation_logits) > 0.95
 
 
 def test_a_teacher_gives_the_same_logits_by_each_route():
@@ -55,7 +56,9 @@ def test_a_block_has_the_rows_of_the_normalised_adjacency(small_graph):
 def test_a_student_gives_the_same_on_a_receptive_field_as_on_the_whole(family):
     graph, nodes = community_graph(300, 600, 5, 3), np.arange(0, 300, 11)
     x = torch.tensor(graph.x)
-    student = Student(family, x, 3, torch.Generator().manual_seed(0), 0.01).requires_grad_(False)
+    student = Student(
+        family, x, Classification(3), torch.Generator().manual_seed(0), 0.01
+    ).requires_grad_(False)
     whole = student(Field.whole(graph.adjacency, x))
     part = student(Field.around(graph.adjacency, x, nodes, 3))
     np.testing.assert_allclose(part, whole[nodes], atol=1e-4)

@@ -1,7 +1,10 @@
 """Temperature scaling (Guo et al. 2017, "On Calibration of Modern Neural Networks")."""
 
+from collections.abc import Callable
+
 import torch
 
+PRIOR_PRECISION = 0.5
 MAX_STEPS = 12
 TOLERANCE = 0.03
 """Of the last step, relative. Newton's error after it is about its square."""
@@ -35,3 +38,26 @@ def fit_temperature(
         if abs(step) < TOLERANCE * factor:
             break
     return 1 / factor
+
+
+@torch.enable_grad()
+def fit_affine(
+    outputs: torch.Tensor, loss: Callable[[torch.Tensor], torch.Tensor]
+) -> tuple[float, torch.Tensor]:
+    """The factor, and an offset for each column, with the least `loss(factor · outputs + offsets)`.
+
+    The loss is a sum over rows. The offsets and the factor's logarithm have a normal prior, which
+    matters where rows are few.
+    """
+    outputs = outputs.detach()
+    found = outputs.new_zeros(1 + outputs.shape[1]).requires_grad_()
+    optimiser = torch.optim.LBFGS([found], max_iter=50, line_search_fn="strong_wolfe")
+
+    def objective() -> torch.Tensor:
+        optimiser.zero_grad()
+        total = loss(outputs * found[0].exp() + found[1:]) + PRIOR_PRECISION * found @ found / 2
+        (mean := total / len(outputs)).backward()
+        return mean.detach()
+
+    optimiser.step(objective)
+    return float(found.detach()[0].exp()), found.detach()[1:]

@@ -123,7 +123,10 @@ def perturb(
     graph = data.read(path)
     noisy = gd.perturb(graph, noise, level, seed)
     changes = _edge_changes(graph, noisy)
-    labels, rows = int((graph.y != noisy.y).sum()), int(((graph.x != noisy.x).sum(1) > 0).sum())
+    labels, rows = (
+        0 if noisy.y is graph.y else int((graph.y != noisy.y).sum()),
+        int(((graph.x != noisy.x).sum(1) > 0).sum()),
+    )
     facts = {"noise": noise, "level": level, "seed": seed} | changes.facts
     text = [*changes.text, f"Changed {labels:,} labels and the features of {rows:,} nodes."]
     facts |= {"changed_labels": labels, "changed_nodes": rows}

@@ -26,7 +26,14 @@ class Data:
     nodes: Annotated[list[str] | None, data_option("FILE", f"The node table: {_TABLE}")] = None
     edges: Annotated[list[str] | None, data_option("FILE", "The edge table, likewise.")] = None
     id: Annotated[str | None, data_option("COLUMN", "The column of node ids.")] = None
-    label: Annotated[str | None, data_option("COLUMN", "The column to predict.")] = None
+    label: Annotated[
+        list[str] | None,
+        data_option("COLUMN", "The column to predict. Repeat it for tags in columns of 0 and 1."),
+    ] = None
+    task: Annotated[
+        str | None,
+        data_option("NAME", "classification, regression or multilabel, if the labels do not tell."),
+    ] = None
     unknown_labels: Annotated[
         list[str] | None,
         data_option("LABEL", "A label that means not known, in place of the usual. Repeatable."),

@@ -16,14 +16,15 @@ SHOWN_IDS = 10
 
 
 def describe_graph(graph: Graph) -> Outcome:
-    from graphdecant.io.notices import counted
+    from graphdecant.io.notices import counted, described_target
 
     facts = {
         "nodes": graph.num_nodes,
         "edges": graph.num_edges,
         "features": graph.num_features,
+        "task": graph.task,
         "classes": graph.classes().tolist(),
-        "labelled": int((graph.y >= 0).sum()),
+        "labelled": int(graph.labelled.sum()),
         "train": int(graph.train_mask.sum()),
         "val": int(graph.val_mask.sum()),
         "test": int(graph.test_mask.sum()),
@@ -32,8 +33,9 @@ def describe_graph(graph: Graph) -> Outcome:
     text = [
         f"A graph of {counted(graph.num_nodes, 'node')}, {counted(graph.num_edges, 'edge')} and "
         f"{counted(graph.num_features, 'feature')} ({decimal(graph.nbytes)}).",
-        f"{facts['labelled']:,} nodes have a label, of {graph.num_classes:,} classes. Split: "
-        "{train:,} training, {val:,} validation and {test:,} test nodes.".format(**facts),
+        f"{facts['labelled']:,} nodes have a label, of "
+        f"{described_target(graph.task, graph.num_classes)}. "
+        "Split: {train:,} training, {val:,} validation and {test:,} test nodes.".format(**facts),
     ]
     if graph.is_scaled:
         text.append("Its features are already scaled, for the models of one result.")
@@ -41,14 +43,15 @@ def describe_graph(graph: Graph) -> Outcome:
 
 
 def describe_result(result: Result) -> Outcome:
-    from graphdecant.io.notices import examples
+    from graphdecant.io.notices import described_target, examples
 
     graph, info, source = result.graph, result.info, result.info["source"]
     denoiser = info["denoiser"]["name"] if info["denoiser"] else "none"
     text = [
         f"Condensed {source['nodes']:,} nodes and {source['edges']:,} edges "
-        f"({decimal(source['bytes'])}) to {graph.num_nodes:,} nodes of {graph.num_classes:,} "
-        f"classes and {graph.num_edges:,} edges ({decimal(graph.nbytes)}).",
+        f"({decimal(source['bytes'])}) to {graph.num_nodes:,} nodes of "
+        f"{described_target(graph.task, graph.num_classes)} and {graph.num_edges:,} edges "
+        f"({decimal(graph.nbytes)}).",
         f"Method: {info['method']['name']}. Denoiser: {denoiser}. "
         f"{'Inductive' if info['inductive'] else 'Transductive'}, seed {info['seed']}.",
         *describe_denoising(info["denoising"]),
@@ -61,7 +64,7 @@ def describe_result(result: Result) -> Outcome:
     return Outcome({"kind": "result"} | sizes | info, text)
 
 
-_CONDENSED_FACTS = ("nodes", "edges", "features", "classes", "bytes")
+_CONDENSED_FACTS = ("nodes", "edges", "features", "task", "classes", "bytes")
 
 
 def describe_denoising(summary: dict[str, Any]) -> list[str]:
@@ -74,15 +77,21 @@ def describe_denoising(summary: dict[str, Any]) -> list[str]:
 
 
 def describe_model(model: Model) -> Outcome:
-    info = model.info
+    from graphdecant.io.notices import described_target
+    from graphdecant.reports.predictions import shown
+
+    info, rule = model.info, model.decision_rule
     text = [
-        f"Model: {info['model']} for {len(model.classes):,} classes, trained on the "
-        f"{info['trained_on']} with seed {info['seed']}, kept at epoch {info['epoch']}."
+        f"Model: {info['model']} for {described_target(model.task, len(model.classes))}, "
+        f"trained on the {info['trained_on']} with seed {info['seed']}, "
+        f"kept at epoch {info['epoch']}."
     ]
     if info["validation"]:
-        text.append(
-            "Validation {metric}: {score:.1%} on {nodes:,} nodes.".format(**info["validation"])
-        )
+        metric, score, nodes = (info["validation"][key] for key in ("metric", "score", "nodes"))
+        text.append(f"Validation {metric}: {shown(metric, score)} on {nodes:,} nodes.")
+    if rule.thresholds and rule.positive is not None:
+        positive = model.classes[rule.positive].item()
+        text.append(f"It predicts {positive!r} from a probability of {rule.thresholds[0]:.3g}.")
     return Outcome({"kind": "model", "classes": model.classes.tolist()} | info, text + notes(info))
 
 

@@ -21,6 +21,7 @@ from graphdecant.cli.methods import (
     Recipe,
     Seed,
     Settings,
+    Threshold,
     configured,
     method_option,
 )
@@ -93,13 +94,15 @@ def train(
     seed: Seed = 0,
     device: Device = "cpu",
     data: Data,
+    decision: Threshold,
     resources: Resources,
 ) -> Outcome:
-    """Train a classifier on a condensed graph, or on a whole one."""
+    """Train a model on a condensed graph, or on a whole one."""
     from graphdecant.elu.picture import check_picture_path, save_picture
 
     require_suffix(output, ".decant")
     require_suffix(elu_graph, ".decant")
+    decision.check()
     if picture:
         check_picture_path(picture)
     if (elu_graph or picture) and model != "elu-gcn":
@@ -128,6 +131,7 @@ def train(
             seed=seed,
             device=device,
         )
+        fitted = decision.applied(fitted, graph, allow_shift=allow_shift, device=device)
         fitted.save(output)
     if elu_graph or picture:
         learned = gd.elu_graph(fitted, graph)
@@ -144,28 +148,37 @@ def predict(
     *,
     output: Annotated[Path, output_option("The table to write: .csv, .tsv or .parquet.")],
     probabilities: Annotated[
-        bool, typer.Option("--probabilities", metavar="", help="Add a column for each class.")
+        bool,
+        typer.Option("--probabilities", metavar="", help="Add a column for each class or tag."),
     ] = False,
     recalibrate: Recalibrate = False,
     allow_shift: AllowShift = False,
     device: Device = "cpu",
     data: Data,
+    decision: Threshold,
     resources: Resources,
 ) -> Outcome:
-    """Predict each node's class, with a confidence. The graph may be a new one."""
+    """Predict each node's class, number or tags. The graph may be a new one."""
     from graphdecant.io.write_table import check_table_path, write_table
-    from graphdecant.reports.predictions import Predictions
+    from graphdecant.reports.predictions import Predictions, metric_key, metric_name, shown
 
     check_table_path(output)
     check_outputs([output], data.files(model, path))
+    decision.check()
     fitted = load_as(model, gd.Model)
+    if probabilities and fitted.task == "regression":
+        raise InputError(f"--probabilities needs classes or tags, but {model} is a regression")
+    options: dict[str, Any] = {
+        "recalibrate": recalibrate,
+        "allow_shift": allow_shift,
+        "device": device,
+    }
     with resources.working_on(lambda: data.read(path, like=fitted), output, device) as graph:
-        predicted = fitted.predict_proba(graph, recalibrate, allow_shift=allow_shift, device=device)
-        found = Predictions(graph, fitted.classes, predicted)
+        found = Predictions(decision.applied(fitted, graph, **options), graph, **options)
         write_table(found.columns(probabilities), output)
     facts = {"nodes": graph.num_nodes, "test": (test := found.test_scores())}
     text = [f"Predicted {graph.num_nodes:,} nodes."]
     if test:
-        scores = "On its {nodes:,} test nodes: accuracy {accuracy:.1%}, macro-F1 {macro_f1:.1%}."
-        text.append(scores.format(**test))
+        scores = (f"{metric_name(m)} {shown(m, test[metric_key(m)])}" for m in found.metrics)
+        text.append(f"On its {test['nodes']:,} test nodes: {', '.join(scores)}.")
     return Outcome(facts, text).wrote(output)

@@ -14,7 +14,11 @@ def method_option(metavar: str, text: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=text, rich_help_panel="Method")
 
 
-METRIC_HELP = "What validation judges by: accuracy, balanced-accuracy or macro-f1."
+METRIC_HELP = (
+    "What validation judges by. Classes: accuracy, balanced-accuracy, macro-f1, roc-auc or "
+    "average-precision. Numbers: r2, rmse or mae. Tags: average-precision, roc-auc, macro-f1 or "
+    "micro-f1."
+)
 SCALING_HELP = "How features are scaled: auto, row-sum or none."
 
 ModelName = Annotated[
@@ -56,9 +60,12 @@ AllowShift = Annotated[
 
 @dataclass(frozen=True)
 class Recipe:
-    method: Annotated[str, method_option("NAME", "partition, gcond, gcdm, gcem or random.")] = (
-        "partition"
-    )
+    method: Annotated[
+        list[str] | None,
+        method_option(
+            "NAME", "partition (the default), gcond, gcdm, gcem or random. evaluate takes several."
+        ),
+    ] = None
     denoiser: Annotated[
         str, method_option("NAME", "posterior, robgc, jaccard, svd, knn or none.")
     ] = "posterior"
@@ -73,15 +80,60 @@ class Recipe:
             "How classes share the nodes: proportional or equal. By default, as suits the method.",
         ),
     ] = None
-    metric: Annotated[str, method_option("NAME", METRIC_HELP)] = "accuracy"
+    metric: Annotated[str | None, method_option("NAME", METRIC_HELP)] = None
     scaling: Annotated[str, method_option("NAME", SCALING_HELP)] = "auto"
 
     def arguments(self, **more_parts: str) -> dict[str, Any]:
         """The keyword arguments of `condense`; with `model=NAME`, those of `evaluate`."""
         denoiser = {} if self.denoiser.lower() == "none" else {"denoiser": self.denoiser}
-        parts = configured(self.settings, method=self.method, **denoiser, **more_parts)
+        first, *others = self.method or ["partition"]
+        if others and not more_parts:
+            raise InputError(
+                "--method was given several times; graphdecant evaluate compares methods"
+            )
+        parts = configured(self.settings, method=first, **denoiser, **more_parts)
+        if others:
+            parts["method"] = [parts["method"], *others]
         plain = {name: value for name, value in vars(self).items() if name != "settings"}
         return plain | {"denoiser": None} | parts
+
+
+def _threshold_option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel="Decision")
+
+
+@dataclass(frozen=True)
+class Threshold:
+    threshold: Annotated[
+        float | None, _threshold_option("P", "Predict the positive class from this probability.")
+    ] = None
+    precision: Annotated[
+        float | None, _threshold_option("SHARE", "Or so as to keep this precision on validation.")
+    ] = None
+    recall: Annotated[
+        float | None, _threshold_option("SHARE", "Or so as to reach this recall on validation.")
+    ] = None
+    share: Annotated[
+        float | None, _threshold_option("SHARE", "Or for this share of the nodes.")
+    ] = None
+    positive: Annotated[
+        str | None,
+        _threshold_option("LABEL", "That class or tag. By default the rarer of two, or every tag."),
+    ] = None
+
+    def check(self) -> None:
+        """Before any work is done."""
+        from graphdecant.pipeline.decision import wanted_figure
+
+        if self != Threshold():
+            wanted_figure(**{k: value for k, value in vars(self).items() if k != "positive"})
+
+    def applied(self, model: Any, graph: Any, **options: Any) -> Any:
+        if self == Threshold():
+            return model
+        if graph is None and self.threshold is None:
+            raise InputError("--precision, --recall and --share need a graph: give DATA")
+        return model.with_threshold(graph, **vars(self), **options)
 
 
 def configured(settings: list[str] | None, **names: str) -> dict[str, Any]:

@@ -10,7 +10,10 @@ import scipy.sparse as sp
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.registry import Registered
 from graphdecant._utils.types import State
+from graphdecant.data.checks import to_array
 from graphdecant.data.graph import Graph
+from graphdecant.data.labels import task_of
+from graphdecant.data.target import QUANTILE_BINS
 from graphdecant.preprocessing.task import Task
 
 NODES_PER_CLASS = 10
@@ -29,10 +32,17 @@ class Condenser(Registered, ABC):
     registry: ClassVar[dict[str, Any]] = {}
     budget: ClassVar[str] = "proportional"
     """How the condensed nodes are shared among the classes, unless the user says."""
+    needs_classes: ClassVar[bool] = True
+    """If not, for numbers and tags the `labels` are all 0, and the state holds the nodes' "y"."""
+
+    def check(self, graph: Graph) -> None:
+        if self.needs_classes:
+            graph.require_classes(f"method {self.describe()['name']!r}")
 
     def choose_size(self, task: Task, most: int, labels_for: Callable[[int], np.ndarray]) -> int:
         """The size where the user gave none. `labels_for` gives the nodes' classes at any size."""
-        return min(NODES_PER_CLASS * task.num_classes, most)
+        kinds = task.num_classes if task.target.task == "classification" else QUANTILE_BINS
+        return min(NODES_PER_CLASS * kinds, most)
 
     def steps(self, task: Task) -> int:
         """How many steps a run takes."""
@@ -47,16 +57,21 @@ class Condenser(Registered, ABC):
         """The state one step on. It may reuse the arrays of `state`."""
 
     def snapshot(self, state: State, task: Task) -> Graph:
-        """The condensed graph of the state's "x", and its "adjacency" and "y_soft" if any."""
+        """The condensed graph of the state's "x", and its "adjacency" and "y_soft" if any.
+
+        With "y_soft" may go "soft_labels": the class "rates" and the "temperature" under which a
+        network that learns it is calibrated.
+        """
         return condensed_graph(
-            state["x"], state["labels"], state.get("adjacency"), state.get("y_soft")
+            state["x"], state.get("y", state["labels"]), state.get("adjacency"), state.get("y_soft")
         )
 
 
-def condensed_graph(x: Any, labels: np.ndarray, adjacency: Any = None, y_soft: Any = None) -> Graph:
+def condensed_graph(x: Any, labels: Any, adjacency: Any = None, y_soft: Any = None) -> Graph:
     """A graph in which every node trains and has a self-loop. `adjacency` is dense or sparse."""
     edges = None if adjacency is None else sp.coo_array(adjacency)
+    y = to_array(labels, "y")
     try:
-        return Graph(edges, x, labels, y_soft=y_soft).derive(self_loops=True)
+        return Graph(edges, x, y, y_soft=y_soft, task=task_of(y)).derive(self_loops=True)
     except InputError as error:
         raise InputError(f"the condenser gave an unusable graph: {error}") from error

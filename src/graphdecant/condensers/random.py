@@ -17,6 +17,7 @@ class RandomSample(Condenser):
     """Real nodes, drawn class by class, with the edges among them."""
 
     name = "random"
+    needs_classes = False
 
     def step(self, state: State, task: Task) -> State:
         return state | {"nodes": sample_nodes(task, state["labels"])}
@@ -24,14 +25,14 @@ class RandomSample(Condenser):
     def snapshot(self, state: State, task: Task) -> Graph:
         graph, nodes = task.graph, state["nodes"]
         return condensed_graph(
-            dense(graph.x[nodes]), state["labels"], induced(graph.adjacency, nodes)
+            dense(graph.x[nodes]), graph.y[nodes], induced(graph.adjacency, nodes)
         )
 
 
 def sample_nodes(task: Task, labels: np.ndarray) -> np.ndarray:
     """A training node for each of the sorted `labels`, repeated only once its class runs out."""
     rng = np.random.default_rng(task.seed)
-    taught = task.graph.training_labels
+    taught = task.groups
     return np.concatenate(
         [
             np.resize(rng.permutation(np.flatnonzero(taught == label)), count)

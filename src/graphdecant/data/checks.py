@@ -97,7 +97,7 @@ def require_finite(x: Features, reason: str) -> None:
     raise InputError(f"x has {found} at row {row}, column {column}; {reason}")
 
 
-def _integers(given: np.ndarray, field: str, expected: str = "an integer") -> np.ndarray:
+def integers(given: np.ndarray, field: str, expected: str = "an integer") -> np.ndarray:
     if given.size and given.dtype.kind not in "biuf":
         raise InputError(f"{field} must hold integers; got {given.ravel()[:1].tolist()[0]!r}")
     if given.dtype.kind in "fu":
@@ -110,7 +110,7 @@ def _integers(given: np.ndarray, field: str, expected: str = "an integer") -> np
     return given.astype(np.int64, copy=False)
 
 
-def _vector(value: Any, field: str, length: int, unit: str) -> np.ndarray:
+def vector(value: Any, field: str, length: int, unit: str) -> np.ndarray:
     given = to_array(value, field)
     if given.ndim == 2 and given.shape[1] == 1:
         given = given[:, 0]
@@ -135,7 +135,7 @@ def edges(edge_index: Any, edge_weight: Any, num_nodes: int) -> tuple[np.ndarray
         given = np.empty((2, 0), np.int64)
     if given.ndim != 2 or given.shape[0] != 2:
         raise InputError(f"edge_index must have shape 2 × edges; got {given.shape}")
-    ends = _integers(given, "edge_index")
+    ends = integers(given, "edge_index")
     lowest, highest = _extremes(ends)
     if lowest < 0 or highest >= num_nodes:
         edge, side = np.argwhere(((ends < 0) | (ends >= num_nodes)).T)[0]
@@ -145,7 +145,7 @@ def edges(edge_index: Any, edge_weight: Any, num_nodes: int) -> tuple[np.ndarray
         )
     if edge_weight is None:
         return ends, None
-    weights = _floats(_vector(edge_weight, "edge_weight", ends.shape[1], "edge"), "edge_weight")
+    weights = _floats(vector(edge_weight, "edge_weight", ends.shape[1], "edge"), "edge_weight")
     usable = np.isfinite(weights) & (weights >= 0)
     if not usable.all():
         edge = int(np.argmin(usable))
@@ -156,36 +156,10 @@ def edges(edge_index: Any, edge_weight: Any, num_nodes: int) -> tuple[np.ndarray
     return ends, weights
 
 
-def _is_value(item: object) -> bool:
+def is_value(item: object) -> bool:
     """False for None, NaN and pandas' NA."""
     same = item == item
     return item is not None and (same is True or same is np.True_)
-
-
-def labels(value: Any, class_names: Any, num_nodes: int) -> tuple[np.ndarray, np.ndarray | None]:
-    """Class numbers with -1 for unknown, and the names that they index if labels are text."""
-    names = None if class_names is None else np.array(class_names)
-    if names is not None:
-        _require_distinct(names, "class_names")
-    if value is None:
-        return np.full(num_nodes, -1, np.int64), names
-    given = _vector(value, "y", num_nodes, "node")
-    if given.dtype.kind == "U" and isinstance(value, list | tuple):
-        given = np.array(value, object).ravel()  # or a NaN among text would become "nan"
-    if given.dtype.kind == "O":
-        blank = "" if any(isinstance(label, str) for label in given) else -1
-        given = np.array([label if _is_value(label) else blank for label in given])
-    if given.dtype.kind in "UST":
-        names, y = np.unique(np.array(given.tolist(), dtype=str), return_inverse=True)
-        return (y - 1, names[1:]) if names[0] == "" else (y, names)
-    y = _integers(given, "y", "a class number, or -1 for unknown").copy()
-    highest = np.iinfo(np.int64).max if names is None else len(names) - 1
-    outside = (y < -1) | (y > highest)
-    if outside.any():
-        node = int(np.argmax(outside))
-        expected = "a class number from 0" if names is None else f"0 to {highest} (class_names)"
-        raise InputError(f"y has {y[node]} at node {node}; expected {expected}, or -1 for unknown")
-    return y, names
 
 
 def soft_labels(value: Any, num_nodes: int, classes: np.ndarray) -> np.ndarray | None:
@@ -220,7 +194,7 @@ def mask(value: Any, field: str, num_nodes: int) -> np.ndarray:
     """A boolean for each node. None and an empty list select nothing."""
     if value is None or to_array(value, field).size == 0:
         return np.zeros(num_nodes, bool)
-    given = _vector(value, field, num_nodes, "node")
+    given = vector(value, field, num_nodes, "node")
     if given.dtype == bool:
         return given.copy()
     binary = np.isin(given, (0, 1))
@@ -254,16 +228,16 @@ def node_ids(value: Any, num_nodes: int) -> np.ndarray:
     """Distinct integers or strings; the row numbers when none are given."""
     if value is None:
         return np.arange(num_nodes)
-    ids = _vector(value, "node_ids", num_nodes, "node")
+    ids = vector(value, "node_ids", num_nodes, "node")
     if ids.dtype.kind in "OT":
-        present = [_is_value(node_id) for node_id in ids]
+        present = [is_value(node_id) for node_id in ids]
         if not all(present):
             raise InputError(f"node_ids has no value at node {present.index(False)}")
         ids = np.array(ids.tolist())
     if ids.dtype.kind == "f":
-        ids = _integers(ids, "node_ids")
+        ids = integers(ids, "node_ids")
     ids = ids.copy() if ids.dtype.kind in "iu" else ids.astype(str)
-    _require_distinct(ids, "node_ids")
+    require_distinct(ids, "node_ids")
     return ids
 
 
@@ -272,17 +246,17 @@ def selection(value: Any, num_nodes: int) -> np.ndarray:
     given = to_array(value, "nodes")
     if given.dtype == bool:
         given = np.flatnonzero(mask(given, "nodes", num_nodes))
-    nodes = _integers(given, "nodes")
+    nodes = integers(given, "nodes")
     if nodes.ndim != 1 or not len(nodes):
         raise InputError("nodes must be a mask or a list that selects at least one node")
     outside = nodes[(nodes < 0) | (nodes >= num_nodes)]
     if len(outside):
         raise InputError(f"nodes has {outside[0]}, out of range for {num_nodes} nodes")
-    _require_distinct(nodes, "nodes")
+    require_distinct(nodes, "nodes")
     return nodes
 
 
-def _require_distinct(values: np.ndarray, field: str) -> None:
+def require_distinct(values: np.ndarray, field: str) -> None:
     ordered = values if (values[1:] > values[:-1]).all() else np.sort(values)
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     if len(repeated):

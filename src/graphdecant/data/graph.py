@@ -9,8 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from graphdecant._ops.adjacency import edge_list, induced, take_rows, undirected
+from graphdecant._utils.errors import InputError
 from graphdecant._utils.types import Features
-from graphdecant.data import checks
+from graphdecant.data import checks, labels
 from graphdecant.data.provenance import Provenance
 
 if TYPE_CHECKING:
@@ -31,14 +32,17 @@ class Graph:
         edge_index: 2 × E node numbers, in one direction or both, or a sparse adjacency matrix.
             A repeated edge counts once, at its largest weight.
         x: nodes × features. Sparse features stay sparse.
-        y: class numbers with -1 for unknown, or text with "" for unknown.
+        y: class numbers with -1 for unknown, or text with "" for unknown; measurements with NaN
+            for unknown; or tags, as a 0/1 matrix or as a list of names for each node.
         train_mask: nodes whose labels teach. By default, the labelled nodes in no other mask.
         val_mask: nodes whose labels choose between candidates.
         test_mask: nodes whose labels only score.
         edge_weight: one non-negative weight for each edge.
         node_ids: distinct integers or strings. By default, the row numbers.
-        class_names: the labels that the numbers in `y` stand for.
+        class_names: the labels that the numbers in `y` stand for, or the tags of its columns.
         y_soft: nodes × `classes()`, probabilities to train on in place of `y`.
+        task: "classification", "regression" or "multilabel". By default, fractional numbers are a
+            regression, and a matrix with several ones in a row is multilabel.
 
     Every model gives each node a unit self-loop, so `adjacency` holds none. `self_loops` says
     whether `to_pyg` lists them, and is true when the input had one on every node.
@@ -74,15 +78,16 @@ class Graph:
         node_ids: Any = None,
         class_names: Any = None,
         y_soft: Any = None,
+        task: str | None = None,
     ) -> None:
         x = checks.features(x)
         count = x.shape[0]
         ends, weights = checks.edges(edge_index, edge_weight, count)
-        y, class_names = checks.labels(y, class_names, count)
+        y, class_names = labels.labels(y, class_names, count, task)
         val = checks.mask(val_mask, "val_mask", count)
         test = checks.mask(test_mask, "test_mask", count)
         if train_mask is None:
-            train = (y >= 0) & ~val & ~test
+            train = labels.is_known(y) & ~val & ~test
         else:
             train = checks.mask(train_mask, "train_mask", count)
         checks.disjoint(train_mask=train, val_mask=val, test_mask=test)
@@ -90,7 +95,7 @@ class Graph:
             adjacency=undirected(ends[0], ends[1], weights, count),
             x=x,
             y=y,
-            y_soft=checks.soft_labels(y_soft, count, class_numbers(y)),
+            y_soft=labels.soft_labels(y_soft, y, class_numbers(y)),
             train_mask=train,
             val_mask=val,
             test_mask=test,
@@ -109,11 +114,22 @@ class Graph:
         raise AttributeError(f"a Graph is immutable; use graph.replace({name}=...)")
 
     def __repr__(self) -> str:
+        kinds = {"classification": "classes={}", "multilabel": "tags={}"}
+        target = kinds.get(self.task, "task='regression'").format(self.num_classes)
         return (
             f"Graph(nodes={self.num_nodes}, edges={self.num_edges}, features={self.num_features}, "
-            f"classes={self.num_classes}, train={self.train_mask.sum()}, "
+            f"{target}, train={self.train_mask.sum()}, "
             f"val={self.val_mask.sum()}, test={self.test_mask.sum()})"
         )
+
+    @property
+    def task(self) -> str:
+        return labels.task_of(self.y)
+
+    @property
+    def labelled(self) -> np.ndarray:
+        """A mask of the nodes whose label is known."""
+        return labels.is_known(self.y)
 
     @property
     def num_nodes(self) -> int:
@@ -144,8 +160,8 @@ class Graph:
 
     @property
     def training_labels(self) -> np.ndarray:
-        """`y` on the training nodes, and -1 elsewhere."""
-        return np.where(self.train_mask, self.y, -1)
+        """`y` on the training nodes, and unknown elsewhere."""
+        return labels.only(self.y, self.train_mask)
 
     @property
     def nbytes(self) -> int:
@@ -163,14 +179,28 @@ class Graph:
         return self.provenance.denoiser is not None
 
     def classes(self, mask: np.ndarray | None = None) -> np.ndarray:
-        """The distinct labels, as the user gave them, of all nodes or of those in `mask`."""
+        """The distinct labels, as the user gave them, of all nodes or of those in `mask`.
+
+        For tags, those of all the columns. A regression has none.
+        """
         numbers = class_numbers(self.y if mask is None else self.y[mask])
         return numbers if self.class_names is None else self.class_names[numbers]
 
+    def require_classes(self, what: str) -> None:
+        if self.task != "classification":
+            raise InputError(f"{what} is defined for classes only, but the task is {self.task!r}")
+
     def codes(self, classes: np.ndarray) -> np.ndarray:
-        """Each node's position in `classes`; -1 if it has no label, or another one."""
+        """Each node's position in `classes`; -1 if it has no label, or another one.
+
+        For tags, `y` with the columns `classes`.
+        """
         position = {str(label): code for code, label in enumerate(classes.tolist())}
         own = [position.get(str(label), -1) for label in self.classes().tolist()]
+        if self.task == "multilabel":
+            tags = np.zeros((self.num_nodes, len(classes) + 1), np.float32)  # the last is for -1
+            tags[:, own] = self.y
+            return labels.only(tags[:, :-1], self.labelled)
         numbers = class_numbers(self.y)
         if numbers.max(initial=0) >= self.num_nodes:
             return np.array([-1, *own], np.int64)[numbers.searchsorted(self.y, "right")]
@@ -185,9 +215,19 @@ class Graph:
         Other features count as raw numbers, and other edges as not denoised.
         """
         fields = {name: getattr(self, name) for name in (*_NODE_FIELDS, "class_names")}
-        if np.array_equal(self.train_mask, (self.y >= 0) & ~self.val_mask & ~self.test_mask):
+        if np.array_equal(self.train_mask, self.labelled & ~self.val_mask & ~self.test_mask):
             fields["train_mask"] = None
-        if "y" not in changes:
+        task = changes.pop("task", None)
+        if task is None and changes.get("y") is not None:
+            task = labels.inferred_task(changes["y"], self.task)
+        fields["task"] = task = task or self.task
+        if task != self.task:
+            fields["class_names"] = None
+            if task == "regression":
+                fields["y"] = (
+                    np.where(self.labelled, self.y, np.nan) if self.y.ndim == 1 else self.y
+                )
+        elif "y" not in changes:
             fields["y_soft"] = self.y_soft
         if "edge_index" not in changes:
             fields |= {"edge_index": self.edge_index, "edge_weight": self.edge_weight}
@@ -232,7 +272,9 @@ class Graph:
         if np.array_equal(nodes, np.arange(self.num_nodes)):
             return self
         rows = {name: take_rows(getattr(self, name), nodes) for name in _NODE_FIELDS}
-        if self.y_soft is not None:
+        if self.y_soft is not None and self.task == "multilabel":
+            rows["y_soft"] = self.y_soft[nodes]
+        elif self.y_soft is not None:
             left = np.isin(class_numbers(self.y), rows["y"])
             rows["y_soft"] = checks.among_classes(self.y_soft[nodes], left)
         graph = self.derive(adjacency=induced(self.adjacency, nodes), **rows)
@@ -249,11 +291,11 @@ class Graph:
         return graph
 
     @classmethod
-    def from_pyg(cls, data: Data, *, split: int = 0) -> Graph:
+    def from_pyg(cls, data: Data, *, split: int = 0, task: str | None = None) -> Graph:
         """A graph from a PyG `Data`. `split` picks the column of masks that hold several."""
         from graphdecant.data.pyg import from_pyg
 
-        return from_pyg(data, split)
+        return from_pyg(data, split, task)
 
     def to_pyg(self, *, sparse: bool = False) -> Data:
         """A PyG `Data` with both directions of each edge. `sparse=True` gives CSR features."""
@@ -263,7 +305,9 @@ class Graph:
 
 
 def class_numbers(y: np.ndarray) -> np.ndarray:
-    """The distinct values in `y` other than -1, in order."""
+    """The distinct values in `y` other than -1, in order; or the numbers of a matrix's columns."""
+    if y.dtype.kind == "f":
+        return np.arange(y.shape[1] if y.ndim == 2 else 0)
     if y.max(initial=0) < len(y):  # the usual case, which needs no sort
         return np.flatnonzero(np.bincount(y + 1)[1:])
     return np.unique(y[y >= 0])

@@ -14,7 +14,10 @@ HOLDOUT_SHARE = 0.2
 
 @dataclass(frozen=True)
 class Holdout:
-    """A training node of class k validates when the hash of its id is below `limits[k]`."""
+    """A training node of class k validates when the hash of its id is below `limits[k]`.
+
+    Numbers and tags have no `classes`, and one limit.
+    """
 
     classes: np.ndarray
     limits: np.ndarray
@@ -22,8 +25,8 @@ class Holdout:
     @classmethod
     def fit(cls, graph: Graph) -> Holdout:
         """Hold out a fifth of each class, rounded, so a class of one or two keeps all its nodes."""
-        classes = graph.classes(graph.train_mask)
-        codes = graph.codes(classes)
+        classes = graph.classes(graph.train_mask) if graph.task == "classification" else np.empty(0)
+        codes = _codes(graph, classes)
         known = graph.train_mask & (codes >= 0)
         codes, hashes = codes[known], hash_ids(graph.node_ids[known])
         counts = np.bincount(codes, minlength=len(classes))
@@ -32,9 +35,13 @@ class Holdout:
 
     def apply(self, graph: Graph) -> Graph:
         """The graph with the held-out nodes moved from its training to its validation mask."""
-        codes = graph.codes(self.classes)
+        codes = _codes(graph, self.classes)
         held = graph.train_mask & (codes >= 0) & (hash_ids(graph.node_ids) < self.limits[codes])
         return graph.derive(train_mask=graph.train_mask & ~held, val_mask=graph.val_mask | held)
+
+
+def _codes(graph: Graph, classes: np.ndarray) -> np.ndarray:
+    return graph.codes(classes) if graph.task == "classification" else graph.labelled - np.int8(1)
 
 
 def hash_ids(ids: np.ndarray) -> np.ndarray:

@@ -131,4 +131,3 @@ TASK_METRICS = {
     "multilabel": ("average-precision", "roc-auc", "macro-f1", "micro-f1"),
 }
 """What `metric=` may name. The first is the default."""
-METRICS = {name: SCORERS[name] for name in TASK_METRICS["classification"]}

@@ -11,6 +11,7 @@ import torch
 
 from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import Graph
+from graphdecant.data.labels import is_known
 from graphdecant.data.metrics import ERRORS, RANKING, SCORERS, TASK_METRICS
 
 CLASS_WEIGHT_POWER = dict.fromkeys(SCORERS, 0.0) | {"macro-f1": 0.5, "balanced-accuracy": 1.0}
@@ -39,7 +40,7 @@ class Target(ABC):
     @staticmethod
     def from_state(state: dict[str, Any]) -> Target:
         fields = {k: tuple(v) if isinstance(v, list) else v for k, v in state.items()}
-        kinds = {kind.task: kind for kind in (Classification, Regression, Multilabel)}
+        kinds: Any = {kind.task: kind for kind in (Classification, Regression, Multilabel)}
         return kinds[fields.pop("task")](**fields)
 
     def state(self) -> dict[str, Any]:
@@ -47,17 +48,40 @@ class Target(ABC):
             k: list(v) if isinstance(v, tuple) else v for k, v in vars(self).items()
         }
 
-    @abstractmethod
     def encode(self, graph: Graph, classes: np.ndarray) -> np.ndarray:
         """The graph's labels as a model of these `classes` learns them."""
+        if graph.task != self.task:
+            raise InputError(
+                f"the graph's task is {graph.task!r}, but what was fitted is for {self.task!r}: "
+                f"give the graph its labels, with `task={self.task!r}`"
+            )
+        return self._encode(graph, classes)
+
+    def _encode(self, graph: Graph, classes: np.ndarray) -> np.ndarray:
+        return graph.codes(classes)
+
+    def can_rank(self, y: np.ndarray) -> bool:
+        """Whether known labels have a positive and a negative of some class or tag."""
+        return bool(np.ptp(y, axis=0).any())
+
+    def check_validation(self, y: np.ndarray) -> None:
+        if self.metric in RANKING and not self.can_rank(y):
+            raise InputError(
+                f"metric is {self.metric!r}, which needs a positive and a negative among the "
+                f"validation nodes, but all {len(y):,} have the same label: choose other "
+                "validation nodes, or label more"
+            )
 
     def known(self, y: np.ndarray) -> np.ndarray:
         """A mask of the rows that have a label."""
-        return ~np.isnan(y if y.ndim == 1 else y[:, 0])
+        return is_known(y)
 
     @abstractmethod
     def strata(self, y: np.ndarray) -> np.ndarray:
         """For known labels, the number of the group that a sample should keep in proportion."""
+
+    def strata_names(self, classes: np.ndarray) -> np.ndarray:
+        return classes
 
     def sample_weight(self, y: torch.Tensor) -> torch.Tensor:
         """The weight, 1 on average, that the metric gives each of these known labels."""
@@ -124,12 +148,6 @@ class Classification(Target):
 
     task = "classification"
 
-    def encode(self, graph: Graph, classes: np.ndarray) -> np.ndarray:
-        return graph.codes(classes)
-
-    def known(self, y: np.ndarray) -> np.ndarray:
-        return y >= 0
-
     def strata(self, y: np.ndarray) -> np.ndarray:
         return y
 
@@ -193,7 +211,7 @@ class Regression(Target):
         quantiles = np.unique(np.quantile((y - mean) / (scale or 1), shares).astype(np.float32))
         return cls(1, metric, mean, scale, tuple(quantiles.tolist()))
 
-    def encode(self, graph: Graph, classes: np.ndarray) -> np.ndarray:
+    def _encode(self, graph: Graph, classes: np.ndarray) -> np.ndarray:
         return ((graph.y.astype(np.float64) - self.mean) / (self.scale or 1)).astype(np.float32)
 
     def decode(self, values: np.ndarray) -> np.ndarray:
@@ -202,6 +220,10 @@ class Regression(Target):
 
     def strata(self, y: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.quantiles, y)
+
+    def strata_names(self, classes: np.ndarray) -> np.ndarray:
+        borders = self.decode(np.array(self.quantiles))
+        return np.array([*(f"up to {b:,.4g}" for b in borders), f"above {borders[-1]:,.4g}"])
 
     def losses(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         return (outputs - self.columns(y))[:, 0].square() / 2
@@ -232,13 +254,16 @@ class Multilabel(Target):
         log_odds = np.log((counts + 0.1) / (len(y) - counts + 0.1))
         return cls(y.shape[1], metric, tuple(log_odds.tolist()))
 
-    def encode(self, graph: Graph, classes: np.ndarray) -> np.ndarray:
-        return graph.codes(classes)
-
     def strata(self, y: np.ndarray) -> np.ndarray:
         """A node's rarest tag among the commonest ones, which says the most about it."""
-        common = np.argsort(self.log_odds, kind="stable")[::-1][: TAG_STRATA - 1]
-        return ((y[:, common] > 0.5) * np.arange(1, len(common) + 1)).max(1)
+        return ((y[:, self._common] > 0.5) * np.arange(1, len(self._common) + 1)).max(1)
+
+    def strata_names(self, classes: np.ndarray) -> np.ndarray:
+        return np.r_[["none of these"], classes[self._common].astype(str)]
+
+    @property
+    def _common(self) -> np.ndarray:
+        return np.argsort(self.log_odds, kind="stable")[::-1][: TAG_STRATA - 1]
 
     def losses(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         logits = outputs + outputs.new_tensor(self.log_odds)
@@ -251,11 +276,22 @@ class Multilabel(Target):
         return predictions.logit(1e-7) - predictions.new_tensor(self.log_odds)
 
     def _scores(self, outputs: torch.Tensor) -> torch.Tensor:
-        """For F1, a tag is given as often as its probabilities add up to, as a model gives it."""
-        if self.metric in RANKING:
-            return outputs
+        return outputs if self.metric in RANKING else self.hard_labels(outputs)
+
+    def hard_labels(self, outputs: torch.Tensor) -> torch.Tensor:
+        """Each tag for its likeliest rows, as many as its probabilities add up to."""
         counts = self.link(outputs).sum(0).round()
-        return outputs.argsort(0, descending=True).argsort(0) < counts
+        return (outputs.argsort(0, descending=True).argsort(0) < counts).float()
+
+
+def fit_target(graph: Graph, metric: str | None) -> Target:
+    """For the graph's training labels, of which there are some."""
+    metric = check_metric(metric, graph.task)
+    if graph.task == "classification":
+        return Classification(len(graph.classes(graph.train_mask)), metric)
+    y = (graph.y if graph.y_soft is None else graph.y_soft)[graph.train_mask & graph.labelled]
+    # Sorted, so that the order of the rows changes not even the last bit.
+    return Regression.fit(np.sort(y), metric) if y.ndim == 1 else Multilabel.fit(y, metric)
 
 
 def check_metric(metric: str | None, task: str) -> str:

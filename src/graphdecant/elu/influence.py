@@ -65,6 +65,7 @@ def label_influence(
         raise InputError(f"predicted has shape {predicted.shape}; expected ({graph.num_nodes},)")
     if not isinstance(rounds, int | np.integer) or rounds < 1:
         raise InputError(f"rounds is {rounds!r}; expected a whole number from 1")
+    graph.require_classes("label influence")
     classes = graph.classes(graph.train_mask)
     if not len(classes):
         raise InputError("no label can have influence: train_mask selects no labelled node")

@@ -153,6 +153,7 @@ class EluGCN(GCN):
 
     name = "elu-gcn"
     network = EluGCNNetwork
+    needs_classes = True
     fusion: float = 0.3
     contrast: float = 0.3
     temperature: float = 0.5

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from graphdecant._utils.errors import InputError
-from graphdecant.data import checks, provenance
+from graphdecant.data import checks, labels, provenance
 from graphdecant.data.graph import Graph
 from graphdecant.io.encoding.record import with_encoding
 from graphdecant.io.limits import require_memory
@@ -34,7 +34,14 @@ PARTS = {"train_mask": ("train",), "val_mask": ("val", "valid"), "test_mask": ("
 
 
 def graph_from_arrays(
-    arrays: Arrays, name: str, *, label: str | None, features: str | None, split: int, like: Any
+    arrays: Arrays,
+    name: str,
+    *,
+    label: str | None,
+    task: str | None,
+    features: str | None,
+    split: int,
+    like: Any,
 ) -> Graph:
     """The graph in `arrays`. Without features, it gets structural ones, as `like` has them."""
     x = _pick(arrays, name, FEATURES, features)
@@ -44,13 +51,15 @@ def graph_from_arrays(
     count = _node_count(edges, x, ids, y, arrays.get("num_nodes"))
     try:
         ends, weights = checks.edges(edges, weights, count)
+        y, task = _labels(y, count, task, _stated_task(arrays, y))
         graph = Graph(
             ends,
             np.zeros((count, 1), np.float32) if x is None else x,
-            _labels(y, count),
+            y,
+            task=task,
             edge_weight=weights,
             node_ids=ids,
-            class_names=arrays.get("class_names"),
+            class_names=None if task == "regression" else arrays.get("class_names"),
             y_soft=arrays.get("y_soft") if y is arrays.get("y") else None,
             **_masks(arrays, count, split),
         )
@@ -107,20 +116,27 @@ def _node_count(edges: Any, x: Any, ids: Any, y: Any, stated: Any) -> int:
     return count
 
 
-def _labels(y: Any, count: int) -> Any:
-    """One label a node, from a row, a column or a one-hot matrix. NaN is unknown."""
-    if y is None:
+def _stated_task(arrays: Arrays, y: Any) -> str | None:
+    if "y" not in arrays or y is not arrays["y"]:
         return None
+    if labels.TASK_KEY in arrays:
+        return str(np.ravel(arrays[labels.TASK_KEY])[0])
+    # Version 0.1.0 exported classes only, and did not say so.
+    is_export = {"node_ids", "edge_weight", *PARTS} <= arrays.keys() and y.dtype == np.int64
+    return "classification" if is_export else None
+
+
+def _labels(y: Any, count: int, task: str | None, stated: str | None) -> tuple[Any, str | None]:
+    """From a row, a column or a matrix, in which NaN is unknown whatever the task."""
+    if y is None:
+        return None, None
     y = y.toarray() if sp.issparse(y) else y
     if y.shape == (1, count):
         y = y[0]
-    if y.ndim == 2 and y.shape[1] > 1:
-        marked = np.count_nonzero(y, axis=1)
-        if marked.max() > 1:
-            node = int(np.argmax(marked > 1))
-            raise InputError(f"y has {marked[node]} labels at node {node}, but a node has one")
-        return np.where(marked > 0, y.argmax(1), -1)
-    return np.where(np.isnan(y), -1, y) if y.dtype.kind == "f" else y
+    found = task or labels.inferred_task(y, stated or "classification")
+    if found == "classification" and y.dtype.kind == "f":
+        y = np.where(np.isnan(y), -1, y)
+    return y, found if task or stated else None
 
 
 def _masks(arrays: Arrays, count: int, split: int) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from graphdecant._ops.tensors import dense
 from graphdecant._utils.errors import InputError
 from graphdecant.data import provenance
 from graphdecant.data.graph import MASKS, Graph
+from graphdecant.data.labels import stated_task
 from graphdecant.io.atomic import check_outputs, replacing
 from graphdecant.io.encoding.record import with_encoding
 from graphdecant.io.export_state import SUFFIX, ExportState
@@ -111,6 +112,7 @@ def _npz(graph: Graph, file: Any) -> None:
         name: getattr(graph, name) for name in ("y", "y_soft", "class_names", "node_ids", *MASKS)
     }
     fields[provenance.KEY] = provenance.pack(graph)
+    fields |= {key: np.array([task]) for key, task in stated_task(graph.y).items()}
     arrays = {name: array for name, array in fields.items() if array is not None}
     if isinstance(graph.x, np.ndarray):
         arrays["x"] = graph.x

@@ -15,6 +15,7 @@ from graphdecant._utils.errors import InputError
 from graphdecant._utils.types import State
 from graphdecant.data import checks, provenance
 from graphdecant.data.graph import Graph
+from graphdecant.data.labels import soft_labels
 from graphdecant.io.decant import dumps, loads
 from graphdecant.io.encoding.encoding import Encoding
 from graphdecant.io.encoding.numeric import Scalar, Vector
@@ -46,6 +47,7 @@ class ExportState:
     has_text_ids: bool
     provenance: np.ndarray | None
     size: int = 0
+    task: str = "classification"
 
     @classmethod
     def of(
@@ -53,7 +55,7 @@ class ExportState:
     ) -> ExportState:
         has_text_ids, packed = graph.node_ids.dtype.kind == "U", provenance.pack(graph)
         classes = graph.classes(), graph.class_names
-        return cls(vars(roles), features, y_soft, *classes, has_text_ids, packed)
+        return cls(vars(roles), features, y_soft, *classes, has_text_ids, packed, task=graph.task)
 
     def to_bytes(self) -> bytes:
         return dumps("export", vars(self))
@@ -99,8 +101,9 @@ class ExportState:
             cast = pl.Series(ids).cast(pl.String if self.has_text_ids else pl.Int64, strict=False)
             if not cast.has_nulls():
                 graph = graph.derive(node_ids=checks.node_ids(cast.to_numpy(), len(ids)))
-        if as_read.roles.label is not None and as_read.roles.label == self.roles["label"]:
-            graph = self._with_labels(graph, nodes, nodes.columns[as_read.roles.label])
+        label = as_read.roles.label
+        if isinstance(label, str) and label == self.roles["label"] and graph.task == self.task:
+            graph = self._with_labels(graph, nodes, nodes.columns[label])
         if self.provenance is not None:
             graph = with_encoding(provenance.unpack(self.provenance, graph))
         if self.features is None or not (graph.encoding or graph.is_scaled):
@@ -114,7 +117,9 @@ class ExportState:
 
     def _with_labels(self, graph: Graph, nodes: Table, cells: pl.Series) -> Graph:
         """Classes named "NA" or "1" are what they were, and in their order."""
-        if self.class_names is not None:
+        if self.task == "multilabel" and graph.num_classes == len(self.classes):
+            graph = graph.derive(class_names=self.class_names)
+        elif self.task == "classification" and self.class_names is not None:
             names = pl.Enum(self.class_names.astype(str).tolist())
             codes = cells.cast(pl.String).cast(names, strict=False).to_physical()
             if codes.null_count() == cells.null_count():
@@ -127,6 +132,8 @@ class ExportState:
         if None in present:
             raise InputError(f"{nodes.name} has new labels: remove its y_soft columns")
         columns = [nodes.columns[name].cast(pl.Float32, strict=False) for name in self.y_soft]
+        if self.task == "multilabel":
+            return graph.derive(y_soft=soft_labels(np.column_stack(columns), graph.y, self.classes))
         soft = checks.soft_labels(np.column_stack(columns), graph.num_nodes, np.arange(len(places)))
         assert soft is not None
         return graph.derive(y_soft=checks.among_classes(soft, np.array(present)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,9 +15,11 @@ from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.tensors import dense
 from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import MASKS, Graph
+from graphdecant.data.labels import is_known
 from graphdecant.io.encoding.encoding import SCALED_COLUMN, Source
 from graphdecant.io.notices import logger
 from graphdecant.io.read import id_column
+from graphdecant.io.tables.cells import as_json
 from graphdecant.io.tables.ids import id_cells, positions
 from graphdecant.io.tables.roles import Roles, mask_columns
 from graphdecant.io.tables.side_files import FEATURE_FILE
@@ -62,11 +65,13 @@ class NodeTable:
         if columns["label"].equals(label_columns(read)["label"]):
             edges = replace(edges, unknown_labels=given.unknown_labels)
         else:
+            if isinstance(label, list):
+                frame, label = frame.drop(label), None
             label = label or _unused("label", frame.columns)
             frame = frame.with_columns(columns["label"].alias(label))
         masks = list(mask_columns(source.table).values())
         is_listed = (split or masks) and columns["split"].equals(label_columns(read)["split"])
-        is_default = np.array_equal(graph.train_mask, graph.y >= 0) and not (split or masks)
+        is_default = np.array_equal(graph.train_mask, graph.labelled) and not (split or masks)
         if not (is_listed or (is_default and not (graph.val_mask | graph.test_mask).any())):
             split = split or _unused("split", frame.columns)
             frame = frame.drop(masks).with_columns(columns["split"].alias(split))
@@ -161,11 +166,16 @@ def _own_edges(graph: Graph) -> Table | None:
 def label_columns(graph: Graph, block: slice = slice(None)) -> dict[str, pl.Series]:
     """The label, the split and any soft labels of a block of nodes."""
     y, names = graph.y[block], graph.class_names
-    labels = pl.Series(y) if names is None or not len(names) else pl.Series(names).gather(y)
+    if graph.task == "multilabel":
+        sets, places = np.unique(y > 0, return_inverse=True, axis=0)
+        lists = [json.dumps(graph.classes()[tags].tolist(), ensure_ascii=False) for tags in sets]
+        labels = pl.Series(lists).gather(places.ravel())
+    else:
+        labels = pl.Series(y) if names is None or not len(names) else pl.Series(names).gather(y)
     parts = np.select([getattr(graph, mask)[block] for mask in MASKS], [0, 1, 2], 3)
     soft = () if graph.y_soft is None else map(pl.Series, graph.y_soft[block].T.copy())
     return {
-        "label": labels.scatter(np.flatnonzero(y < 0), None),
+        "label": labels.scatter(np.flatnonzero(~is_known(y)), None),
         "split": pl.Series(["train", "val", "test", None]).gather(parts),
     } | dict(zip(soft_label_names(graph), soft, strict=True))
 
@@ -188,16 +198,12 @@ def _can_write(source: Source, is_text: bool) -> bool:
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:
     """With lists as JSON and durations as text, which a text file can hold."""
     frame = frame.with_columns(pl.col(pl.Duration).dt.to_string())
-    return frame.with_columns(_as_json(cells) for cells in frame if cells.dtype.is_nested())
+    return frame.with_columns(as_json(cells) for cells in frame if cells.dtype.is_nested())
 
 
-def _as_json(cells: pl.Series) -> pl.Series:
-    wrapped = cells.to_frame("v").to_struct(cells.name).struct.json_encode()
-    return wrapped.str.strip_prefix('{"v":').str.strip_suffix("}").replace("null", None)
-
-
-def _own_name(name: str | None, default: str) -> str:
-    return name if name and not name.isdigit() and not name.startswith(UNNAMED) else default
+def _own_name(name: Any, default: str) -> str:
+    is_named = isinstance(name, str) and not name.isdigit() and not name.startswith(UNNAMED)
+    return name if is_named and name else default
 
 
 def _unused(name: str, taken: list[str]) -> str:

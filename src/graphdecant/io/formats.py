@@ -49,7 +49,9 @@ def graphsaint(folder: Path) -> Arrays:
         classes, roles = (
             json.loads((folder / name).read_bytes()) for name in ("class_map.json", "role.json")
         )
-        arrays["y"] = np.array([classes.get(str(node), -1) for node in range(len(arrays["x"]))])
+        unknown = np.full_like(next(iter(classes.values()), 0), -1)  # a class, or a row of tags
+        rows = range(len(arrays["x"]))
+        arrays["y"] = np.array([classes.get(str(node), unknown) for node in rows])
         parts = {"idx_train": "tr", "idx_val": "va", "idx_test": "te"}
         return arrays | {name: np.array(roles[key], int) for name, key in parts.items()}
 

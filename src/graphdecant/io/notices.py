@@ -13,6 +13,12 @@ logger = logging.getLogger("graphdecant.io")
 DIRECTION_SAMPLE = 100_000
 
 
+def described_target(task: str, num_classes: int) -> str:
+    if task == "regression":
+        return "a numeric target"
+    return counted(num_classes, "tag" if task == "multilabel" else "class")
+
+
 def examples(values: Iterable[object], most: int = 3) -> str:
     """The first few values, short enough for a one-line message."""
     shown = [repr(value) for _, value in zip(range(most + 1), values, strict=False)]

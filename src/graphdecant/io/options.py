@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from graphdecant._utils.errors import InputError
+from graphdecant.data.labels import check_task
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _CHOICES = {
@@ -28,7 +31,8 @@ class Tables(NamedTuple):
 @dataclass
 class Options:
     id: str | None = None
-    label: str | None = None
+    label: Any = None
+    task: str | None = None
     unknown_labels: Sequence[str] | None = None
     source: str | None = None
     target: str | None = None
@@ -51,7 +55,12 @@ class Options:
 
     def __post_init__(self) -> None:
         """A position or a path becomes a string, and a lone name a list."""
-        for name in ("id", "label", "source", "target", "weight", "split"):
+        check_task(self.task)
+        if self.label is not None:
+            given = [self.label] if np.isscalar(self.label) else list(self.label)
+            columns = list(dict.fromkeys(map(str, given)))
+            self.label = columns if len(columns) > 1 else next(iter(columns), None)
+        for name in ("id", "source", "target", "weight", "split"):
             if (value := getattr(self, name)) is not None:
                 setattr(self, name, str(value))
         for name in ("unknown_labels", "features", "exclude"):

@@ -40,7 +40,8 @@ def read(
     nodes: Any = None,
     edges: Any = None,
     id: str | None = None,
-    label: str | None = None,
+    label: str | Sequence[str] | None = None,
+    task: str | None = None,
     unknown_labels: Sequence[str | int] | None = None,
     source: str | None = None,
     target: str | None = None,
@@ -73,7 +74,9 @@ def read(
             or a pattern of such files, a pandas, Polars or Arrow table, or a list of either kind.
         edges: the same, with a row for each edge.
         id: the node table's id column.
-        label: the column or array of labels.
+        label: the column or array of labels, or several columns of 0 and 1 for tags.
+        task: "classification", "regression" or "multilabel", where the labels do not tell
+            (docs/targets.md).
         unknown_labels: the labels that mean "not known", in place of the usual words and -1.
         source: the edge table's column of first ends.
         target: its column of second ends.
@@ -119,7 +122,7 @@ def open_data(data: Any, nodes: Any, edges: Any, options: Options) -> Graph | Ta
     name = str(data) if isinstance(data, str | os.PathLike) else type(data).__name__
     content = Tables(nodes, edges) if data is None else _open(data, options.format, options.cache)
     if isinstance(content, Graph):
-        others = ("label", "split", "features", "feature_file")
+        others = ("label", "task", "split", "features", "feature_file")
         options.refuse((*_FOR_TABLES, *others), f"goes with convert, as {name} is a stored graph")
     elif isinstance(content, Mapping):
         options.refuse(_FOR_TABLES, f"is for tables, but {name} holds arrays")
@@ -191,11 +194,14 @@ def _from_arrays(arrays: Arrays, name: str, options: Options) -> Graph:
         arrays, split = own | read_arrays(Path(str(split))), None
     if split is not None and not str(split).isdigit():
         raise InputError(f"split is {split!r}, but {name} has no columns: give a split's number")
+    if isinstance(options.label, list):
+        raise InputError(f"{name} holds arrays, so `label` names one; got {len(options.label)}")
     chosen = features[0] if features else None
     return graph_from_arrays(
         arrays,
         name,
         label=options.label,
+        task=options.task or (options.like and options.like.task),
         features=chosen,
         split=int(split or 0),
         like=options.fitted,

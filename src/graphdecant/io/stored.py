@@ -29,6 +29,7 @@ Entries = dict[str, dict[str, Any]]
 """What the manifest says of each array."""
 
 _CSR_PARTS = ("data", "indices", "indptr")
+_LABEL_TYPES = {"classification": np.int64, "regression": np.float64, "multilabel": np.float32}
 _STEPS = ("scaling", "denoiser")
 
 
@@ -44,7 +45,7 @@ def store(graph: Graph, path: str | os.PathLike[str]) -> None:
         arrays = {
             name: getattr(graph, name) for name in ("adjacency", "x", "y", "node_ids", *MASKS)
         }
-        arrays["y"] = graph.y.astype(np.int64, copy=False)
+        arrays["y"] = graph.y.astype(_LABEL_TYPES[graph.task], copy=False)
         write_manifest(draft.new, write_arrays(draft.new, arrays), graph)
 
 
@@ -72,6 +73,7 @@ def write_manifest(folder: Path, arrays: Entries, graph: Graph) -> None:
         "nodes": graph.num_nodes,
         "features": graph.num_features,
         "self_loops": bool(graph.self_loops),
+        "task": graph.task,
         "class_names": None if graph.class_names is None else graph.class_names.tolist(),
         "encoding": graph.encoding and graph.encoding.state(),
         "arrays": arrays | write_arrays(folder, optional),
@@ -114,16 +116,18 @@ def _graph(folder: Path, manifest: dict[str, Any]) -> Graph:
         return array
 
     state: dict[str, Any] = {mask: dense(mask, bool) for mask in MASKS}
-    names = manifest["class_names"]
+    names, task = manifest["class_names"], manifest.get("task", "classification")
+    tags = entries["y"]["shape"][1:] if task == "multilabel" else ()
     state |= {
         "adjacency": open_matrix(folder, "adjacency", entries, (count, count)),
         "x": open_features(folder, entries, (count, width)),
-        "y": dense("y", np.int64),
+        "y": dense("y", _LABEL_TYPES[task], *tags),
         "node_ids": dense("node_ids", None),
         "class_names": None if names is None else np.array(names),
         "self_loops": manifest["self_loops"],
     }
-    _require(state["y"].min() >= -1 and (names is None or state["y"].max() < len(names)), "y")
+    if task == "classification":
+        _require(state["y"].min() >= -1 and (names is None or state["y"].max() < len(names)), "y")
     records: dict[str, Any] = {
         step: _checked(folder, step, entries[step]).tobytes() for step in _STEPS if step in entries
     }

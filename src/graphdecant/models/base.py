@@ -58,6 +58,7 @@ class Architecture(Registered):
     registry: ClassVar[dict[str, Any]] = {}
     network: ClassVar[type[Network]]
     reads_edge_weights: ClassVar[bool] = True
+    needs_classes: ClassVar[bool] = False
 
     hidden: Any = None
     dropout: Any = None

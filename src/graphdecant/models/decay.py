@@ -17,8 +17,10 @@ def default_decay(data: TrainingData) -> float:
     x = data.graph.x
     length = np.sqrt(np.square(x.data if sp.issparse(x) else x).sum(dtype=float) / x.shape[0])
     labels = max(len(data.train_idx), LABELS_A_CLASS * data.target.num_outputs)
-    sizes = np.bincount(data.graph.y[data.train_idx])
-    evenness = max(sizes.min() / sizes.max(), 0.1)  # under strong decay the largest class wins
+    evenness = 1.0
+    if data.target.task == "classification":  # under strong decay the largest class wins
+        sizes = np.bincount(data.graph.y[data.train_idx])
+        evenness = max(sizes.min() / sizes.max(), 0.1)
     decay = 0.7 * evenness * min(length, 4) * min(x.shape[1] / WIDE, 1) / labels
     return float(f"{min(decay, _pull(data) / 3):.2g}")
 
@@ -30,7 +32,7 @@ def _pull(data: TrainingData) -> float:
     the labels pull on more weakly than it does, until one class is predicted everywhere.
     """
     graph, train_idx = data.graph, data.train_idx
-    targets = np.eye(data.target.num_outputs, dtype=np.float32)[graph.y[train_idx]]
+    targets = data.target.columns(tensor(graph.y[train_idx])).numpy()
     residuals = np.zeros((graph.num_nodes, data.target.num_outputs), np.float32)
     residuals[train_idx] = (targets - targets.mean(0)) / len(train_idx)
     step = propagator(graph.adjacency)

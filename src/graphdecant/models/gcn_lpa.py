@@ -111,6 +111,7 @@ class GCNLPA(GCN):
 
     name = "gcn-lpa"
     network = GCNLPANetwork
+    needs_classes = True
     rounds: int = 5
     label_weight: float = 1.0
 

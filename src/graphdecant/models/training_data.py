@@ -19,7 +19,7 @@ MAX_VALIDATION_NODES = 4000
 
 @dataclass(frozen=True, eq=False)
 class TrainingData:
-    """Prepared graphs whose labels are class positions.
+    """Prepared graphs whose labels are as `target` encodes them.
 
     Attributes:
         graph: its `train_mask` marks the labels that teach: `y_soft` if it has them, else `y`.
@@ -51,7 +51,9 @@ class TrainingData:
         """The validation nodes, or a stratified sample of them."""
         assert self.validation is not None
         nodes = np.flatnonzero(self.validation.val_mask)
-        return self.target.sample(self.validation.y, nodes, MAX_VALIDATION_NODES, self.seed)
+        return self.target.validation_sample(
+            self.validation.y, nodes, MAX_VALIDATION_NODES, self.seed
+        )
 
     @cached_property
     def y_train(self) -> torch.Tensor:

@@ -31,6 +31,7 @@ class Checkpoint:
     graph: Graph
     denoiser_state: State
     mended: np.ndarray
+    soft_labels: State | None = None
 
 
 def alternate(
@@ -83,11 +84,14 @@ def alternate(
         score = validation_score(snapshot, clean) if total > interval else 0.0
         if run["best"] is None or score >= run["best"]["score"]:
             run["best"] = {"score": score, "graph": snapshot.state(), "denoiser": run["denoiser"]}
+            run["best"]["soft_labels"] = run["condenser"].get("soft_labels")
         run["step"] = step
         if progress_file:
             progress_file.write(run)
-    mended = np.flatnonzero(task.graph.train_mask & (clean.graph.y != task.graph.y))
-    return Checkpoint(Graph.from_state(run["best"]["graph"]), run["best"]["denoiser"], mended)
+    mended = np.flatnonzero(task.graph.train_mask & (clean.groups != task.groups))
+    best = run["best"]
+    graph = Graph.from_state(best["graph"])
+    return Checkpoint(graph, best["denoiser"], mended, best.get("soft_labels"))
 
 
 def validation_score(condensed: Graph, task: Task) -> float:

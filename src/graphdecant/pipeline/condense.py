@@ -11,9 +11,11 @@ from graphdecant._utils.errors import InputError
 from graphdecant._utils.torch_state import default_torch_state
 from graphdecant.condensers.base import Condenser
 from graphdecant.data.graph import Graph, class_numbers
+from graphdecant.data.target import Regression
 from graphdecant.denoisers.base import Denoiser
 from graphdecant.pipeline.allocation import Allocation, condensed_size
 from graphdecant.pipeline.alternation import alternate
+from graphdecant.pipeline.calibration import label_rates
 from graphdecant.pipeline.preparation import Preparation, needed_denoiser
 from graphdecant.pipeline.result import Result
 from graphdecant.preprocessing.leakage import leakage_notes
@@ -32,7 +34,7 @@ def condense(
     denoiser: str | Denoiser | None = "posterior",
     inductive: bool = False,
     budget: str | None = None,
-    metric: str = "accuracy",
+    metric: str | None = None,
     scaling: str = "auto",
     seed: int = 0,
     device: str | torch.device = "cpu",
@@ -52,7 +54,8 @@ def condense(
         inductive: learn on the training nodes' subgraph only, as if the others came later.
         budget: share the nodes among the classes in a "proportional" or an "equal" way.
             By default equal for "partition", and proportional for the other methods.
-        metric: what validation judges by: "accuracy", "balanced-accuracy" or "macro-f1".
+        metric: what validation judges by (docs/targets.md). By default "accuracy" for classes,
+            "r2" for numbers and "average-precision" for tags.
         scaling: "auto", "row-sum" or "none".
         checkpoint: a file that keeps the progress, from which the same call resumes.
         memory: a budget such as "4GiB". Large arrays beyond it go to scratch files.
@@ -61,6 +64,7 @@ def condense(
     """
     condenser = Condenser.resolve(method)
     require_graph(graph)
+    condenser.check(graph)
     cleaner = needed_denoiser(graph, None if denoiser is None else Denoiser.resolve(denoiser))
     with open_workspace(graph, memory, scratch, client, device):
         task = Task.build(
@@ -68,24 +72,33 @@ def condense(
         )
         budget = condenser.budget if budget is None else budget
         class_counts = _class_counts(graph, task)
-        size = condensed_size(size, ratio, int(class_counts.sum()), task.num_classes)
+        size = condensed_size(size, ratio, int(class_counts.sum()), len(class_counts))
         allocation = Allocation(class_counts, size, budget)
         best = alternate(task, allocation, condenser, cleaner, checkpoint=checkpoint)
-    numbers = class_numbers(graph.y[graph.train_mask])
+    y = best.graph.y
+    if isinstance(task.target, Regression):
+        y = task.target.decode(y)
+    elif graph.task == "classification":
+        y = class_numbers(graph.y[graph.train_mask])[y]
     info = {
         "method": condenser.describe(),
         "denoiser": cleaner and cleaner.describe(),
         "inductive": bool(inductive),
-        "metric": metric,
+        "metric": task.metric,
+        "metric_given": metric is not None,
         "seed": task.seed,
         "source": {"nodes": graph.num_nodes, "edges": graph.num_edges, "bytes": graph.nbytes},
         "denoising": best.denoiser_state.get("summary", {}),
         "notes": task.notes + leakage_notes(graph),
     }
+    if graph.task != "regression":
+        known = task.graph.y[task.graph.train_mask], task.validation.y[task.validation.val_mask]
+        info["label_rates"] = label_rates(task.target, *known).tolist()
+        info["soft_labels"] = best.soft_labels
     if len(best.mended):
         info["mended_ids"] = task.graph.node_ids[best.mended].tolist()
     return Result(
-        best.graph.derive(y=numbers[best.graph.y], class_names=graph.class_names, self_loops=True),
+        best.graph.derive(y=y, class_names=graph.class_names, self_loops=True),
         Preparation.fit(graph, task, cleaner, best.denoiser_state),
         task.holdout,
         info,
@@ -94,6 +107,10 @@ def condense(
 
 def _class_counts(graph: Graph, task: Task) -> np.ndarray:
     """The training labels of each class, once they have been found to look like classes."""
+    if graph.task != "classification":
+        if task.is_constant:
+            task.note("Every training label is the same, so there is nothing to learn but it.")
+        return np.array([(graph.train_mask & graph.labelled).sum()])
     class_counts = np.bincount(graph.codes(task.classes)[graph.train_mask] + 1)[1:]
     if task.num_classes == 1:
         task.note(
@@ -102,6 +119,7 @@ def _class_counts(graph: Graph, task: Task) -> np.ndarray:
     elif task.num_classes > max(MANY_CLASSES, 0.9 * class_counts.sum()):
         raise InputError(
             f"y has {task.num_classes} classes among {class_counts.sum()} training labels: "
-            "it looks like an id or a measurement, not a class"
+            "it looks like an id or a measurement, not a class; "
+            "for a measurement, give `task='regression'`"
         )
     return class_counts

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,25 +20,30 @@ from graphdecant._utils.errors import InputError
 from graphdecant._utils.torch_state import default_torch_state
 from graphdecant._utils.types import State
 from graphdecant.data.graph import Graph
+from graphdecant.data.holdout import Holdout
+from graphdecant.data.target import Classification, Regression, Target
 from graphdecant.io.decant import write_state
 from graphdecant.models.base import Architecture
 from graphdecant.models.custom import SETTINGS, Adapter, Custom, Factory
 from graphdecant.models.migration import migrated
 from graphdecant.models.network import Network
+from graphdecant.pipeline.decision import DecisionRule, threshold_for, wanted_figure
 from graphdecant.pipeline.preparation import Preparation
 from graphdecant.preprocessing.task import require_graph
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A trained classifier. It predicts on any graph with the same feature columns.
+    """A trained model. It predicts on any graph with the same feature columns.
 
     Attributes:
         network: the trained `nn.Module`, on the CPU. The user's own one is `network.module`.
-        classes: the user's own labels, in the order of `predict_proba`'s columns.
+        classes: the user's own labels or tags, in the order of `predict_proba`'s columns.
         preparation: the encoding, scaling and denoising that prediction applies by itself.
-        info: JSON on the run: "model", "settings", "trained_on", "inductive", "seed", "epoch",
-            "temperature", "validation" ("metric", "score", "nodes") and "notes" to be read.
+        info: JSON on the run: "model", "settings", "trained_on", "task", "inductive", "seed",
+            "epoch", the calibration's "temperature" and "offsets", the "decision" rule,
+            "validation" ("metric", "score", "nodes") and "notes" to be read.
+        target: what the network's outputs stand for.
         weighted: the `weighted` of `transform` under which the network learned.
     """
 
@@ -46,6 +51,7 @@ class Model:
     classes: np.ndarray
     preparation: Preparation
     info: dict[str, Any]
+    target: Target
     weighted: bool = True
 
     def __repr__(self) -> str:
@@ -54,6 +60,15 @@ class Model:
     @property
     def architecture(self) -> Architecture:
         return self.network.config
+
+    @property
+    def task(self) -> str:
+        return self.target.task
+
+    @property
+    def decision_rule(self) -> DecisionRule:
+        """What `predict` makes of `predict_proba`'s rows."""
+        return DecisionRule(**self.info.get("decision", {}))
 
     @property
     def weights(self) -> dict[str, np.ndarray]:
@@ -70,7 +85,9 @@ class Model:
         scratch: Scratch = None,
         client: Any = None,
     ) -> np.ndarray:
-        """Each node's label. Only the graph's features and edges are read.
+        """Each node's class, its number, or its tags as a 0/1 row over `classes`.
+
+        Only the graph's features and edges are read.
 
         Args:
             recalibrate: estimate the share of random edges again on this graph, without labels.
@@ -79,10 +96,10 @@ class Model:
         """
         require_graph(graph)
         with open_workspace(graph, memory, scratch, client, device):
-            likeliest = self._decide(
-                graph, recalibrate, allow_shift, device, lambda rows: rows.argmax(1)
-            )
-            return take(self.classes, likeliest)
+            target = self.target
+            finish = target.decode if isinstance(target, Regression) else self.decision_rule
+            found = self._decide(graph, recalibrate, allow_shift, device, finish)
+            return take(self.classes, found) if self.task == "classification" else found
 
     def predict_proba(
         self,
@@ -99,9 +116,94 @@ class Model:
 
         Beyond the budget, the array is read-only and mapped from a file, which goes when it does.
         """
+        self._require_probabilities()
         require_graph(graph)
         with open_workspace(graph, memory, scratch, client, device):
             return self._decide(graph, recalibrate, allow_shift, device, lambda rows: rows)
+
+    def with_threshold(
+        self,
+        graph: Graph | None = None,
+        *,
+        threshold: float | None = None,
+        precision: float | None = None,
+        recall: float | None = None,
+        share: float | None = None,
+        positive: Any = None,
+        **options: Any,
+    ) -> Model:
+        """The same probabilities under another decision rule, set by one of four figures.
+
+        Args:
+            threshold: the probability from which `positive` is predicted. It needs no graph.
+            precision: predict it as often as keeps this precision on the graph's validation nodes.
+            recall: predict it as seldom as reaches this recall there.
+            share: predict it for this share of all the graph's nodes. It needs no labels.
+            positive: the class or tag. By default the rarer of two classes, or every tag.
+            options: those of `predict_proba`.
+        """
+        self._require_probabilities()
+        figure, wanted = wanted_figure(
+            threshold=threshold, precision=precision, recall=recall, share=share
+        )
+        rule, columns = self.decision_rule, self._positive_columns(positive)
+        found = dict.fromkeys(columns, wanted)
+        if figure != "threshold":
+            require_graph(graph)
+            assert graph is not None
+            scores = self.predict_proba(graph, **options)
+            nodes, y = (slice(None), None) if figure == "share" else self._validation(graph)
+            for k in columns:
+                ranked = scores[nodes, k]
+                truth = ranked > 0 if y is None else y == k if y.ndim == 1 else y[:, k] > 0
+                found[k] = threshold_for(figure, wanted, ranked, truth) if truth.any() else np.inf
+            if np.isinf(list(found.values())).all():
+                raise InputError(
+                    f"{figure} is {wanted}, which no threshold reaches on the {len(ranked):,} "
+                    f"validation nodes, of which {truth.sum():,} are {self.classes[k].item()!r}"
+                )
+        notes = self.info["notes"]
+        if self.task == "classification":
+            rule = rule.with_thresholds(list(found.values()), columns[0])
+        else:
+            kept = enumerate(rule.thresholds or ())  # no probability reaches 2, which JSON can hold
+            rule = rule.with_thresholds([min(found.get(k, old), 2.0) for k, old in kept], None)
+            if missed := [self.classes[k].item() for k in columns if np.isinf(found[k])]:
+                notes = [
+                    *notes,
+                    f"These tags cannot reach that {figure}, and are never given: {missed}.",
+                ]
+        return replace(self, info=self.info | {"decision": vars(rule), "notes": notes})
+
+    def _positive_columns(self, positive: Any) -> list[int]:
+        names = list(map(str, self.classes.tolist()))
+        if positive is not None and str(positive) in names:
+            return [names.index(str(positive))]
+        if positive is None and self.task == "multilabel":
+            return list(range(len(names)))
+        if positive is None and len(names) == 2:
+            earlier = self.decision_rule.positive
+            return [1 if earlier is None else earlier]
+        raise InputError(
+            f"positive is {positive!r}; name the class that the threshold is for: "
+            + ", ".join(names[:10] + ["..."] * (len(names) > 10))
+        )
+
+    def _validation(self, graph: Graph) -> tuple[np.ndarray, np.ndarray]:
+        """The nodes that validate, which `train` cuts in the same way, and their labels."""
+        if not (graph.labelled & ~graph.test_mask).any():
+            raise InputError("`precision` and `recall` need validation labels; `share` needs none")
+        y = self.target.encode(graph, self.classes)
+        if not (graph.val_mask & self.target.known(y)).any():
+            graph = Holdout.fit(graph).apply(graph)
+        nodes = np.flatnonzero(graph.val_mask & self.target.known(y))
+        return nodes, y[nodes]
+
+    def _require_probabilities(self) -> None:
+        if self.task == "regression":
+            raise InputError(
+                "a regression has no probabilities or threshold: predict gives numbers"
+            )
 
     @default_torch_state()
     def _decide(
@@ -124,11 +226,12 @@ class Model:
         network = self.network if target.type == "cpu" else copy.deepcopy(self.network).to(target)
         logits = network.predict(prepared, target)
         del prepared
+        link, offsets = self.target.link, logits.new_tensor(self.info.get("offsets") or 0.0)
 
         def decided(block: slice) -> tuple[np.ndarray, np.ndarray]:
-            rows = logits[block] / temperature
+            rows = logits[block] / temperature + offsets
             is_finite = rows.abs().amax(1).isfinite()
-            return finish(rows.softmax(1).cpu().numpy()), is_finite.cpu().numpy()
+            return finish(link(rows).cpu().numpy()), is_finite.cpu().numpy()
 
         found, is_finite = map_blocks(decided, product_blocks(logits, 1))
         if not is_finite.all():
@@ -147,6 +250,7 @@ class Model:
             "in_channels": self.network.in_channels,
             "weighted": self.weighted,
             "classes": self.classes,
+            "target": self.target.state(),
             "preparation": self.preparation.state(),
             "info": self.info,
         }
@@ -170,11 +274,13 @@ class Model:
         else:
             factory = factory.factory if isinstance(factory, Custom) else factory
             architecture = Custom(factory, **{name: info["settings"][name] for name in SETTINGS})
+        saved = state.get("target")  # version 1 knew only classes
+        target = Target.from_state(saved) if saved else Classification(len(classes))
         rng = np.random.default_rng(info["seed"])  # what a module draws but does not save recurs
-        network = architecture.build(state["in_channels"], len(classes), rng)
+        network = architecture.build(state["in_channels"], target.num_outputs, rng)
         network.load_weights({name: torch.tensor(w) for name, w in state["weights"].items()})
         network.eval().requires_grad_(False)
         if isinstance(network, Adapter):
             network.check(module)
         preparation = Preparation.from_state(state["preparation"])
-        return cls(network, classes, preparation, info, state["weighted"])
+        return cls(network, classes, preparation, info, target, state["weighted"])

@@ -43,10 +43,22 @@ class Result:
 
     def __post_init__(self) -> None:
         graph = self.preparation.mark_condensed(self.graph)
-        if graph.y_soft is None:  # so that one training loop serves every condenser
+        if graph.y_soft is None and graph.task == "multilabel":
+            graph = graph.derive(y_soft=graph.y)
+        elif (
+            graph.y_soft is None and graph.task == "classification"
+        ):  # so that one training loop serves every condenser
             one_hot = graph.y[:, None] == class_numbers(graph.y)
             graph = graph.derive(y_soft=one_hot.astype(np.float32))
         object.__setattr__(self, "graph", graph)
+
+    @property
+    def task(self) -> str:
+        return self.graph.task
+
+    @property
+    def classes(self) -> np.ndarray:
+        return self.graph.classes()
 
     def transform(
         self,

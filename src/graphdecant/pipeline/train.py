@@ -1,29 +1,35 @@
-"""Train a classifier on a condensed result or on a whole graph."""
+"""Train a model on a condensed result or on a whole graph."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
 
 from graphdecant._blockwise.workspace import Memory, Scratch, open_workspace, unkept
-from graphdecant._ops.calibration import fit_temperature
 from graphdecant._ops.tensors import resolve_device
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.torch_state import default_torch_state
 from graphdecant.data.graph import Graph
-from graphdecant.data.target import Classification
+from graphdecant.data.labels import only
+from graphdecant.data.target import fit_target
 from graphdecant.models.base import Architecture
 from graphdecant.models.custom import Factory, as_architecture
-from graphdecant.models.trainer import Fitted, fit
+from graphdecant.models.trainer import fit
 from graphdecant.models.training_data import TrainingData
+from graphdecant.pipeline.calibration import calibrate
 from graphdecant.pipeline.model import Model
 from graphdecant.pipeline.preparation import Preparation
 from graphdecant.pipeline.result import Result
 from graphdecant.preprocessing.leakage import leakage_notes
-from graphdecant.preprocessing.task import Task, check_run, require_graph
+from graphdecant.preprocessing.task import Task, check_seed, require_graph
+
+MIN_ONE_SIDED = 20
+"""Fewer validation nodes may all have one class by chance."""
+RARE = 0.3
+"""Below this share for one of two classes, accuracy is best served by hardly predicting it."""
 
 
 @default_torch_state()
@@ -54,7 +60,8 @@ def train(
             condensed result has none, and without this keeps its last epoch, uncalibrated.
         inductive: learn on the training nodes' subgraph and choose on the training and validation
             nodes' subgraph. By default, as the result was condensed; else False.
-        metric: "accuracy", "balanced-accuracy" or "macro-f1". By default, the result's.
+        metric: what chooses the epoch and the decision rule (docs/targets.md). By default the one
+            that `condense` was given, or else the task's: "roc-auc" if one of two classes is rare.
         scaling: for a whole graph, "auto" (the default), "row-sum" or "none".
         allow_shift: validate even if the features are grossly unlike the fitted ones.
         memory, scratch, client: as for `condense`. They govern preparing a graph and validating on
@@ -86,6 +93,7 @@ class TrainingRun:
     preparation: Preparation
     inductive: bool
     weighted: bool = True
+    source_info: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -107,9 +115,20 @@ class TrainingRun:
                     f"scaling is {scaling!r}, but a condensed result is already scaled"
                 )
             inductive = source.info["inductive"] if inductive is None else inductive
-            metric = source.info["metric"] if metric is None else metric
+            # Version 0.1.0 did not record whether its default, accuracy, was asked for.
+            if metric is None and source.info.get(
+                "metric_given", source.info["metric"] != "accuracy"
+            ):
+                metric = source.info["metric"]
             data = _condensed_data(source.graph, metric, seed, device)
-            run = cls(data, source.graph.classes(), source.preparation, bool(inductive), weighted)
+            run = cls(
+                data,
+                source.graph.classes(),
+                source.preparation,
+                bool(inductive),
+                weighted,
+                source.info,
+            )
             if validation is not None and source.holdout is not None:
                 validation = _held_out(source, validation)
         elif isinstance(source, Graph):
@@ -117,7 +136,7 @@ class TrainingRun:
                 source,
                 inductive=bool(inductive),
                 scaling="auto" if scaling is None else scaling,
-                metric="accuracy" if metric is None else metric,
+                metric=metric,
                 seed=seed,
                 device=device,
             )
@@ -127,9 +146,30 @@ class TrainingRun:
             raise InputError(
                 f"source must be a Graph or what condense returned, not {type(source).__name__}"
             )
+        if validation is not None:
+            held_out = run._prepared(validation, "val_mask", allow_shift)
+            y = held_out.y[held_out.val_mask]
+            data.target.check_validation(y)
+            is_binary = held_out.task == "classification" and len(run.classes) == 2
+            if is_binary and len(y) >= MIN_ONE_SIDED and not data.target.can_rank(y):
+                raise InputError(
+                    f"validation has no node of class {run.classes[1 - y[0]].item()!r} among its "
+                    f"{len(y):,}, and would choose a model that never predicts it: give it some, "
+                    "or leave validation out"
+                )
+            run = run.with_data(validation=held_out)
+        if metric is None and run._ranks_a_rare_class():
+            return run.with_data(target=replace(data.target, metric="roc-auc"))
+        return run
+
+    def _ranks_a_rare_class(self) -> bool:
+        target, validation = self.data.target, self.data.validation
+        if target.task != "classification" or target.num_outputs != 2:
+            return False
         if validation is None:
-            return run
-        return run.with_data(validation=run._prepared(validation, "val_mask", allow_shift))
+            return min(self.source_info.get("label_rates") or [1]) < RARE
+        y = validation.y[validation.val_mask]
+        return 0 < min(y.mean(), 1 - y.mean()) < RARE
 
     def with_data(self, **changes: Any) -> TrainingRun:
         return replace(self, data=replace(self.data, **changes))
@@ -140,7 +180,8 @@ class TrainingRun:
 
     def _prepared(self, graph: Graph, mask: str, allow_shift: bool) -> Graph:
         """What the nodes in a mask may see of `graph`, in id order, with only their labels."""
-        usable = getattr(graph, mask) & (graph.codes(self.classes) >= 0)
+        target = self.data.target
+        usable = getattr(graph, mask) & target.known(target.encode(graph, self.classes))
         if not usable.any():
             raise InputError(
                 "validation has no validation node with a label that was trained on: "
@@ -149,14 +190,16 @@ class TrainingRun:
         order = np.argsort(graph.node_ids, kind="stable")
         if self.inductive:
             order = order[(graph.train_mask | getattr(graph, mask))[order]]
-        seen = graph.derive(y=np.where(usable, graph.y, -1), y_soft=None, **{mask: usable})
+        seen = graph.derive(y=only(graph.y, usable), y_soft=None, **{mask: usable})
         seen = seen.subgraph(order)
         clean = self.preparation.apply(
             seen, weighted=self.weighted, allow_shift=allow_shift, device=self.data.device
         )
-        return clean.derive(y=seen.codes(self.classes), class_names=None)
+        return clean.derive(y=target.encode(seen, self.classes), class_names=None)
 
     def fit(self, architecture: Architecture) -> Model:
+        if architecture.needs_classes:
+            self.data.graph.require_classes(f"model {architecture.name!r}")
         with unkept():
             fitted = fit(architecture, self.data)
         described = fitted.network.config.describe()
@@ -164,20 +207,22 @@ class TrainingRun:
             "model": described["name"],
             "settings": described["settings"],
             "trained_on": "condensed graph" if self.data.condensed else "whole graph",
+            "task": self.data.target.task,
             "inductive": self.inductive,
             "seed": self.data.seed,
             "epoch": fitted.epoch,
             **(fitted.info or {}),
-        } | _assessment(fitted, self.data, self.classes)
-        return Model(fitted.network.cpu(), self.classes, self.preparation, info, self.weighted)
+        } | calibrate(fitted.logits, self.data, self.classes, self.source_info)
+        network, target = fitted.network.cpu(), self.data.target
+        return Model(network, self.classes, self.preparation, info, target, self.weighted)
 
 
 def _condensed_data(
-    graph: Graph, metric: str, seed: int, device: str | torch.device
+    graph: Graph, metric: str | None, seed: int, device: str | torch.device
 ) -> TrainingData:
-    check_run(metric, seed)
-    codes, target = graph.codes(graph.classes()), Classification(graph.num_classes, metric)
-    graph = graph.derive(y=codes, class_names=None, train_mask=target.known(codes))
+    check_seed(seed)
+    target = fit_target(graph := graph.derive(train_mask=graph.labelled), metric)
+    graph = graph.derive(y=target.encode(graph, graph.classes()), class_names=None)
     return TrainingData(graph, None, target, True, int(seed), resolve_device(device))
 
 
@@ -204,24 +249,3 @@ def _held_out(result: Result, graph: Graph) -> Graph | None:
     if not held.val_mask.any():
         return None
     return graph.derive(train_mask=known & ~held.val_mask, val_mask=held.val_mask)
-
-
-def _assessment(fitted: Fitted, data: TrainingData, classes: np.ndarray) -> dict[str, object]:
-    if data.validation is None or fitted.logits is None:
-        note = "There were no validation nodes: the last epoch was kept and is not calibrated."
-        return {"temperature": 1.0, "validation": None, "notes": [note]}
-    truth = data.y_val.cpu().numpy()
-    missed = classes[np.setdiff1d(truth, fitted.logits.argmax(1).cpu().numpy())].tolist()
-    notes = []
-    if missed:
-        named = ", ".join(map(repr, missed[:10])) + (", ..." if len(missed) > 10 else "")
-        advice = "; metric 'balanced-accuracy' favours small classes"
-        notes.append(
-            f"{len(missed)} of {len(classes)} classes are never predicted on validation: {named}"
-            f"{advice if data.target.metric == 'accuracy' else ''}."
-        )
-    return {
-        "temperature": fit_temperature(fitted.logits, data.y_val),
-        "validation": {"metric": data.target.metric, "score": fitted.score, "nodes": len(truth)},
-        "notes": notes,
-    }

@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.tensors import dense, to_csr
 from graphdecant.data.graph import Graph
+from graphdecant.data.target import fit_target
 
 SAMPLE_NODES = 600
 MIN_AGREEMENT = 0.9
@@ -35,6 +36,11 @@ def leaking_columns(graph: Graph) -> list[str] | list[int]:
 
     It is judged on a sample of the training and validation nodes, with every class alike.
     """
+    if graph.task != "classification" and (graph.train_mask & graph.labelled).any():
+        target, known = fit_target(graph, None), graph.labelled
+        strata = np.full(graph.num_nodes, -1)
+        strata[known] = target.strata(target.encode(graph, graph.classes())[known])
+        graph = graph.derive(y=strata)
     nodes = _sample(graph)
     y = np.unique(graph.y[nodes], return_inverse=True)[1]
     if len(nodes) < 30 or not y.any():
@@ -64,7 +70,7 @@ def leaking_columns(graph: Graph) -> list[str] | list[int]:
 def _sample(graph: Graph) -> np.ndarray:
     """Labelled nodes in a random order, with a like number of each class that has enough."""
     rng = np.random.default_rng(0)
-    nodes = np.flatnonzero((graph.train_mask | graph.val_mask) & (graph.y >= 0))
+    nodes = np.flatnonzero((graph.train_mask | graph.val_mask) & graph.labelled)
     nodes = rng.choice(nodes, min(len(nodes), 50 * SAMPLE_NODES), replace=False)
     order = np.argsort(graph.y[nodes], kind="stable")
     counts = np.unique(graph.y[nodes], return_counts=True)[1]

@@ -13,8 +13,8 @@ from graphdecant._ops.tensors import resolve_device
 from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import Graph
 from graphdecant.data.holdout import Holdout
-from graphdecant.data.metrics import METRICS
-from graphdecant.data.target import Classification
+from graphdecant.data.labels import is_known, only
+from graphdecant.data.target import Classification, Target, fit_target
 from graphdecant.preprocessing.inputs import scale_inputs
 from graphdecant.preprocessing.scaling import Scaling
 
@@ -23,7 +23,7 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """A learning problem. Labels are positions in `classes`, and each class has a training node.
+    """A learning problem. Labels are as `target` encodes them; each class has a training node.
 
     Attributes:
         graph: the graph to learn on. `train_mask` marks the labels that teach.
@@ -39,7 +39,7 @@ class Task:
     scaling: Scaling
     holdout: Holdout | None
     inductive: bool
-    metric: str
+    target: Target
     seed: int
     device: torch.device
     notes: list[str] = field(default_factory=list)
@@ -52,35 +52,37 @@ class Task:
         *,
         inductive: bool = False,
         scaling: str = "auto",
-        metric: str = "accuracy",
+        metric: str | None = None,
         seed: int = 0,
         device: str | torch.device = "cpu",
     ) -> Task:
         """Hide the test labels, settle the validation nodes, sort the nodes by id and scale."""
         require_graph(graph)
-        check_run(metric, seed)
-        target = resolve_device(device)
-        classes = graph.classes(graph.train_mask)
-        if not len(classes):
-            field = (
-                "train_mask selects no labelled node" if graph.num_classes else "y has no labels"
-            )
+        check_seed(seed)
+        device = resolve_device(device)
+        if not (graph.train_mask & graph.labelled).any():
+            has_labels = graph.labelled.any()
+            field = "train_mask selects no labelled node" if has_labels else "y has no labels"
             raise InputError(f"nothing labelled to learn from: {field}")
-        holdout, notes, codes = None, [], graph.codes(classes)
-        if not (graph.val_mask & (codes >= 0)).any():
+        classes, holdout, notes = graph.classes(graph.train_mask), None, []
+        target = fit_target(graph.derive(y_soft=None), metric)
+        y = target.encode(graph, classes)
+        if not (graph.val_mask & target.known(y)).any():
             holdout = Holdout.fit(graph)
             graph = holdout.apply(graph)
-        elif len(absent := _absent_from_validation(graph, codes)):
+        elif graph.task == "classification" and len(absent := _absent_from_validation(graph, y)):
+            target.check_validation(y[graph.val_mask & target.known(y)])
             holdout = Holdout.fit(graph)
             graph = holdout.apply(graph.derive(val_mask=np.zeros_like(graph.val_mask)))
             notes.append(
                 f"No validation node is of class {classes[absent[0]].item()!r}, so a fifth of the "
                 "training labels validated instead."
             )
-        learn, choose = _visible(graph, classes, inductive)
+        learn, choose = _visible(graph, y, inductive)
+        target.check_validation(choose.y[choose.val_mask])
         fitted, scaled, choose = scale_inputs(learn, choose, scaling)
         return cls(
-            scaled, choose, classes, fitted, holdout, inductive, metric, int(seed), target, notes
+            scaled, choose, classes, fitted, holdout, inductive, target, int(seed), device, notes
         )
 
     @property
@@ -88,8 +90,39 @@ class Task:
         return len(self.classes)
 
     @property
-    def target(self) -> Classification:
-        return Classification(self.num_classes, self.metric)
+    def metric(self) -> str:
+        return self.target.metric
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether all training labels are the same."""
+        return not self.target.can_rank(self.graph.y[self.graph.train_mask])
+
+    @property
+    def groups(self) -> np.ndarray:
+        """For a training node, which share of the condensed nodes stands for it; else -1.
+
+        Each class has its share. Numbers and tags have one.
+        """
+        has_classes = isinstance(self.target, Classification)
+        return self.graph.training_labels if has_classes else self.graph.train_mask - np.int8(1)
+
+    def by_strata(self) -> Task:
+        """The task of telling the target's strata apart, for methods that need classes."""
+        if isinstance(self.target, Classification):
+            return self
+        found = np.unique(self.target.strata(self.graph.y[self.graph.train_mask]))
+
+        def stratified(graph: Graph) -> Graph:
+            y, known = np.full(graph.num_nodes, -1), graph.labelled
+            y[known] = found.searchsorted(self.target.strata(graph.y[known])).clip(
+                max=len(found) - 1
+            )
+            return graph.derive(y=y)
+
+        return replace(
+            self.map_graphs(stratified), classes=found, target=Classification(len(found))
+        )
 
     def map_graphs(self, change: Callable[[Graph], Graph]) -> Task:
         """The same task on changed graphs, with an empty cache."""
@@ -112,9 +145,7 @@ class Task:
         return self._cache[key]
 
 
-def check_run(metric: str, seed: int) -> None:
-    if metric not in METRICS:
-        raise InputError(f"metric is {metric!r}; choose from {', '.join(METRICS)}")
+def check_seed(seed: int) -> None:
     if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
         raise InputError(f"seed is {seed!r}; expected a whole number from 0")
 
@@ -138,10 +169,10 @@ def _absent_from_validation(graph: Graph, codes: np.ndarray) -> np.ndarray:
     return np.flatnonzero((validation == 0) & (training >= 5) & (missed_by_chance < 1e-3))
 
 
-def _visible(graph: Graph, classes: np.ndarray, inductive: bool) -> tuple[Graph, Graph]:
+def _visible(graph: Graph, y: np.ndarray, inductive: bool) -> tuple[Graph, Graph]:
     """The graphs to learn on and to choose on, in id order so that row order changes nothing."""
-    y = np.where(graph.train_mask | graph.val_mask, graph.codes(classes), -1)
-    train, val = graph.train_mask & (y >= 0), graph.val_mask & (y >= 0)
+    y = only(y, graph.train_mask | graph.val_mask)
+    train, val = graph.train_mask & is_known(y), graph.val_mask & is_known(y)
     known = graph.derive(
         y=y,
         y_soft=None,

@@ -48,6 +48,12 @@ class Names:
         return pl.Series(pa.Array.from_buffers(self._texts.type, len(items), buffers))
 
 
+def tag_names(tags: np.ndarray, names: np.ndarray) -> pl.Series:
+    """The rows of a 0/1 matrix as text, such as "a|c"."""
+    sets, places = np.unique(tags > 0, return_inverse=True, axis=0)
+    return Names(np.array(["|".join(names[own].astype(str)) for own in sets])).at(places.ravel())
+
+
 def sorted_batches(frame: pl.DataFrame, column: str, descending: bool) -> Iterator[pl.DataFrame]:
     """At least one batch of the rows, in the order of a column of floats."""
     order = sort(frame[column].to_numpy(), descending=descending)[1]

@@ -1,5 +1,6 @@
-"""A model's probabilities as a table and as test scores."""
+"""What a model predicts on a graph, as a table and as test scores."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -7,45 +8,108 @@ import numpy as np
 from graphdecant._blockwise.run import map_blocks
 from graphdecant._ops.blocks import row_blocks
 from graphdecant.data.graph import Graph
-from graphdecant.data.metrics import SCORERS
+from graphdecant.data.metrics import ERRORS, RANKING, SCORERS, TASK_METRICS
 from graphdecant.io.read import id_column
-from graphdecant.reports.columns import Names
+from graphdecant.pipeline.model import Model
+from graphdecant.reports.columns import Names, tag_names
+
+_METRIC_NAMES = {
+    "roc-auc": "ROC-AUC",
+    "macro-f1": "macro-F1",
+    "micro-f1": "micro-F1",
+    "r2": "R²",
+    "rmse": "RMSE",
+    "mae": "MAE",
+}
+
+
+def metric_name(metric: str) -> str:
+    """As people write it."""
+    return _METRIC_NAMES.get(metric, metric.replace("-", " "))
+
+
+def metric_key(metric: str) -> str:
+    """As a column or a JSON key."""
+    return metric.replace("-", "_")
+
+
+def shown(metric: str, score: float | None) -> str:
+    if score is None:
+        return "undefined"
+    return (
+        f"{score:,.4g}"
+        if metric in ERRORS
+        else f"{score:z.3f}"
+        if metric == "r2"
+        else f"{score:.1%}"
+    )
+
+
+def reported_metrics(task: str, num_classes: int, metric: str | None) -> list[str]:
+    """The task's usual metrics, and the one that was asked for."""
+    if task != "classification":
+        return list(TASK_METRICS[task])
+    usual = ["accuracy", "macro-f1", *(RANKING if num_classes == 2 else ())]
+    return [*usual, metric] if metric and metric not in usual else usual
 
 
 class Predictions:
-    """`probabilities` is nodes × `classes`, and may be mapped."""
+    """`scores` are the probabilities, or a regression's values. They may be mapped."""
 
-    def __init__(self, graph: Graph, classes: np.ndarray, probabilities: np.ndarray) -> None:
-        def decided(block: slice) -> tuple[np.ndarray, np.ndarray]:
-            likeliest = probabilities[block].argmax(1)
-            return likeliest, probabilities[block][np.arange(len(likeliest)), likeliest]
+    def __init__(self, model: Model, graph: Graph, **options: Any) -> None:
+        predict = model.predict if model.task == "regression" else model.predict_proba
+        self.model, self.graph, self.scores = model, graph, predict(graph, **options)
 
-        self.graph, self.classes, self.probabilities = graph, classes, probabilities
-        self.likeliest, self.confidence = map_blocks(decided, row_blocks(*probabilities.shape))
+    @cached_property
+    def decisions(self) -> np.ndarray:
+        scores, rule = self.scores, self.model.decision_rule
+        return map_blocks(lambda block: rule(scores[block]), row_blocks(*scores.shape))
 
     def columns(self, with_probabilities: bool) -> dict[str, Any]:
-        found = {
-            "prediction": Names(self.classes).at(self.likeliest),
-            "confidence": self.confidence,
-        }
+        scores, classes = self.scores, self.model.classes
+        found: dict[str, Any] = {"prediction": scores}
+        if self.model.task == "multilabel":
+            found = {"prediction": tag_names(self.decisions, classes)}
+        elif self.model.task == "classification":
+            decided = self.decisions
+            confidence = map_blocks(
+                lambda block: np.take_along_axis(scores[block], decided[block, None], 1)[:, 0],
+                row_blocks(*scores.shape),
+            )
+            found = {"prediction": Names(classes).at(decided), "confidence": confidence}
         if with_probabilities:
-            found |= {
-                f"p_{c}": self.probabilities[:, k] for k, c in enumerate(self.classes.tolist())
-            }
+            found |= {f"p_{c}": scores[:, k] for k, c in enumerate(classes.tolist())}
         ids = id_column(self.graph)
         return {"id" if ids in found else ids: self.graph.node_ids} | found
 
+    @cached_property
+    def tested(self) -> np.ndarray:
+        graph = self.graph
+        return graph.test_mask & graph.labelled & (graph.task == self.model.task)
+
+    @cached_property
+    def truth(self) -> np.ndarray:
+        """The test labels. A class that the model never saw comes after its own, and is a miss."""
+        graph, classes = self.graph, self.model.classes.astype(str)
+        if graph.task == "classification":
+            classes = np.r_[classes, np.setdiff1d(graph.classes().astype(str), classes)]
+        return (graph.y if graph.task == "regression" else graph.codes(classes))[self.tested]
+
+    @property
+    def metrics(self) -> list[str]:
+        model = self.model
+        return reported_metrics(model.task, len(model.classes), model.target.metric)
+
     def test_scores(self) -> dict[str, Any] | None:
         """On the labelled test nodes, if any."""
-        nodes = int((self.graph.test_mask & (self.graph.y >= 0)).sum())
-        if not nodes:
+        if not (nodes := int(self.tested.sum())):
             return None
-        scores = {"accuracy": self.test_score("accuracy"), "macro_f1": self.test_score("macro-f1")}
-        return {"nodes": nodes} | scores
+        return {"nodes": nodes} | {metric_key(m): self.test_score(m) for m in self.metrics}
 
-    def test_score(self, metric: str) -> float:
-        """A class that the model never saw is a miss."""
-        tested, known = self.graph.test_mask & (self.graph.y >= 0), self.classes.astype(str)
-        classes = np.r_[known, np.setdiff1d(self.graph.classes().astype(str), known)]
-        scores = self.probabilities if metric == "roc-auc" else self.likeliest
-        return SCORERS[metric](self.graph.codes(classes)[tested], scores[tested])
+    def test_score(self, metric: str) -> float | None:
+        """None for a ranking of nodes that are all alike."""
+        counts = metric not in RANKING and self.model.task != "regression"
+        score = SCORERS[metric](
+            self.truth, (self.decisions if counts else self.scores)[self.tested]
+        )
+        return None if np.isnan(score) else score

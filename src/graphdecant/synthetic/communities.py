@@ -65,4 +65,7 @@ def community_graph(
 ) -> Graph:
     """The `Graph` of `community_arrays`, small and assortative by default."""
     sizes = (num_nodes, num_edges, num_features, num_classes)
-    return Graph(**community_arrays(*sizes, homophily=homophily, separation=separation, seed=seed))
+    return Graph(
+        task="classification",
+        **community_arrays(*sizes, homophily=homophily, separation=separation, seed=seed),
+    )

@@ -28,7 +28,7 @@ def extend_labels(task: Task) -> Task:
     """
     taught = task.graph.training_labels
     few = min(task.graph.num_nodes / 3, ENOUGH_LABELS_A_CLASS * task.num_classes)
-    if task.graph.train_mask.sum() > few:
+    if task.target.task != "classification" or task.graph.train_mask.sum() > few:
         return task
     features = smoothed(task, task.graph)
     # Each step of a fit to sparse features would take all of PageRank's hops.

@@ -1,4 +1,4 @@
-"""Logistic regression on smoothed features, with its penalty chosen on validation."""
+"""Logistic or ridge regression on smoothed features, with its penalty chosen on validation."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from graphdecant._ops.tensors import tensor
 from graphdecant.data.graph import Graph
 from graphdecant.data.target import CLASS_WEIGHT_POWER
 from graphdecant.preprocessing.task import Task
+from graphdecant.teachers.glm import fit_glm
 from graphdecant.teachers.validation import Validator, affordable, sample
 
 PENALTIES = tuple(27 / 3.0**step for step in range(10))
@@ -33,7 +34,7 @@ PRIOR_SHARE = 0.6
 
 @dataclass(frozen=True)
 class Probe:
-    """A fitted classifier, with its logits on the validator's nodes and the validator's score.
+    """A fitted linear model, with its logits on the validator's nodes and the validator's score.
 
     `shift` is the part of the bias that was calibrated after the fit.
     """
@@ -115,14 +116,20 @@ class _Fitter:
 
     def __init__(self, task: Task, hops: Filter, row_limit: int) -> None:
         features, nodes = smoothed(task, task.graph, hops), np.flatnonzero(task.graph.train_mask)
+        self.has_classes = task.target.task == "classification"
         if _is_sampled(features):
-            first_of_class = np.full(task.num_classes, nodes[-1])
-            np.minimum.at(first_of_class, task.graph.y[nodes], nodes)
+            first_of_class = np.full(task.num_classes * self.has_classes, nodes[-1])
+            if self.has_classes:
+                np.minimum.at(first_of_class, task.graph.y[nodes], nodes)
             nodes = np.union1d(
                 sample(nodes, affordable(row_limit, task.num_classes), task.seed), first_of_class
             )
         self.task, self.nodes, self.design = task, nodes, features.rows(nodes)
         self.labels = tensor(task.graph.y[nodes], task.device)
+        self.held_out = smoothed(task, task.validation, hops).rows(Validator.of(task).nodes)
+        if not self.has_classes:
+            self.weights = task.target.sample_weight(self.labels)
+            return
         counts = torch.bincount(self.labels).float()
         # A penalty starves small classes first, so fit as if classes were nearly even, and give
         # the prior that the metric asks for back afterwards.
@@ -131,14 +138,13 @@ class _Fitter:
         self.weights = evened[self.labels] / evened[self.labels].mean()
         self.prior = PRIOR_SHARE * (counts**-power / evened).log()
         self.prior -= self.prior.mean()
-        self.held_out = smoothed(task, task.validation, hops).rows(Validator.of(task).nodes)
 
     def __call__(self, penalty: float, start: Probe | None, steps: int = STEPS) -> Probe:
         warm = Linear(start.model.weight, start.model.bias - start.shift) if start else None
         model = self.solve(self.weights[None], penalty, warm, steps)
         logits = model.logits(self.held_out)[:, 0]
         validator = Validator.of(self.task)
-        shift = validator.offsets(logits, self.prior)
+        shift = validator.offsets(logits, self.prior) if self.has_classes else 0 * model.bias[0]
         logits += shift
         model = Linear(model.weight, model.bias + shift)
         return Probe(model, shift, penalty, logits, validator.score(logits))
@@ -146,6 +152,9 @@ class _Fitter:
     def solve(
         self, weights: torch.Tensor, penalty: float, start: Linear | None, steps: int
     ) -> Linear:
+        if not self.has_classes:
+            target = self.task.target
+            return fit_glm(self.design, self.labels, target, weights, penalty, start, 2 * steps)
         penalties = weights.new_full((len(weights),), penalty)
         classes = self.task.num_classes
         return fit_logistic(
@@ -166,9 +175,8 @@ def cross_fitted_logits(
     """
     fit = _Fitter(task, hops, SEARCH_ROWS)
     position = torch.arange(len(fit.nodes), device=task.device)
-    fold = torch.empty_like(position).index_copy_(
-        0, fit.labels.argsort(stable=True), position % FOLDS
-    )
+    strata = tensor(task.target.strata(task.graph.y[fit.nodes]), task.device)
+    fold = torch.empty_like(position).index_copy_(0, strata.argsort(stable=True), position % FOLDS)
     kept = fold != torch.arange(FOLDS, device=task.device)[:, None]
 
     def held_out(folds: slice) -> torch.Tensor:
@@ -177,7 +185,7 @@ def cross_fitted_logits(
         return logits.mul_(~kept[folds].T[:, :, None]).sum(1)
 
     # As one batch while its logits are small enough to stay in cache.
-    batches = list(row_blocks(FOLDS, len(fold) * task.num_classes, task.device))
+    batches = list(row_blocks(FOLDS, len(fold) * task.target.num_outputs, task.device))
     unseen = sum(thread_map(held_out, batches, task.device), probe.shift)
     nodes, bias = fit.nodes, probe.model.bias
 

@@ -14,6 +14,7 @@ from graphdecant._ops.adjacency import entry_rows, row_sums, with_values
 from graphdecant._ops.sampling import distinct, picked_entries
 from graphdecant._ops.sparse import SparseMatrix, product
 from graphdecant._ops.tensors import tensor
+from graphdecant.data.target import Target
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.layers import linear
 from graphdecant.teachers.linear import features_of
@@ -109,10 +110,10 @@ class Student(nn.Module):
     """Rounds of one family's aggregation, then a linear head, with its own optimiser."""
 
     def __init__(
-        self, family: str, x: torch.Tensor, classes: int, generator: torch.Generator, rate: float
+        self, family: str, x: torch.Tensor, target: Target, generator: torch.Generator, rate: float
     ) -> None:
         super().__init__()
-        self.family, self.age, width = family, 0, x.shape[1]
+        self.family, self.target, self.age, width = family, target, 0, x.shape[1]
         copies = 2 if family in ("sage", "residual") else 1
         if family == "attention":
             self.scores = nn.ModuleList(
@@ -121,7 +122,7 @@ class Student(nn.Module):
         inputs = [width * (HEADS if family == "attention" else copies)]
         inputs += [copies * HIDDEN] * (depth((family,)) - 1) + [HIDDEN] * (family in WITH_HEAD)
         self.layers = nn.ModuleList(
-            linear(size, HIDDEN if place < len(inputs) else classes, generator)
+            linear(size, HIDDEN if place < len(inputs) else target.num_outputs, generator)
             for place, size in enumerate(inputs, 1)
         )
         self.to(x.device)
@@ -143,6 +144,9 @@ class Student(nn.Module):
             h = layer(h)
         return h
 
+    def loss(self, field: Field, y: torch.Tensor) -> torch.Tensor:
+        return self.target.losses(self(field), y).mean()
+
     def _aggregate(self, h: torch.Tensor, block: Block, layer: int) -> torch.Tensor:
         if self.family == "attention":
             return block.attend(h, self.scores[layer](h))
@@ -160,7 +164,7 @@ class Student(nn.Module):
         """Some more steps on hard or soft labels."""
         for _ in range(steps):
             self.optimiser.zero_grad()
-            nn.functional.cross_entropy(self(field), y).backward()
+            self.loss(field, y).backward()
             self.optimiser.step()
         self.age += steps
         return self
@@ -184,7 +188,7 @@ class Exam:
     def logits(self, field: Field, y: torch.Tensor, family: str) -> torch.Tensor:
         """A new student's, on the validator's nodes."""
         generator = torch.Generator().manual_seed(self.task.seed)
-        student = Student(family, field.x, self.task.num_classes, generator, EXAM_RATE)
+        student = Student(family, field.x, self.task.target, generator, EXAM_RATE)
         return student.fit(field, y, EXAM_STEPS).requires_grad_(False)(self.field)
 
     def score(self, field: Field, y: torch.Tensor, families: tuple[str, ...]) -> float:

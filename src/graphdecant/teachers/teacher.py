@@ -80,7 +80,7 @@ def fit_teacher(task: Task) -> Teacher:
 
 def _fit(task: Task) -> Teacher:
     probe, validator, graph = fit_probe(task), Validator.of(task), task.graph
-    components, directions = None, class_directions(probe)
+    components, directions = None, probe_directions(probe, task)
     if graph.num_features > MAX_WIDTH:
         components = principal_directions(graph.x, PRINCIPAL_WIDTH, task.seed).to(task.device)
         directions = directions[: components.shape[1], :0]
@@ -119,10 +119,12 @@ def _fit(task: Task) -> Teacher:
     return Teacher(probe, mlp, components, *shares, held_out, logits, validator.score(logits))
 
 
-def class_directions(probe: Probe) -> torch.Tensor:
+def probe_directions(probe: Probe, task: Task) -> torch.Tensor:
     """features × k: orthonormal columns that span all that the probe reads, strongest first."""
     weight = probe.model.weight[:, 0]
-    directions, strengths, _ = torch.linalg.svd(weight - weight.mean(1, keepdim=True), False)
+    if task.target.task == "classification":  # a softmax reads only differences
+        weight = weight - weight.mean(1, keepdim=True)
+    directions, strengths, _ = torch.linalg.svd(weight, False)
     return with_fixed_signs(directions[:, : max(int((strengths > 1e-4 * strengths[0]).sum()), 1)])
 
 

@@ -5,10 +5,16 @@ import torch
 
 from graphdecant._ops.calibration import fit_temperature
 from graphdecant._ops.tensors import tensor
+from graphdecant.data.metrics import RANKING, rankings
+from graphdecant.data.target import CLASS_WEIGHT_POWER
 from graphdecant.preprocessing.task import Task
 
 MAX_NODES = 8000
 RESOLUTION = 0.04
+RANKING_RESOLUTION = {"roc-auc": 0.04, "average-precision": 0.08}
+"""Over the root of the number of positives."""
+ENOUGH_TO_COUNT = 100
+"""With so many nodes in the smallest class, a metric that counts hits is half of the score."""
 OFFSET_PULL = 5.0
 MIN_GAIN = 0.01
 """The share of the loss that a more complex model must save."""
@@ -18,52 +24,90 @@ class Validator:
     """Scores candidates on (a sample of) the validation nodes; higher is better.
 
     A few hundred labels measure accuracy to about two points, too coarse to tell close candidates
-    apart. The score is therefore the Brier score, at each candidate's best temperature.
+    apart. The score is therefore the Brier score, at each candidate's best temperature. Macro-F1
+    and balanced accuracy join it as far as the smallest class lets them be measured. Rankings and
+    the errors of numbers are fine enough to be the score themselves.
     """
 
     def __init__(self, task: Task, most_nodes: int = MAX_NODES) -> None:
-        limit = affordable(MAX_NODES, task.num_classes)
-        nodes = sample(np.flatnonzero(task.validation.val_mask), limit, task.seed)
-        self.nodes = sample(nodes, most_nodes, task.seed)
+        self.target = target = task.target
+        nodes, y = np.flatnonzero(task.validation.val_mask), task.validation.y
+        for limit in (affordable(MAX_NODES, target.num_outputs), most_nodes):
+            if target.metric in RANKING:
+                nodes = target.validation_sample(y, nodes, limit, task.seed)
+            else:
+                nodes = sample(nodes, limit, task.seed)
+        self.nodes, self._has_classes = nodes, target.task == "classification"
         self.labels = tensor(task.validation.y[self.nodes], task.device)
         weights = task.target.sample_weight(self.labels)
         self.weights = weights / weights.sum()
         # About the sampling error of the gap between two similar candidates.
         self.resolution = RESOLUTION / len(self.nodes) ** 0.5
+        self._metric_share = float(target.metric in RANKING or target.task == "multilabel")
+        if target.metric in RANKING:
+            ranked = rankings(y[nodes], np.zeros((len(nodes), target.num_outputs), np.int8))
+            errors = [min(truth.sum(), (~truth).sum()) ** -0.5 for truth, _ in ranked]
+            scale = RANKING_RESOLUTION[target.metric]
+            self.resolution = scale * float(np.linalg.norm(errors)) / len(errors)
+        elif self._has_classes and CLASS_WEIGHT_POWER[target.metric]:
+            smallest = int(np.unique(y[nodes], return_counts=True)[1].min())
+            self._metric_share = smallest / (smallest + ENOUGH_TO_COUNT)
 
     @classmethod
     def of(cls, task: Task) -> "Validator":
         return task.cached(Validator, lambda: cls(task))
 
     def score(self, logits: torch.Tensor) -> float:
-        """Roughly an accuracy, for logits of shape `nodes` × classes."""
-        return 1 - float(self.weights @ self._brier(logits)) / 1.5
+        """At most 1, and roughly an accuracy, for logits of shape `nodes` × outputs."""
+        share = self._metric_share
+        smooth = 1 - float(self.weights @ self._losses(logits)) / 1.5 if share < 1 else 0.0
+        return (
+            smooth + share * (self.target.score(logits, self.labels) - smooth) if share else smooth
+        )
 
     def guessing_score(self) -> float:
-        """The score of giving every node the classes' rates."""
+        """The score of giving every node the classes' rates, or the mean."""
+        if self._metric_share or not self._has_classes:
+            return self.score(self.weights.new_zeros(len(self.nodes), self.target.num_outputs))
         rates = self.weights.new_zeros(int(self.labels.max()) + 1)
         return 1 - float(1 - rates.index_add_(0, self.labels, self.weights).square().sum()) / 1.5
 
     def is_clearly_better(self, logits: torch.Tensor, rival: torch.Tensor) -> bool:
         """By two standard errors of the paired difference, and by enough to matter."""
-        losses = self._brier(rival)
-        gains = losses - self._brier(logits)
+        if self._metric_share == 1:
+            return self.score(logits) > self.score(rival) + 2 * self.resolution
+        losses = self._losses(rival)
+        gains = losses - self._losses(logits)
         gain = self.weights @ gains
         error = (self.weights * (gains - gain)).norm()
         return bool(gain > max(2 * error, MIN_GAIN * (self.weights @ losses)))
 
-    def _brier(self, logits: torch.Tensor) -> torch.Tensor:
+    def _losses(self, logits: torch.Tensor) -> torch.Tensor:
+        if not self._has_classes:
+            misses = (logits[:, 0] * self.sharpness(logits) - self.labels).abs()
+            return misses if self.target.metric == "mae" else misses.square()
         probabilities = (logits.T.contiguous() * self.sharpness(logits)).softmax(0)
         right = probabilities.gather(0, self.labels[None])[0]
         return 1 - 2 * right + probabilities.square().sum(0)
 
-    def accuracy(self, logits: torch.Tensor) -> float:
-        """The share of right predictions, with classes weighted as the task's metric asks."""
-        return float(self.weights @ (logits.argmax(1) == self.labels).float())
+    def plain_score(self, logits: torch.Tensor) -> float:
+        """The metric itself, for a report."""
+        return self.target.score(logits * self.sharpness(logits), self.labels)
 
     def sharpness(self, logits: torch.Tensor) -> float:
-        """The factor on `logits` with the least log loss: one over the temperature."""
-        return 1 / fit_temperature(logits, self.labels, self.weights)
+        """The factor on `logits` with the least loss: one over the temperature."""
+        if self._has_classes:
+            return 1 / fit_temperature(logits, self.labels, self.weights)
+        truth, factor = self.target.columns(self.labels), 1.0
+
+        def slope(at: float) -> float:
+            return float(((self.target.link(logits * at) - truth) * logits).sum())
+
+        for _ in range(4):  # Newton's steps, held to a factor of 3
+            here = slope(factor)
+            step = 0.05 * factor * here / max(slope(1.05 * factor) - here, 1e-12)
+            factor = min(max(factor - step, factor / 3), factor * 3)
+        return factor
 
     def offsets(self, logits: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
         """What to add to each class's logit so that it is predicted as often as it occurs.
@@ -80,6 +124,17 @@ class Validator:
             slope = occurs - probabilities @ weights - OFFSET_PULL * (offsets - expected)
             offsets += 0.7 * slope / ((probabilities * (1 - probabilities)) @ weights + OFFSET_PULL)
         return offsets / sharpness
+
+    def implied_rates(self, logits: torch.Tensor) -> list[float]:
+        """The class rates under which these logits would be calibrated."""
+        rows = slice(None, None, 1 + logits.numel() // 100_000)
+        truth, logits = self.target.columns(self.labels[rows]), logits[rows].T.contiguous()
+        counts, offsets = truth.sum(0) + 0.5, torch.zeros_like(truth[0])
+        for _ in range(12):  # damped Newton steps on the logarithms of the predicted counts
+            p = (logits + offsets[:, None]).softmax(0)
+            found = p.sum(1) + 0.5
+            offsets += 0.6 * (counts / found).log() * found / ((p * (1 - p)).sum(1) + 0.2 * found)
+        return (counts.log() - offsets).softmax(0).tolist()
 
     def sharpness_despite_flips(self, logits: torch.Tensor) -> float:
         """Like `sharpness`, allowing that a share of the validation labels is random.
@@ -99,7 +154,7 @@ class Validator:
 
 def affordable(rows: int, num_classes: int) -> int:
     """`rows`, or down to a quarter of them where there are so many classes that rows are dear."""
-    return max(rows // 4, min(rows, rows * 64 // num_classes))
+    return max(rows // 4, min(rows, rows * 64 // max(num_classes, 1)))
 
 
 def sample(items: np.ndarray, limit: int, seed: int) -> np.ndarray:

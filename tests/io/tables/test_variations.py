@@ -377,6 +377,6 @@ def test_ids_that_floats_rounded_are_refused():
 
 
 def test_too_many_classes_are_refused():
-    nodes = pl.DataFrame({"id": range(10_001), "price": np.arange(10_001) / 7})
+    nodes = pl.DataFrame({"id": range(10_001), "price": [f"p{k}" for k in range(10_001)]})
     with pytest.raises(gd.InputError, match="10,001 different labels"):
         gd.read(nodes=nodes, edges=pl.DataFrame({"a": [0], "b": [1]}), label="price")

@@ -8,6 +8,7 @@ import torch
 from scipy.optimize import linear_sum_assignment
 
 from graphdecant._ops.adjacency import induced
+from graphdecant._ops.tensors import dense
 from graphdecant._utils.settings import require_flags
 from graphdecant._utils.types import State
 from graphdecant.condensers.base import Condenser
@@ -15,6 +16,7 @@ from graphdecant.condensers.partition.centres import class_centres
 from graphdecant.condensers.partition.prototypes import Pool, SmallGraph
 from graphdecant.condensers.partition.refinement import refine
 from graphdecant.condensers.partition.wiring import MATCHED_AT_ONCE
+from graphdecant.data.target import Multilabel
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.extension import extend_labels
 from graphdecant.teachers.students import DEPTH, FAMILIES, Exam, Field
@@ -47,6 +49,7 @@ class Partition(Condenser):
     """
 
     name = "partition"
+    needs_classes = False
     budget = "equal"  # a rare class needs as many examples; the soft labels keep its rate
     refine: bool = True
     extend: bool = True
@@ -58,7 +61,7 @@ class Partition(Condenser):
         """The smallest size from which a student validates about as well as the teacher, or else
         about as well as from any size."""
         least = super().choose_size(task, most, labels_for)
-        if not self.refine or least == most or task.num_classes == 1:
+        if not self.refine or least == most or task.is_constant:
             return least
         pool = self._pool(task, least)
         exam, is_hard = _exam(pool), pool.teacher.is_far_from_linear
@@ -85,14 +88,25 @@ class Partition(Condenser):
 
     def step(self, state: State, task: Task) -> State:
         counts = np.bincount(state["labels"])
-        if not self.refine or task.num_classes == 1:
+        if task.is_constant and task.target.task != "classification":
+            nodes = np.flatnonzero(task.graph.train_mask)[: counts[0]]
+            return state | {"x": dense(task.graph.x[nodes]), "y": task.graph.y[nodes]}
+        if not self.refine or task.is_constant:
+            task.graph.require_classes("`refine=False`")
             return state | {"x": class_centres(self._extended(task), counts)}
         pool = self._pool(task, int(counts.sum()))
         small = _best_graph(pool, counts)
-        _note_lost_classes(pool)
-        small = _in_class_order(small, state["labels"])
-        x, y_soft = small.x @ pool.basis.T, task.target.link(small.logits)
-        return state | {"x": x, "adjacency": small.adjacency, "y_soft": y_soft}
+        if task.target.task == "classification":
+            _note_lost_classes(pool)
+            state = state | {"soft_labels": _calibration(pool, small)}
+            small = _in_class_order(small, state["labels"])
+        x, predicted = small.x @ pool.basis.T, task.target.link(small.logits)
+        state = state | {"x": x, "adjacency": small.adjacency}
+        if isinstance(task.target, Multilabel):
+            return state | {"y": task.target.hard_labels(small.logits), "y_soft": predicted}
+        if task.target.task == "regression":
+            return state | {"y": predicted[:, 0]}
+        return state | {"y_soft": predicted}
 
     def _extended(self, task: Task) -> Task:
         extended = task.cached(extend_labels, lambda: extend_labels(task)) if self.extend else task
@@ -114,11 +128,21 @@ def _best_graph(pool: Pool, counts: np.ndarray) -> SmallGraph:
         if rounds < MIN_ROUNDS:
             return small
         return max(small, refine(small, pool, rounds), key=lambda g: _score(exam, g, FAMILIES))
+    if graph.task != "classification":  # pairs stretch the outputs, which only an argmax forgives
+        return small
     score = _score(exam, small, ("gcn",))
     if score > exam.score_of(pool.teacher.probe.validation_logits) - SIZE_TOLERANCE:
         return small
     paired = pool.paired_graph(counts)
     return paired if _score(exam, paired, ("gcn",)) > score + PAIRED_MARGIN else small
+
+
+def _calibration(pool: Pool, small: SmallGraph) -> State:
+    validator, logits = Validator.of(pool.task), pool.teacher.validation_logits
+    if small.softening:
+        logits = pool.teacher.probe.validation_logits
+        logits = logits * validator.sharpness(logits)
+    return {"rates": validator.implied_rates(logits), "temperature": 1 / (small.softening or 1)}
 
 
 def _in_class_order(small: SmallGraph, labels: np.ndarray) -> SmallGraph:
@@ -136,7 +160,9 @@ def _exam(pool: Pool) -> Exam:
 
 
 def _score(exam: Exam, small: SmallGraph, families: tuple[str, ...]) -> float:
-    return exam.score(Field.whole(small.adjacency, small.x), small.logits.softmax(1), families)
+    return exam.score(
+        Field.whole(small.adjacency, small.x), exam.task.target.link(small.logits), families
+    )
 
 
 def _note_lost_classes(pool: Pool) -> None:

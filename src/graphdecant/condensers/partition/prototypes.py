@@ -31,6 +31,8 @@ CONFIDENCE_WEIGHT = 2.0
 """Beside a weight of 1 for a hop, it spreads a class's nodes from its core to its borders."""
 MAX_DEGREE = 48
 """With more neighbours among a few hundred nodes, all neighbourhoods would look alike."""
+OUTPUT_WEIGHT = 2.0
+"""In clustering, that of the teacher's numbers or tags, in units of their spread."""
 STRAY = 0.3
 """How far a paired node lies towards its real row. Further, it would hide the class."""
 PAIRED_TEMPERATURE = 2.0
@@ -39,11 +41,15 @@ PAIRED_TEMPERATURE = 2.0
 
 @dataclass(frozen=True)
 class SmallGraph:
-    """`x` is in the coordinates of the teacher's subspace."""
+    """`x` is in the coordinates of the teacher's subspace.
+
+    A network that learns these `logits` gives real nodes the probe's over `softening`, if any.
+    """
 
     adjacency: sp.csr_array
     x: torch.Tensor
     logits: torch.Tensor
+    softening: float | None = None
 
 
 class Pool:
@@ -110,12 +116,14 @@ class Pool:
         signs[seconds], signs[seconds - 1] = -STRAY, STRAY
         x = smooth[rows] + tensor(signs, task.device) * (own - smooth)[rows]
         adjacency = undirected(seconds - 1, seconds, None, len(rows))
-        return SmallGraph(adjacency, stretch * x @ seen, logits[rows])
+        return SmallGraph(adjacency, stretch * x @ seen, logits[rows], stretch * PAIRED_TEMPERATURE)
 
     def _prototypes(self, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The nodes nearest to the k-means centres of each class, as the teacher predicts it."""
         probabilities = self.task.target.link(self.logits).cpu().numpy()
         likeliest = (probabilities / probabilities.mean(0).clip(1e-12) ** EVENING).argmax(1)
+        has_classes = self.task.target.task == "classification"
+        likeliest *= has_classes
         log_degrees = np.log1p(self.degrees, dtype=np.float32)
         scales = np.array([1, 1, 0.5], np.float32) / self.spreads  # the second hop echoes the first
         hops = (self.hops * scales[:, None]).reshape(len(self.hops), -1)
@@ -127,6 +135,9 @@ class Pool:
                 members = np.argsort(-probabilities[:, label], kind="stable")[: 2 * count]
             members = rng.permutation(members)[: ROWS_A_CLUSTER * count]
             confidence = CONFIDENCE_WEIGHT * probabilities[members, label]
+            if not has_classes:  # one group, in which the predictions set nodes apart
+                outputs = self.logits.cpu().numpy()
+                confidence = outputs[members] * OUTPUT_WEIGHT / (outputs.var(0).sum() ** 0.5 + 1e-6)
             points = np.c_[hops[members], degrees[members], confidence]
             nearest = vq(cluster_centres(points, count), points)[0]
             # Equal points give fewer clusters, and other members then fill up.

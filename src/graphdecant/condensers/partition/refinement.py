@@ -1,7 +1,6 @@
 """Moving a small graph's features and labels so that many kinds of network learn more from it."""
 
 import torch
-from torch.nn.functional import cross_entropy
 
 from graphdecant.condensers.partition.prototypes import Pool, SmallGraph
 from graphdecant.progress import track
@@ -40,12 +39,10 @@ def refine(small: SmallGraph, pool: Pool, rounds: int) -> SmallGraph:
     for turn in track(range(rounds), "Refining"):
         family = TURNS[turn % len(TURNS)]
         if family not in students or students[family].age >= LIFETIME:
-            students[family] = Student(family, x, task.num_classes, generator, STUDENT_RATE)
+            students[family] = Student(family, x, task.target, generator, STUDENT_RATE)
         student = students[family]
-        student.fit(field._replace(x=x.detach()), logits.detach().softmax(1), STEPS_A_ROUND)
-        wanted = torch.autograd.grad(
-            cross_entropy(student(real), real_labels), list(student.parameters())
-        )
+        student.fit(field._replace(x=x.detach()), task.target.link(logits.detach()), STEPS_A_ROUND)
+        wanted = torch.autograd.grad(student.loss(real, real_labels), list(student.parameters()))
         for group, rate in zip(optimiser.param_groups, rates, strict=True):
             group["lr"] = rate * min(1, 2 * (1 - turn / rounds))
         for _ in range(MOVES_A_ROUND):
@@ -61,7 +58,7 @@ def _mismatch_gradients(
     the features and the logits. They have length 1, so that every family has the same say.
     """
     weights = list(student.parameters())
-    loss = cross_entropy(student(field), logits.softmax(1))
+    loss = student.loss(field, student.target.link(logits))
     found = torch.autograd.grad(loss, weights, create_graph=True)
     scales = [student.optimiser.state[weight]["exp_avg_sq"].sqrt() for weight in weights]
     mismatch = sum(

@@ -4,7 +4,7 @@ import torch
 
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.mlp import HopFeatures
-from graphdecant.teachers.teacher import Teacher, class_directions, with_fixed_signs
+from graphdecant.teachers.teacher import Teacher, probe_directions, with_fixed_signs
 from graphdecant.teachers.validation import Validator
 
 GRADIENT_ROWS = 2000
@@ -19,7 +19,7 @@ def teacher_subspace(teacher: Teacher, task: Task) -> torch.Tensor:
     A few hundred nodes cannot show a network that a noisy direction says nothing. Where the
     condensed nodes do not vary at all, its weights get no gradient, and decay.
     """
-    known = class_directions(teacher.probe)
+    known = probe_directions(teacher.probe, task)
     if teacher.is_linear:
         return known
     validator, (hops, log_degree) = Validator.of(task), teacher.validation_features

@@ -23,7 +23,7 @@ class Posterior(Denoiser):
     """Treats the edges as a mixture of real ones and random pairs, and weighs each by its odds.
 
     Attributes:
-        mend_labels: also replace training labels that are probably wrong, if validation gains.
+        mend_labels: also replace training classes that are probably wrong, if validation gains.
     """
 
     name = "posterior"
@@ -44,7 +44,7 @@ class Posterior(Denoiser):
             weighting, clean = select_weighting(task, model, edges)
             del edges  # the labels need the room
             mended = 0
-            if self.mend_labels:
+            if self.mend_labels and task.target.task == "classification":
                 clean, mended = mend_labels(clean)
             if mended:
                 task.note(f"{mended} training labels looked wrong and were model-labelled instead.")

@@ -89,7 +89,8 @@ class Trust(NamedTuple):
 
 
 def fit_task_trust(task: Task) -> Trust:
-    """Fit to the task's graph, with a classifier of its features alone."""
+    """Fit to the task's graph, with a classifier of its features alone, for classes or strata."""
+    task = task.by_strata()
     alone = fit_probe(task, NO_HOPS)
     sharpness = Validator.of(task).sharpness(alone.validation_logits)
     classifier = Linear(alone.model.weight * sharpness, alone.model.bias * sharpness)

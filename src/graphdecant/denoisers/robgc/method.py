@@ -69,6 +69,7 @@ class RobGC(Denoiser):
         return self.period if self.correlation else None
 
     def warm_up(self, task: Task) -> State:
+        task.graph.require_classes("denoiser 'robgc'")
         return self._search_thresholds(None, task)
 
     def update(self, state: State, task: Task, snapshot: Graph) -> State:

@@ -20,17 +20,18 @@ from graphdecant.io.encoding.encoding import Encoding
 from graphdecant.io.encoding.infer import Selection, fit_encoders
 from graphdecant.io.encoding.structure import Structure
 from graphdecant.io.export_state import ExportState
-from graphdecant.io.notices import counted, examples, logger, note_direction
+from graphdecant.io.notices import counted, described_target, examples, logger, note_direction
 from graphdecant.io.options import Options, Tables
 from graphdecant.io.tables import roles
 from graphdecant.io.tables.edges import EdgeArrays, edge_arrays, mentioned_ids
 from graphdecant.io.tables.header import Expected
 from graphdecant.io.tables.ids import id_array, node_ids
-from graphdecant.io.tables.labels import boolean_mask, labels, split_masks
-from graphdecant.io.tables.roles import Roles
+from graphdecant.io.tables.labels import boolean_mask, split_masks
+from graphdecant.io.tables.roles import Roles, label_names
 from graphdecant.io.tables.side_files import split_file, with_feature_file
 from graphdecant.io.tables.source import Source
 from graphdecant.io.tables.table import Table
+from graphdecant.io.tables.targets import target_fields
 
 _NEVER_FEATURES = r"^y_soft_|:IGNORE$"  # our exports' and Neo4j's
 
@@ -75,7 +76,8 @@ def assemble(tables: Tables, options: Options, storage: Storage) -> Graph:
         expected = Expected(what, list(filter(None, names)), options.header, ids)
         return Source(given, expected, options, storage.batch_bytes)
 
-    node_names = [options.id, options.label, options.split, saved.id, saved.label]
+    node_names = [options.id, options.split, saved.id]
+    node_names += label_names(options.label) + label_names(saved.label)
     node_names += [*(options.features or ()), *(like.columns if like else ())]
     edge_names = [options.source, options.target, options.weight, saved.source, saved.target]
     nodes, ids, sources = None, None, []
@@ -161,7 +163,7 @@ def _labelled(
     """A graph of labels and masks alone, the node table's roles, and the columns these took."""
     # A column that an option names is not given a role by its own name.
     named = [*(options.features or ()), *(options.exclude or ()), *(options.kinds or ())]
-    named += filter(None, [options.label])
+    named += label_names(options.label)
     claimed = {ids.name, *filter(None, (nodes.find(str(name)) for name in named))}
     label, split = roles.label_role(nodes, options, saved, claimed), None
     mask_columns = roles.mask_columns(nodes)
@@ -172,17 +174,21 @@ def _labelled(
         fields = split_masks(nodes, split)
     else:
         fields = {mask: boolean_mask(nodes, column) for mask, column in mask_columns.items()}
-    if label is not None and label in (ids.name, split):
+    if {ids.name, split} & set(label_names(label)):
         raise InputError(f"{nodes.name}: column {label!r} is the id or the split, so not `label`")
     unknown = saved.unknown_labels if options.unknown_labels is None else options.unknown_labels
     if label is not None:
         fitted: Any = export or options.like
-        classes = fitted and (
-            fitted.classes if hasattr(fitted, "classes") else fitted.graph.classes()
-        )
-        fields["y"], fields["class_names"] = labels(nodes, label, unknown, classes)
+        task = options.task or (fitted and fitted.task)
+        classes = fitted.classes if fitted and task == fitted.task else None
+        masks = [mask for mask in fields.values() if mask is not None]
+        fields |= target_fields(nodes, label, task, unknown, classes, masks)
     ignored = (name for name in nodes.frame.columns if re.search(_NEVER_FEATURES, name))
-    taken = {*filter(None, (ids.name, label, split)), *mask_columns.values(), *ignored}
+    taken = {
+        *filter(None, (ids.name, *label_names(label), split)),
+        *mask_columns.values(),
+        *ignored,
+    }
     graph = Graph(None, np.zeros((len(ids), 1), np.float32), **fields)
     return graph, Roles(ids.name, label, split, unknown_labels=unknown), taken
 
@@ -191,10 +197,9 @@ def _report(graph: Graph, used: Roles, edge_columns: list[str], edge_rows: int) 
     ends, weight = (used.source, used.target), used.weight
     logger.info(f"{used.id}: ids of {counted(graph.num_nodes, 'node')}")
     if used.label is not None:
-        unknown = (graph.y < 0).sum()
-        logger.info(
-            f"{used.label}: labels, {counted(graph.num_classes, 'class')}, {unknown:,} unknown"
-        )
+        found = described_target(graph.task, graph.num_classes)
+        columns, unknown = ", ".join(label_names(used.label)), (~graph.labelled).sum()
+        logger.info(f"{columns}: labels, {found}, {unknown:,} unknown")
     if used.split is not None:
         sizes = (graph.train_mask.sum(), graph.val_mask.sum(), graph.test_mask.sum())
         logger.info("{}: split, {:,} train, {:,} val, {:,} test".format(used.split, *sizes))

@@ -71,6 +71,12 @@ def unwrapped(strings: pl.Series) -> pl.Series:
     )
 
 
+def as_json(cells: pl.Series) -> pl.Series:
+    """Lists or records as text."""
+    wrapped = cells.to_frame("v").to_struct(cells.name).struct.json_encode()
+    return wrapped.str.strip_prefix('{"v":').str.strip_suffix("}").replace("null", None)
+
+
 def lists(cells: pl.Series, spaces_separate: bool) -> pl.Series:
     """Lists, from lists or from text such as "[1, 2]", "{a,b}" and "a|b"."""
     if isinstance(cells.dtype, pl.Array):

@@ -57,7 +57,10 @@ def labels(
     """
     cells = nodes.columns[column]
     if cells.dtype.is_nested():
-        raise InputError(f"{nodes.name}: column {column!r} holds lists, but a node has one label")
+        raise InputError(
+            f"{nodes.name}: column {column!r} holds lists, but a node has one class: "
+            "give `task='multilabel'`"
+        )
     values, places = distinct(cells)
     strings = text(values)
     if cells.dtype == pl.Boolean:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -48,13 +49,18 @@ class Roles:
     """The columns that are not features, and how they were read. None means not there."""
 
     id: str | None = None
-    label: str | None = None
+    label: Any = None
     split: str | None = None
     source: str | None = None
     target: str | None = None
     weight: str | None = None
     unknown_labels: Sequence[str] | None = None
     repeated_edges: str | None = None
+
+
+def label_names(label: str | Sequence[str] | None) -> list[str]:
+    """The columns of a label, which are several for tags."""
+    return [label] if isinstance(label, str) else list(label or ())
 
 
 def id_role(nodes: Table, given: Options, saved: Roles) -> str | None:
@@ -99,11 +105,13 @@ def _is_index(name: str) -> bool:
     return bool(_INDEX.fullmatch(plain_name(name)))
 
 
-def label_role(nodes: Table, given: Options, saved: Roles, claimed: Collection[str]) -> str | None:
-    if given.label is not None:
-        return nodes.require(given.label, "label")
-    if saved.label is not None:
-        return nodes.find(saved.label)
+def label_role(
+    nodes: Table, given: Options, saved: Roles, claimed: Collection[str]
+) -> str | list[str] | None:
+    if wanted := label_names(given.label or saved.label):
+        is_there = given.label or any(map(nodes.find, wanted))
+        found = [nodes.require(name, "label") for name in wanted if is_there]
+        return found if len(found) > 1 else next(iter(found), None)
     column = nodes.find("label")
     if column is None or column in claimed:
         return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 import scipy.sparse as sp
 import torch
 
@@ -22,8 +23,9 @@ from graphdecant.denoisers.posterior.labels import class_probabilities, mend_lab
 from graphdecant.denoisers.posterior.selection import select_weighting
 from graphdecant.denoisers.posterior.trust import Trust, fit_task_trust, fit_trust
 from graphdecant.preprocessing.scaling import Scaling
-from graphdecant.preprocessing.task import Task, check_run, require_graph
+from graphdecant.preprocessing.task import Task, check_seed, require_graph
 from graphdecant.reports.audit.missing_edges import missing_edges
+from graphdecant.reports.audit.suspects import suspect_labels
 from graphdecant.teachers.linear import fit_probe
 from graphdecant.teachers.validation import Validator
 
@@ -45,8 +47,10 @@ class Diagnosis:
         feature_outlyingness: a robust z-score; ordinary nodes stay below about 3.5.
         predicted: each node's position in `classes`, by a fit that did not see its own label.
         label_suspicion: the probability that a training or validation label is wrong, else NaN.
-        features_score, raw_score, denoised_score: validation accuracy of a linear model on the
-            features alone, on the given edges and on the denoised graph.
+        features_score, raw_score, denoised_score: the task's default metric on validation, of a
+            linear model on the features alone, on the given edges and on the denoised graph.
+        suspects: for numbers and tags, in place of the fields on classes: the nodes checked, and
+            the columns of `Audit.labels`. With it, `guessing_score` is that of a constant.
     """
 
     trust: np.ndarray
@@ -61,14 +65,16 @@ class Diagnosis:
     features_score: float | None = None
     raw_score: float | None = None
     denoised_score: float | None = None
+    suspects: tuple[np.ndarray, pl.DataFrame] | None = None
+    guessing_score: float | None = None
 
 
 def diagnose(graph: Graph, seed: int = 0, device: str | torch.device = "cpu") -> Diagnosis:
     """Examine the edges, the features and, if there are any, the training labels."""
     require_graph(graph)
-    check_run("accuracy", seed)
+    check_seed(seed)
     order = np.argsort(graph.node_ids, kind="stable")  # a task's own order
-    if not len(graph.classes(graph.train_mask)):
+    if not (graph.train_mask & graph.labelled).any():
         return _without_labels(_blind_edges(graph.subgraph(order), seed, device), order, seed)
     task = Task.build(graph, seed=seed, device=device)
     trust = fit_task_trust(task)
@@ -76,6 +82,22 @@ def diagnose(graph: Graph, seed: int = 0, device: str | torch.device = "cpu") ->
     del trust  # each step's tables make room for the next one's
     reweighted = select_weighting(task, model, edges)[1]
     del edges
+
+    def score(variant: Task, hops: tuple[float, ...] = TWO_HOPS) -> float:
+        return Validator.of(variant).plain_score(fit_probe(variant, hops).validation_logits)
+
+    found = replace(
+        found,
+        features_score=score(task, NO_HOPS),
+        raw_score=score(task),
+        denoised_score=score(reweighted),
+    )
+    if graph.task != "classification":
+        nodes, columns = suspect_labels(reweighted, graph.y[order])
+        rows = np.argsort(order[nodes])
+        guess = Validator.of(task).plain_score(0 * fit_probe(task).validation_logits)
+        suspects = order[nodes][rows], pl.DataFrame(columns)[rows]
+        return replace(found, suspects=suspects, guessing_score=guess)
     clean, _ = mend_labels(reweighted)
     probabilities = class_probabilities(clean, fit_probe(clean))
     likeliest = map_blocks(
@@ -87,25 +109,20 @@ def diagnose(graph: Graph, seed: int = 0, device: str | torch.device = "cpu") ->
         if len(nodes := np.flatnonzero(part)):
             right = score_labels(probabilities, nodes, task.graph.y[nodes]).right
             suspicion[order[nodes]] = (1 - right).clip(0, 1)
-
-    def accuracy(variant: Task, hops: tuple[float, ...] = TWO_HOPS) -> float:
-        return Validator.of(variant).accuracy(fit_probe(variant, hops).validation_logits)
-
     return replace(
         found,
         classes=task.classes,
         label_suspicion=suspicion,
         predicted=_as_given(likeliest, order),
-        features_score=accuracy(task, NO_HOPS),
-        raw_score=accuracy(task),
-        denoised_score=accuracy(reweighted),
     )
 
 
 def _blind_edges(graph: Graph, seed: int, device: str | torch.device) -> Trust:
     """The edges as judged with all nodes in one class."""
     scaled = graph.derive(
-        x=compact(Scaling.fit(graph.x).apply(graph.x)), train_mask=np.zeros(graph.num_nodes, bool)
+        y=np.full(graph.num_nodes, -1),
+        x=compact(Scaling.fit(graph.x).apply(graph.x)),
+        train_mask=np.zeros(graph.num_nodes, bool),
     )
     one_class = Linear(torch.zeros(graph.num_features, 1, 1), torch.zeros(1, 1))
     logits = torch.zeros(graph.num_nodes, 1, device=resolve_device(device))

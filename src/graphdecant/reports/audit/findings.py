@@ -21,6 +21,7 @@ from graphdecant._utils.errors import InputError
 from graphdecant._utils.torch_state import default_torch_state
 from graphdecant.data.graph import Graph
 from graphdecant.data.holdout import Holdout
+from graphdecant.data.labels import is_known, only
 from graphdecant.elu.influence import GROUPS, label_influence
 from graphdecant.io.atomic import check_outputs
 from graphdecant.io.write_table import sibling, write_tables
@@ -159,7 +160,7 @@ def audit(
     """
     require_graph(graph)
     with open_workspace(graph, memory, scratch, client, device):
-        seen = graph.derive(y=np.where(graph.train_mask | graph.val_mask, graph.y, -1))
+        seen = graph.derive(y=only(graph.y, graph.train_mask | graph.val_mask))
         tables, summary = _findings(seen, diagnose(seen, seed=seed, device=device), seed)
     return Audit(**tables, summary=summary, graph=graph, memory=memory, scratch=scratch)
 
@@ -182,11 +183,17 @@ def _findings(
         nodes["influence"] = Names(np.array(GROUPS)).at(reach.group_number)
         influence, usefulness = reach.summary, _usefulness(graph, found)
         del reach, predicted
+    elif found.suspects is not None:
+        labels = found.suspects[1].insert_column(0, ids.at(found.suspects[0]).alias("id"))
+        if not (graph.val_mask & graph.labelled).any():
+            graph = Holdout.fit(graph).apply(graph)
+        usefulness = _usefulness(graph, found)
     mixing, homophily = class_mixing(graph, found.trust)
     summary = {
         "nodes": graph.num_nodes,
         "edges": graph.num_edges,
         "features": graph.num_features,
+        "task": graph.task,
         "classes": graph.num_classes,
         "seed": int(seed),
         "noise_share": None if found.noise_share is None else float(found.noise_share),
@@ -230,15 +237,18 @@ def _labels(graph: Graph, found: Diagnosis, ids: Names) -> pl.DataFrame:
 
 def _usefulness(graph: Graph, found: Diagnosis) -> dict[str, Any] | None:
     """The probe's validation scores; None if too few labels left any to validate on."""
-    truth = graph.codes(found.classes)[graph.val_mask]
-    truth = truth[truth >= 0]
+    truth = graph.y if found.suspects else graph.codes(found.classes)
+    truth = truth[graph.val_mask & is_known(truth)]
     if not len(truth) or found.features_score is None:
         return None
     scores: dict[str, Any] = {
         "features": found.features_score,
         "raw": found.raw_score,
         "denoised": found.denoised_score,
-        "largest_class": float(np.bincount(truth).max() / len(truth)),
     }
+    if found.suspects:
+        scores["guessing"] = found.guessing_score
+    else:
+        scores["largest_class"] = float(np.bincount(truth).max() / len(truth))
     # A float32 mean of all-correct nodes can land just above 1.
     return {"nodes": len(truth)} | {name: min(score, 1.0) for name, score in scores.items()}

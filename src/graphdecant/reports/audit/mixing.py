@@ -17,7 +17,7 @@ def class_mixing(graph: Graph, trust: np.ndarray) -> tuple[pl.DataFrame, dict[st
     Only edges with a label at both ends count. Homophily is the share of their weight that stays
     inside a class; "chance" is that share for the same edge ends paired at random.
     """
-    classes = graph.classes()
+    classes = graph.classes()[: None if graph.task == "classification" else 0]
     count, weight, trusted = _between_classes(graph, trust, classes)
     first, second = np.nonzero(weight)
     before, after = weight[first, second], trusted[first, second]

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from graphdecant.reports.audit.findings import LIKELY, OUTLYING, Audit
+from graphdecant.reports.audit.verdict import METRIC_NAMES
 from graphdecant.reports.page import BLUE, GREY, ORANGE, Section, plot, write_page
 from graphdecant.reports.text import Table, shortened
 
@@ -27,7 +28,16 @@ def write_audit_page(found: Audit, path: str | os.PathLike[str]) -> None:
 def _top(found: Audit, name: str, *columns: str, only: pl.Expr | bool = True) -> Table:
     """The worst rows of a table. The last column is their score."""
     rows = found.worst_first(name, TOP_ROWS, only=only).select(columns).iter_rows()
-    cells = [[*(shortened(cell, 40) for cell in row[:-1]), f"{row[-1]:.3f}"] for row in rows]
+    cells = [
+        [
+            *(
+                shortened(f"{cell:,.6g}" if isinstance(cell, float) else cell, 40)
+                for cell in row[:-1]
+            ),
+            f"{row[-1]:.3f}",
+        ]
+        for row in rows
+    ]
     return Table(columns, cells, len(columns) - 1)
 
 
@@ -57,14 +67,15 @@ def _usefulness(found: Audit) -> Section | None:
         names = ["features alone", "with the edges as given", "after denoising"]
         values = [100 * scores[key] for key in ("features", "raw", "denoised")]
         axes.bar_label(axes.barh(names, values, color=[GREY, ORANGE, BLUE]), fmt="%.1f", padding=4)
-        axes.set(xlim=(0, 108), xlabel="validation accuracy (%)")
+        metric = METRIC_NAMES[found.summary["task"]]
+        axes.set(xlim=(min(0, *values), 108), xlabel=f"validation {metric} (%)")
         axes.invert_yaxis()
 
     text = (
-        f"A linear classifier, scored on {scores['nodes']:,} validation nodes. The denoiser's "
+        f"A linear model, scored on {scores['nodes']:,} validation nodes. The denoiser's "
         "strength was chosen on the same nodes, so its bar is slightly optimistic."
     )
-    return Section("Do the edges help?", [text], plot("Accuracy with and without edges", draw, 1.7))
+    return Section("Do the edges help?", [text], plot("Scores with and without edges", draw, 1.7))
 
 
 def _mixing(found: Audit) -> Section | None:

@@ -1,10 +1,11 @@
 """An audit's figures in plain words."""
 
-from math import sqrt
+from math import inf, sqrt
 from typing import Any
 
 LITTLE_NOISE = 0.05
 FEW_NODES = 30
+METRIC_NAMES = {"classification": "accuracy", "regression": "R²", "multilabel": "average precision"}
 
 
 def verdict(summary: dict[str, Any]) -> list[str]:
@@ -12,7 +13,7 @@ def verdict(summary: dict[str, Any]) -> list[str]:
     on_nodes = [_labels(summary), _features(summary)]
     if not summary["edges"]:
         return ["The graph has no edges to judge.", *on_nodes]
-    return [_noise(summary), _usefulness(summary["validation"]), *on_nodes]
+    return [_noise(summary), _usefulness(summary["validation"], summary["task"]), *on_nodes]
 
 
 def _noise(summary: dict[str, Any]) -> str:
@@ -36,17 +37,19 @@ def _noise(summary: dict[str, Any]) -> str:
 
 def _margin(scores: dict[str, Any]) -> float:
     """A gap within one point, or one standard error of the accuracy, is not called a difference."""
-    return max(0.01, sqrt(scores["features"] * (1 - scores["features"]) / scores["nodes"]))
+    return max(0.01, sqrt(max(scores["features"] * (1 - scores["features"]), 0) / scores["nodes"]))
 
 
-def _usefulness(scores: dict[str, Any] | None) -> str:
+def _usefulness(scores: dict[str, Any] | None, task: str) -> str:
     if scores is None:
         return "Whether the edges help a classifier cannot be measured without more labels."
     features, raw, denoised = scores["features"], scores["raw"], scores["denoised"]
     margin = _margin(scores)
     if scores["nodes"] < FEW_NODES:
         finding = "There are too few labels to say whether the edges help"
-    elif max(features, raw, denoised) <= scores["largest_class"] + margin:
+    elif max(features, raw, denoised) <= scores.get("guessing", -inf) + margin:
+        finding = "Nothing clearly beats guessing, with the edges or without"
+    elif max(features, raw, denoised) <= scores.get("largest_class", -inf) + margin:
         finding = (
             "Accuracy cannot say whether the edges help, because nothing clearly beats always "
             f"naming the largest class ({scores['largest_class']:.1%})"
@@ -60,9 +63,12 @@ def _usefulness(scores: dict[str, Any] | None) -> str:
         finding = "The edges do harm as given, and no clear good once denoised"
     else:
         finding = "The edges add nothing clear to the features"
+    found = f"classifier gets {features:.1%} right"
+    if task != "classification":
+        found = f"model has an {METRIC_NAMES[task]} of {features:.1%}"
     return (
-        f"{finding}: on {scores['nodes']:,} validation nodes a linear classifier gets "
-        f"{features:.1%} right from the features alone, {raw:.1%} with the edges as given and "
+        f"{finding}: on {scores['nodes']:,} validation nodes a linear {found} "
+        f"from the features alone, {raw:.1%} with the edges as given and "
         f"{denoised:.1%} after denoising."
     )
 
@@ -73,10 +79,13 @@ def _labels(summary: dict[str, Any]) -> str:
         return "There are no training labels to check."
     if not suspect:
         return f"None of the {checked:,} labels checked looks wrong."
+    other = {"regression": "a very different value", "multilabel": "other tags"}.get(
+        summary["task"]
+    )
     return (
         f"Suspect labels: {suspect:,} of {checked:,} checked ({suspect / checked:.1%}). Features "
-        "and neighbours point to another class there. A hard case looks the same as a mistake, "
-        "so check before you relabel."
+        f"and neighbours point to {other or 'another class'} there. A hard case looks the same as "
+        "a mistake, so check before you relabel."
     )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -20,6 +20,8 @@ from graphdecant._utils.torch_state import default_torch_state
 from graphdecant.condensers.base import Condenser
 from graphdecant.data.graph import Graph
 from graphdecant.data.holdout import Holdout
+from graphdecant.data.metrics import RANKING
+from graphdecant.data.target import fit_target
 from graphdecant.denoisers.base import Denoiser
 from graphdecant.models.base import Architecture
 from graphdecant.models.custom import Factory, as_architecture
@@ -39,9 +41,11 @@ from graphdecant.reports.evaluation.scores import (
     WHOLE,
     Evaluation,
 )
-from graphdecant.reports.predictions import Predictions
+from graphdecant.reports.predictions import Predictions, metric_key
 
 SWEEP_NODES_A_CLASS = (1, 3, 10, 30)
+SWEEP_STEP = 10
+"""In place of the number of classes, for numbers and tags."""
 
 
 @default_torch_state()
@@ -53,11 +57,11 @@ def evaluate(
     seeds: int = 5,
     model: str | Architecture | Factory = "gcn",
     panel: bool = True,
-    method: str | Condenser = "partition",
+    method: str | Condenser | Sequence[str | Condenser] = "partition",
     denoiser: str | Denoiser | None = "posterior",
     inductive: bool = False,
     budget: str | None = None,
-    metric: str = "accuracy",
+    metric: str | None = None,
     scaling: str = "auto",
     device: str | torch.device = "cpu",
 ) -> Evaluation:
@@ -76,6 +80,8 @@ def evaluate(
         model: the network to train, as for `train`. The features alone always train an MLP.
             A limit of epochs that `model` sets also holds for that MLP and for the panel.
         panel: also train six fixed networks, with one seed, at the suggested size.
+        method: one, or several to compare. The first is the one that the verdict, the panel and
+            `results` are about.
 
     The other arguments are those of `condense`.
     """
@@ -84,19 +90,24 @@ def evaluate(
         raise InputError(f"seeds is {seeds!r}; expected the number of runs, from 1")
     architecture = as_architecture(model)
     graph, cut = _with_held_out_nodes(graph)
-    sizes = _sizes(graph, size, ratio)
+    sizes, condensers = _sizes(graph, size, ratio), _condensers(graph, method)
+    if (target := fit_target(graph, metric)).metric in RANKING and not target.can_rank(
+        graph.y[_labelled(graph, "test")]
+    ):
+        raise InputError(f"metric is {target.metric!r}, but all test nodes have the same label")
     tested = graph.subgraph(graph.train_mask | graph.test_mask) if inductive else graph
     whole = graph.subgraph(graph.train_mask) if inductive else graph
     common: dict[str, Any] = {"inductive": inductive, "metric": metric, "device": device}
     shrink = partial(condense, graph, budget=budget, scaling=scaling, **common)
     # The nodes that validate and test are the user's own sample of this graph, however unlike.
     prepare = partial(TrainingRun.of, allow_shift=True, **common)
-    recipes = {CONDENSED: (method, denoiser), SAMPLE: ("random", None)}
+    recipes: dict[str, Any] = {name: (one, denoiser) for name, one in condensers.items()}
+    recipes[SAMPLE] = "random", None
     baselines = [FEATURES, WHOLE, *([] if denoiser is None else [DENOISED])]
     plan = [(name, index) for name in recipes for index in range(len(sizes))]
     plan += [(name, len(sizes) - 1) for name in baselines]
 
-    runs = []
+    runs, scored = [], {}
     results: dict[tuple[int, int], Result] = {}
     for name, index, seed in track([(*row, s) for row in plan for s in range(seeds)], "Evaluating"):
         started = condensed = perf_counter()
@@ -120,13 +131,11 @@ def evaluate(
             "train_seconds": perf_counter() - condensed,
             "bytes": (_without_edges(seen) if name == FEATURES else seen).nbytes,
         }
-        probabilities = fitted.predict_proba(tested, allow_shift=True, device=device)
-        predictions = Predictions(tested, fitted.classes, probabilities)
-        scores = {
-            "accuracy": predictions.test_score("accuracy"),
-            "macro_f1": predictions.test_score("macro-f1"),
-            "validation": fitted.info["validation"]["score"],
-        }
+        predictions = Predictions(fitted, tested, allow_shift=True, device=device)
+        scores = {metric_key(m): predictions.test_score(m) for m in predictions.metrics}
+        scores["validation"] = fitted.info["validation"]["score"]
+        if seed == 0:
+            scored[name, seen.num_nodes] = predictions.truth, predictions.scores[predictions.tested]
         runs.append({"trained_on": name, "nodes": seen.num_nodes, "seed": seed} | scores | costs)
 
     first = {results[index, 0].graph.num_nodes: results[index, 0] for index in range(len(sizes))}
@@ -135,16 +144,18 @@ def evaluate(
         "method": results[0, 0].info["method"],
         "denoiser": results[0, 0].info["denoiser"],
         "inductive": bool(inductive),
-        "metric": metric,
+        "task": graph.task,
+        "metric": fitted.target.metric,
+        "metrics": [m for m in predictions.metrics if scores[metric_key(m)] is not None],
         "seeds": list(range(seeds)),
         "split": {name: int(_labelled(graph, name).sum()) for name in ("train", "val", "test")},
         "cut": cut,
     }
-    found = Evaluation(pl.DataFrame(runs), setup, graph, first)
+    found = Evaluation(pl.DataFrame(runs), setup, graph, first, scored)
     if not panel:
         return found
     panel_setup: dict[str, Any] = {
-        "metric": panel_metric(graph, metric),
+        "metric": panel_metric(graph, found.headline),
         "epochs": min(architecture.epochs or EPOCHS, EPOCHS),
     }
     with open_workspace(graph, device=device):
@@ -155,14 +166,27 @@ def evaluate(
     return replace(found, setup=setup | {"panel_setup": panel_setup}, panel=frame)
 
 
+def _condensers(graph: Graph, method: Any) -> dict[str, Condenser]:
+    """By the names of their rows, checked before the first run starts."""
+    found: dict[str, Condenser] = {}
+    methods = list(method) if isinstance(method, list | tuple) else [method]
+    for condenser in map(Condenser.resolve, methods or [None]):
+        condenser.check(graph)
+        name = f"{CONDENSED} by {condenser.describe()['name']}" if found else CONDENSED
+        found[f"{name} ({len(found) + 1})" if name in found else name] = condenser
+    return found
+
+
 def _without_edges(graph: Graph) -> Graph:
     return graph.derive(adjacency=sp.csr_array(graph.adjacency.shape, dtype=np.float32))
 
 
 def _labelled(graph: Graph, split: str) -> np.ndarray:
     """A class that never trains counts against a test score, but cannot choose anything."""
-    codes = graph.codes(graph.classes(graph.train_mask)) if split == "val" else graph.y
-    return getattr(graph, f"{split}_mask") & (codes >= 0)
+    known = graph.labelled
+    if split == "val" and graph.task == "classification":
+        known = graph.codes(graph.classes(graph.train_mask)) >= 0
+    return getattr(graph, f"{split}_mask") & known
 
 
 def _with_held_out_nodes(graph: Graph) -> tuple[Graph, list[str]]:
@@ -184,8 +208,9 @@ def _with_held_out_nodes(graph: Graph) -> tuple[Graph, list[str]]:
 def _sizes(graph: Graph, size: Any, ratio: float | None) -> list[Any]:
     """Every size, checked before the first run starts. None leaves the choice to `condense`."""
     labelled, classes = int(_labelled(graph, "train").sum()), len(graph.classes(graph.train_mask))
+    classes, step = (classes, classes) if graph.task == "classification" else (1, SWEEP_STEP)
     if isinstance(size, str) and size == "sweep":
-        size = [min(count * classes, labelled) for count in SWEEP_NODES_A_CLASS]
+        size = [min(count * step, labelled) for count in SWEEP_NODES_A_CLASS]
     asked = list(size) if np.iterable(size) and not isinstance(size, str) else [size]
     if ratio is None and all(one is None for one in asked):
         return [None]

@@ -1,10 +1,10 @@
-"""The page of an evaluation: accuracy against size, and the condensed nodes among the real ones."""
+"""The page of an evaluation: scores against size, curves, and a map of the condensed nodes."""
 
 import os
 from functools import partial
+from itertools import cycle
 
 import numpy as np
-import polars as pl
 import torch
 from matplotlib import colormaps
 from matplotlib.figure import Figure
@@ -14,8 +14,12 @@ from graphdecant._ops.decomposition import principal_directions, unit_rows
 from graphdecant._ops.sparse import operand, propagator
 from graphdecant._utils.torch_state import default_torch_state
 from graphdecant.data.graph import Graph
+from graphdecant.data.target import fit_target
+from graphdecant.io.notices import described_target
 from graphdecant.pipeline.result import Result
+from graphdecant.reports.evaluation.curves import curve_sections
 from graphdecant.reports.evaluation.scores import (
+    BASELINES,
     CONDENSED,
     DENOISED,
     FEATURES,
@@ -25,9 +29,11 @@ from graphdecant.reports.evaluation.scores import (
     Evaluation,
 )
 from graphdecant.reports.page import BLUE, GREY, INK, ORANGE, Section, plot, write_page
+from graphdecant.reports.predictions import metric_key, metric_name
 from graphdecant.reports.text import shortened
 
 GREEN = "#2e8b57"
+OTHER_COLOURS = ("#8e44ad", "#c0392b", "#17a2b8", "#8c564b", "#b8a400")
 MAP_REAL_NODES = 1200
 MAP_CONDENSED_NODES = 500
 MAP_WIDTH = 32
@@ -37,7 +43,17 @@ MAP_COLOURS = (0, 1, 2, 3, 4, 5, 6, 8, 9)  # Tableau's ten, less the grey kept f
 @default_torch_state()
 def write_evaluation_page(evaluation: Evaluation, path: str | os.PathLike[str]) -> None:
     graph, size = evaluation.graph, evaluation.suggested_size
-    curve = "Test accuracy, with one standard deviation over the seeds."
+    metric, sources = metric_name(evaluation.headline), evaluation.table["trained_on"]
+    colours = {CONDENSED: BLUE, SAMPLE: ORANGE, WHOLE: INK, DENOISED: GREEN, FEATURES: GREY}
+    colours |= dict(
+        zip((n for n in dict.fromkeys(sources) if n not in colours), cycle(OTHER_COLOURS))
+    )
+    scored = {
+        name: pair
+        for (name, nodes), pair in evaluation.predictions.items()
+        if nodes == size or name in BASELINES
+    }
+    curve = f"Test {metric}, with one standard deviation over the seeds."
     if len(evaluation.results) == 1:
         curve += " Only one size was tried: give several to see the curve."
     node_map = (
@@ -49,10 +65,13 @@ def write_evaluation_page(evaluation: Evaluation, path: str | os.PathLike[str]) 
         Section("Scores and costs", table=evaluation.formatted()),
         *_panel_section(evaluation),
         Section(
-            "Accuracy against size",
+            f"{metric[0].upper()}{metric[1:]} against size",
             [curve],
-            plot("Test accuracy against condensed size", partial(_curve, evaluation.table), 3.6),
+            plot(
+                f"Test {metric} against condensed size", partial(_curve, evaluation, colours), 3.6
+            ),
         ),
+        *curve_sections(graph.task, scored, colours),
         Section(
             "The condensed nodes among the real ones",
             [node_map],
@@ -64,7 +83,8 @@ def write_evaluation_page(evaluation: Evaluation, path: str | os.PathLike[str]) 
         ),
         Section("How this was measured", evaluation.protocol()),
     ]
-    subtitle = f"{graph.num_nodes:,} nodes, {graph.num_edges:,} edges, {graph.num_classes} classes"
+    target = described_target(graph.task, graph.num_classes)
+    subtitle = f"{graph.num_nodes:,} nodes, {graph.num_edges:,} edges, {target}"
     write_page(path, "Condensation report", subtitle, evaluation.verdict(), sections)
 
 
@@ -88,20 +108,17 @@ def _panel_section(evaluation: Evaluation) -> list[Section]:
     return [Section("Other networks", [caption], picture, table)]
 
 
-def _curve(table: pl.DataFrame, figure: Figure) -> None:
-    axes = figure.subplots()
-    for name, colour in ((CONDENSED, BLUE), (SAMPLE, ORANGE)):
-        rows = table.filter(trained_on=name)
-        mean, spread = 100 * rows["accuracy"], 100 * rows["accuracy_std"]
-        axes.errorbar(rows["nodes"], mean, spread, fmt="o-", capsize=3, color=colour, label=name)
-    for name, colour, dashes in (
-        (WHOLE, INK, "--"),
-        (DENOISED, GREEN, "-."),
-        (FEATURES, GREY, ":"),
-    ):
-        for score in 100 * table.filter(trained_on=name)["accuracy"]:
-            axes.axhline(score, color=colour, linestyle=dashes, label=name)
-    axes.set(xscale="log", xlabel="nodes trained on", ylabel="test accuracy (%)")
+def _curve(evaluation: Evaluation, colours: dict[str, str], figure: Figure) -> None:
+    axes, key, dashes = figure.subplots(), metric_key(evaluation.headline), cycle([":", "--", "-."])
+    for (name,), own in evaluation.table.group_by("trained_on", maintain_order=True):
+        style = {"color": colours[name], "label": name}
+        if name in BASELINES:
+            axes.axhline(100 * own[key][0], linestyle=next(dashes), **style)
+        else:
+            rows, spread = own, 100 * own[f"{key}_std"]
+            axes.errorbar(own["nodes"], 100 * own[key], spread, fmt="o-", capsize=3, **style)
+    axes.set(xscale="log", xlabel="nodes trained on")
+    axes.set(ylabel=f"test {metric_name(evaluation.headline)} (%)")
     axes.set_xticks(rows["nodes"], [f"{size:,}" for size in rows["nodes"]])
     axes.minorticks_off()
     figure.legend(loc="outside right upper")
@@ -110,14 +127,19 @@ def _curve(table: pl.DataFrame, figure: Figure) -> None:
 def _map(result: Result, graph: Graph, figure: Figure) -> None:
     rng = np.random.default_rng(0)
     graphs, classes = (result.transform(graph), result.graph), result.graph.classes()
+    target = fit_target(graph, None)
+    labels = [target.encode(part, classes) for part in graphs]
     nodes = [
-        rng.permutation(_known(part, classes))[:limit]
-        for part, limit in zip(graphs, (MAP_REAL_NODES, MAP_CONDENSED_NODES), strict=True)
+        rng.permutation(np.flatnonzero((part.train_mask | part.val_mask) & target.known(y)))[:limit]
+        for part, y, limit in zip(
+            graphs, labels, (MAP_REAL_NODES, MAP_CONDENSED_NODES), strict=True
+        )
     ]
     directions = principal_directions(graphs[0].x, MAP_WIDTH)
     rows = [_averaged(part, directions)[some] for part, some in zip(graphs, nodes, strict=True)]
     points = _layout(unit_rows(torch.cat(rows)).numpy())
-    codes = np.concatenate([p.codes(classes)[some] for p, some in zip(graphs, nodes, strict=True)])
+    codes = target.strata(np.concatenate([y[some] for y, some in zip(labels, nodes, strict=True)]))
+    classes = target.strata_names(classes)
     is_real = np.arange(len(codes)) < len(nodes[0])
 
     largest = np.argsort(-np.bincount(codes), kind="stable")[: len(MAP_COLOURS)]
@@ -139,11 +161,12 @@ def _map(result: Result, graph: Graph, figure: Figure) -> None:
     axes.set_axis_off()
     # Matplotlib drops a legend entry that starts with an underscore.
     names = [f" {name}" for name, _, _ in groups]
-    figure.legend(handles, names, loc="outside right upper", title="class")
-
-
-def _known(graph: Graph, classes: np.ndarray) -> np.ndarray:
-    return np.flatnonzero((graph.train_mask | graph.val_mask) & (graph.codes(classes) >= 0))
+    figure.legend(
+        handles,
+        names,
+        loc="outside right upper",
+        title={"regression": "value", "multilabel": "rarest tag"}.get(graph.task, "class"),
+    )
 
 
 def _averaged(graph: Graph, directions: torch.Tensor) -> torch.Tensor:

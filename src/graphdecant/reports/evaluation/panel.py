@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from graphdecant.data.graph import Graph
+from graphdecant.data.metrics import ERRORS
 from graphdecant.models.base import Architecture
 from graphdecant.pipeline.train import TrainingRun
 from graphdecant.progress import track
@@ -26,10 +27,10 @@ EPOCHS = 200
 
 
 def panel_metric(graph: Graph, metric: str) -> str:
-    """ROC-AUC in place of accuracy for two classes, where a rare one leaves accuracy flat."""
+    """One from 0 to 1. ROC-AUC stands for accuracy on two classes, where that is often flat."""
     splits = (graph.classes(mask) for mask in (graph.train_mask, graph.val_mask, graph.test_mask))
     are_two = graph.num_classes == 2 and all(len(classes) == 2 for classes in splits)
-    return "roc-auc" if are_two and metric == "accuracy" else metric
+    return "roc-auc" if are_two and metric == "accuracy" else "r2" if metric in ERRORS else metric
 
 
 def score_panel(
@@ -43,8 +44,8 @@ def score_panel(
         data = runs[source].data
         run = runs[source].with_data(target=replace(data.target, metric=metric))
         model = run.fit(Architecture.resolve(name, settings))
-        probabilities = model.predict_proba(tested, allow_shift=True, device=data.device)
-        scores[source][row] = Predictions(tested, model.classes, probabilities).test_score(metric)
+        predictions = Predictions(model, tested, allow_shift=True, device=data.device)
+        scores[source][row] = predictions.test_score(metric)
     before = pl.col("denoised" if "denoised" in runs else "whole")
     gain = {"denoising_gain": before - pl.col("whole")} if "denoised" in runs else {}
     frame = pl.DataFrame({"network": list(NETWORKS)} | scores)

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import polars as pl
 from rich.filesize import decimal
 
 from graphdecant.data.graph import Graph
+from graphdecant.data.metrics import ERRORS
 from graphdecant.pipeline.result import Result
 from graphdecant.reports.evaluation.panel import SETTINGS
+from graphdecant.reports.predictions import metric_key, metric_name, shown
 from graphdecant.reports.text import Table
 
 CONDENSED, SAMPLE, FEATURES, WHOLE = "condensed", "random sample", "features alone", "whole graph"
 DENOISED = "whole graph, denoised"
+BASELINES = (FEATURES, WHOLE, DENOISED)
 PANEL_COLUMNS = {
     "whole": WHOLE,
     "denoised": "denoised",
@@ -29,13 +33,14 @@ _SPLIT_NAMES = {"val": "validation", "test": "test"}
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    """Scores from 0 to 1 and costs. Printing it shows the table and how it was measured.
+    """Scores and costs. Printing it shows the table and how it was measured.
 
     Attributes:
         runs: a Polars frame with a row for each source, size and seed.
         setup: JSON on the model, the methods, the seeds and the split.
         graph: the graph with the split that was used.
         results: the first seed's condensed result for each size.
+        predictions: the first seed's test labels and scores, by source and size.
         panel: a Polars frame with a row for each network: its test score after training on the
             "whole", "denoised" and "condensed" graph, its "denoising_gain" and "condensing_cost".
     """
@@ -44,12 +49,19 @@ class Evaluation:
     setup: dict[str, Any]
     graph: Graph
     results: dict[int, Result]
+    predictions: dict[tuple[str, int], tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
     panel: pl.DataFrame | None = None
+
+    @property
+    def headline(self) -> str:
+        """The metric of the verdict and the plots: the one that chose, if it ends at 1."""
+        metric, reported = self.setup["metric"], self.setup["metrics"]
+        return metric if metric in reported and metric not in ERRORS else reported[0]
 
     @property
     def table(self) -> pl.DataFrame:
         """A row for each source and size: mean scores, their spread, and median times."""
-        scores = pl.col("accuracy", "macro_f1")
+        scores = pl.col(map(metric_key, self.setup["metrics"]))
         return self.runs.group_by("trained_on", "nodes", maintain_order=True).agg(
             scores.mean(),
             scores.std(ddof=0).name.suffix("_std"),
@@ -63,25 +75,31 @@ class Evaluation:
         """The smallest size within one point of the best on validation. Test labels have no say."""
         condensed = self.table.filter(trained_on=CONDENSED)
         close = pl.col("validation") >= pl.col("validation").max() - CLOSE_ENOUGH
+        if self.setup["metric"] in ERRORS:
+            close = pl.col("validation") <= pl.col("validation").min() * (1 + CLOSE_ENOUGH)
         return condensed.filter(close)["nodes"][0]
 
     def verdict(self) -> list[str]:
         """The result in plain words."""
-        size, table = self.suggested_size, self.table
-        rows = table.filter(
-            (pl.col("nodes") == size) | pl.col("trained_on").is_in([FEATURES, WHOLE, DENOISED])
-        )
-        score = dict(rows.select("trained_on", "accuracy").iter_rows())
+        size, metric = self.suggested_size, self.headline
+        rows = self.table.filter((pl.col("nodes") == size) | pl.col("trained_on").is_in(BASELINES))
+        score = dict(rows.select("trained_on", metric_key(metric)).iter_rows())
+        said = {name: shown(metric, value) for name, value in score.items()}
         weight = dict(rows.select("trained_on", "bytes").iter_rows())
+        gets = f"a test {metric_name(metric)} of {said[CONDENSED]}"
+        if metric == "accuracy":
+            gets = f"{said[CONDENSED]} of the test nodes right"
         sentences = [
             f"A model trained on {size:,} condensed nodes ({decimal(weight[CONDENSED])}) gets "
-            f"{score[CONDENSED]:.1%} of the test nodes right. Trained on the whole graph "
-            f"({decimal(weight[WHOLE])}) it gets {score[WHOLE]:.1%}, and on a random sample of "
-            f"{size:,} nodes {score[SAMPLE]:.1%}. The features alone give {score[FEATURES]:.1%}."
+            f"{gets}. Trained on the whole graph ({decimal(weight[WHOLE])}) it gets {said[WHOLE]}, "
+            f"and on a random sample of {size:,} nodes {said[SAMPLE]}. The features alone give "
+            f"{said[FEATURES]}."
         ]
+        if rivals := [name for name in score if name.startswith(f"{CONDENSED} by")]:
+            sentences.append(f"At that size: {'; '.join(f'{n}, {said[n]}' for n in rivals)}.")
         if DENOISED in score:
             sentences.append(
-                f"The whole graph with our denoiser gives {score[DENOISED]:.1%}: denoising "
+                f"The whole graph with our denoiser gives {said[DENOISED]}: denoising "
                 f"{_change(score[DENOISED] - score[WHOLE])}, and condensing then "
                 f"{_change(score[CONDENSED] - score[DENOISED])}."
             )
@@ -117,7 +135,7 @@ class Evaluation:
         return [
             f"Split: {split['train']:,} training, {split['val']:,} validation and "
             f"{split['test']:,} test nodes; {origin}. {setting}",
-            f"Seeds: {', '.join(map(str, seeds))}. Accuracy and macro-F1 are on the test nodes, "
+            f"Seeds: {', '.join(map(str, seeds))}. Scores are on the test nodes, "
             f"mean ± standard deviation; validation is by {setup['metric']}; times are medians.",
             f"Model: {setup['model']['name']}. Method: {setup['method']['name']}. Denoiser: "
             f"{denoiser}. The random sample and the plain whole graph are not denoised, and the "
@@ -126,8 +144,7 @@ class Evaluation:
 
     @property
     def panel_metric(self) -> str:
-        metric = self.setup["panel_setup"]["metric"]
-        return {"roc-auc": "ROC-AUC", "macro-f1": "macro-F1"}.get(metric, metric.replace("-", " "))
+        return metric_name(self.setup["panel_setup"]["metric"])
 
     def panel_caption(self) -> str:
         return (
@@ -155,23 +172,21 @@ class Evaluation:
 
     def formatted(self) -> Table:
         """`table` as people read it."""
-        header = [
-            "trained on",
-            "nodes",
-            "accuracy",
-            "macro-F1",
-            "validation",
-            "condense",
-            "train",
-            "bytes",
-        ]
+        metrics = self.setup["metrics"]
+        header = ["trained on", "nodes", *map(metric_name, metrics)]
+        header += ["validation", "condense", "train", "bytes"]
+
+        def figures(metric: str, *values: float) -> str:
+            return " ± ".join(
+                f"{v:,.4g}" if metric in ERRORS else f"{100 * v:z.1f}" for v in values
+            )
+
         rows = [
             [
                 row["trained_on"],
                 f"{row['nodes']:,}",
-                f"{100 * row['accuracy']:.1f} ± {100 * row['accuracy_std']:.1f}",
-                f"{100 * row['macro_f1']:.1f} ± {100 * row['macro_f1_std']:.1f}",
-                f"{100 * row['validation']:.1f}",
+                *(figures(m, row[metric_key(m)], row[f"{metric_key(m)}_std"]) for m in metrics),
+                figures(self.setup["metric"], row["validation"]),
                 f"{row['condense_seconds']:.2f} s" if row["condense_seconds"] else "",
                 f"{row['train_seconds']:.2f} s",
                 decimal(row["bytes"]),
@@ -192,7 +207,7 @@ class Evaluation:
         }
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained page with the tables, accuracy against size and a node map."""
+        """Write one self-contained page with the tables, the curves and a node map."""
         from graphdecant.reports.evaluation.page import write_evaluation_page
 
         write_evaluation_page(self, path)

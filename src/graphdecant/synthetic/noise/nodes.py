@@ -27,6 +27,7 @@ def flip_to_similar_labels(graph: Graph, level: float, rng: np.random.Generator)
 
 
 def _training_labels(graph: Graph) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    graph.require_classes("flipping labels")
     nodes = np.flatnonzero(graph.train_mask & (graph.y >= 0))
     classes, codes = np.unique(graph.y[nodes], return_inverse=True)
     if len(classes) < 2:

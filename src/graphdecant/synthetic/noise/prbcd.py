@@ -30,6 +30,7 @@ def attack(graph: Graph, level: float, rng: np.random.Generator) -> Graph:
 
     The attacker knows every label, those of the test nodes included, and ignores edge weights.
     """
+    graph.require_classes("the attack 'prbcd'")
     labels = torch.from_numpy(graph.codes(graph.classes()))
     if len(graph.classes(graph.train_mask)) < 2:
         raise InputError("prbcd attacks a classifier, so y needs 2 classes among training nodes")
