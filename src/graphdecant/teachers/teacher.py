@@ -24,8 +24,8 @@ TRAINING_ROWS = 30_000
 STOPPING_VALUES = 800_000
 """Read at each of the perceptron's looks at validation."""
 MLP_SHARES = (0.5, 0.75, 1.0)
-FAR_FROM_LINEAR = 0.7
-"""The teacher's loss as a share of the probe's."""
+FAR_FROM_LINEAR = 0.8
+"""The probe's lead over guessing, as a share of the teacher's."""
 
 
 @dataclass(frozen=True)
@@ -45,14 +45,11 @@ class Teacher:
     validation_features: HopFeatures
     validation_logits: torch.Tensor
     score: float
+    is_far_from_linear: bool
 
     @property
     def is_linear(self) -> bool:
         return not self.mlp_share
-
-    @property
-    def is_far_from_linear(self) -> bool:
-        return 1 - self.score < FAR_FROM_LINEAR * (1 - self.probe.score) or not self.linear_share
 
     def blend(self, probe_logits: torch.Tensor, features: HopFeatures) -> torch.Tensor:
         logits = probe_logits * self.linear_share
@@ -116,7 +113,9 @@ def _fit(task: Task) -> Teacher:
     factor = validator.sharpness(blended(share))
     shares = factor * (1 - share) * factors[0], factor * share * factors[1]
     logits = factor * blended(share)
-    return Teacher(probe, mlp, components, *shares, held_out, logits, validator.score(logits))
+    score, guess = validator.score(logits), validator.guessing_score()
+    is_far = share == 1 or (share > 0 and probe.score - guess < FAR_FROM_LINEAR * (score - guess))
+    return Teacher(probe, mlp, components, *shares, held_out, logits, score, is_far)
 
 
 def probe_directions(probe: Probe, task: Task) -> torch.Tensor:

@@ -29,7 +29,7 @@ EVENING = 0.5
 members; at 1 the hard labels would put the borders far from the teacher's."""
 CONFIDENCE_WEIGHT = 2.0
 """Beside a weight of 1 for a hop, it spreads a class's nodes from its core to its borders."""
-MAX_DEGREE = 48
+MAX_DEGREE = 32
 """With more neighbours among a few hundred nodes, all neighbourhoods would look alike."""
 OUTPUT_WEIGHT = 2.0
 """In clustering, that of the teacher's numbers or tags, in units of their spread."""
