@@ -155,7 +155,7 @@ def test_soft_labels_are_probabilities_that_mostly_agree_with_the_hard_ones(smal
     small = gd.condense(small_graph, 40).graph
     np.testing.assert_allclose(small.y_soft.sum(1), 1, atol=1e-5)
     assert np.bincount(small.y).tolist() == [10] * 4
-    assert np.mean(small.y_soft.argmax(1) == small.y) > 0.6
+    assert np.mean(small.y_soft.argmax(1) == small.y) > 0.9
     assert small.y_soft.max(1).min() < 0.9
 
 

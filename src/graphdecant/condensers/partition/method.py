@@ -5,17 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.optimize import linear_sum_assignment
 
-from graphdecant._ops.adjacency import induced
 from graphdecant._ops.tensors import dense
 from graphdecant._utils.settings import require_flags
 from graphdecant._utils.types import State
 from graphdecant.condensers.base import Condenser
 from graphdecant.condensers.partition.centres import class_centres
+from graphdecant.condensers.partition.hard_labels import in_class_order, with_margin
 from graphdecant.condensers.partition.prototypes import Pool, SmallGraph
 from graphdecant.condensers.partition.refinement import refine
-from graphdecant.condensers.partition.wiring import MATCHED_AT_ONCE
 from graphdecant.data.target import Multilabel
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.extension import extend_labels
@@ -99,7 +97,9 @@ class Partition(Condenser):
         if task.target.task == "classification":
             _note_lost_classes(pool)
             state = state | {"soft_labels": _calibration(pool, small)}
-            small = _in_class_order(small, state["labels"])
+            small = in_class_order(small, state["labels"])
+            if not (pool.teacher.is_far_from_linear or small.softening):
+                small = with_margin(small, pool, state["labels"])
         x, predicted = small.x @ pool.basis.T, task.target.link(small.logits)
         state = state | {"x": x, "adjacency": small.adjacency}
         if isinstance(task.target, Multilabel):
@@ -143,15 +143,6 @@ def _calibration(pool: Pool, small: SmallGraph) -> State:
         logits = pool.teacher.probe.validation_logits
         logits = logits * validator.sharpness(logits)
     return {"rates": validator.implied_rates(logits), "temperature": 1 / (small.softening or 1)}
-
-
-def _in_class_order(small: SmallGraph, labels: np.ndarray) -> SmallGraph:
-    """The nodes reordered so that the hard `labels` agree with the soft ones as far as they can."""
-    logits, order = small.logits.cpu().numpy(), np.arange(len(labels))
-    parts = 1 + len(labels) // MATCHED_AT_ONCE
-    for nodes in (np.arange(part, len(labels), parts) for part in range(parts)):
-        order[nodes] = nodes[linear_sum_assignment(-logits[nodes][:, labels[nodes]].T)[1]]
-    return SmallGraph(induced(small.adjacency, order), small.x[order], small.logits[order])
 
 
 def _exam(pool: Pool) -> Exam:

@@ -1,0 +1,50 @@
+"""Making a small graph's hard labels say what its soft ones say."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from scipy.optimize import linear_sum_assignment
+
+from graphdecant._ops.adjacency import induced
+from graphdecant._ops.sparse import propagator
+from graphdecant._ops.tensors import tensor
+from graphdecant.condensers.partition.prototypes import Pool, SmallGraph
+from graphdecant.condensers.partition.wiring import MATCHED_AT_ONCE
+from graphdecant.teachers.validation import Validator
+
+MARGIN = 1.0
+"""In calibrated logits. Much more would empty the borders, where soft labels say most."""
+STEPS, RATE = 40, 0.03
+"""The rate is a share of the features' spread, so no node moves much further than that spread."""
+
+
+def in_class_order(small: SmallGraph, labels: np.ndarray) -> SmallGraph:
+    """The nodes reordered so that the hard `labels` agree with the soft ones as far as they can."""
+    logits, order = small.logits.cpu().numpy(), np.arange(len(labels))
+    parts = 1 + len(labels) // MATCHED_AT_ONCE
+    for nodes in (np.arange(part, len(labels), parts) for part in range(parts)):
+        order[nodes] = nodes[linear_sum_assignment(-logits[nodes][:, labels[nodes]].T)[1]]
+    adjacency = induced(small.adjacency, order)
+    return replace(small, adjacency=adjacency, x=small.x[order], logits=small.logits[order])
+
+
+@torch.enable_grad()
+def with_margin(small: SmallGraph, pool: Pool, labels: np.ndarray) -> SmallGraph:
+    """The nodes nearest the probe's borders, moved to one margin inside their class.
+
+    A network that trains on hard labels draws its border midway between the nearest nodes.
+    """
+    probe, device = pool.teacher.probe, small.x.device
+    sharpness = Validator.of(pool.task).sharpness(probe.validation_logits)
+    weight, step = pool.basis.T @ probe.model.weight[:, 0], propagator(small.adjacency, device)
+    x, y = small.x.clone().requires_grad_(), tensor(labels, device)[:, None]
+    optimiser = torch.optim.Adam([x], RATE * float(small.x.std(correction=0)), fused=True)
+    for _ in range(STEPS):
+        logits = sharpness * (step @ (step @ x) @ weight + probe.model.bias)
+        optimiser.zero_grad()
+        (MARGIN + logits - logits.gather(1, y)).scatter(1, y, 0).relu().square().sum().backward()
+        optimiser.step()
+    x = x.detach()
+    logits = pool.teacher.small_graph_logits(small.adjacency, x @ pool.basis.T)
+    return replace(small, x=x, logits=logits)
