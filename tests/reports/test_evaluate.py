@@ -30,7 +30,7 @@ def evaluation(graph):
     return gd.evaluate(graph, [12, 4], seeds=2, inductive=True, **QUICK | {"panel": True})
 
 
-def test_the_table_has_ours_beside_three_baselines(evaluation, graph):
+def test_the_table_has_ours_beside_the_baselines(evaluation, graph):
     taught = graph.train_mask.sum()
     assert evaluation.table.select("trained_on", "nodes").rows() == [
         ("condensed", 4),
@@ -38,6 +38,7 @@ def test_the_table_has_ours_beside_three_baselines(evaluation, graph):
         ("random sample", 4),
         ("random sample", 12),
         ("features alone", taught),
+        ("boosted trees", taught),
         ("whole graph", taught),
     ]
     runs = evaluation.runs.filter(trained_on="random sample", nodes=4)["accuracy"].to_numpy()

@@ -62,6 +62,8 @@ def test_labels_that_do_not_fit_are_refused(y, options, message):
 def test_hundreds_of_whole_numbers_are_not_silently_classes(caplog):
     assert graph_of(np.arange(300)).num_classes == 300
     assert "task='regression'" in caplog.text
+    with pytest.raises(gd.InputError, match="300 different whole numbers"):
+        graph_of(np.zeros(300, int)).replace(y=np.arange(300) * 7)
     with pytest.raises(gd.InputError, match="column 'y' has 300 different whole numbers"):
         read(y=range(300))
     assert read({"task": "regression"}, y=range(300)).y.tolist() == list(range(300))
@@ -95,6 +97,7 @@ def test_tags_come_from_a_column_of_lists_or_from_several_columns(options, colum
 
 def test_names_with_commas_stay_classes_and_a_split_says_that_no_tag_is_known():
     assert read(y=["Paris, France", "Rome, Italy", "Nice, France"]).task == "classification"
+    assert read(y=["a|b", "a", "c"]).task == "multilabel"
     graph = read(y=["a|b", "a", "b", None, None], split=["train"] * 4 + ["test"])
     assert graph.labelled.tolist() == [True] * 4 + [False]
 

@@ -109,10 +109,13 @@ def test_the_audit_finds_planted_mistakes(graph, tmp_path):
 
 def test_evaluate_reports_the_tasks_metrics(graph, tmp_path):
     model = Architecture.resolve("sage", {"epochs": 30})
-    found = gd.evaluate(graph, 60, seeds=1, model=model, method=["partition", "random"])
+    found = gd.evaluate(
+        graph, 60, seeds=1, model=model, method=["partition", "random"], panel=False
+    )
     column = "r2" if graph.task == "regression" else "average_precision"
     scores = dict(found.table.select("trained_on", column).iter_rows())
     assert scores["condensed"] > max(scores["condensed by random"], 0.7)
+    assert scores["boosted trees"] > scores["features alone"] + 0.1
     found.to_html(tmp_path / "page.html")
     assert "Calibration" in (tmp_path / "page.html").read_text()
 

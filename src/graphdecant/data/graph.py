@@ -218,9 +218,11 @@ class Graph:
         if np.array_equal(self.train_mask, self.labelled & ~self.val_mask & ~self.test_mask):
             fields["train_mask"] = None
         task = changes.pop("task", None)
-        if task is None and changes.get("y") is not None:
+        if is_inferred := task is None and changes.get("y") is not None:
             task = labels.inferred_task(changes["y"], self.task)
         fields["task"] = task = task or self.task
+        if task == "classification" and is_inferred and self.num_classes <= labels.MANY_VALUES:
+            fields["task"] = None  # so that hundreds of whole numbers are questioned
         if task != self.task:
             fields["class_names"] = None
             if task == "regression":

@@ -50,18 +50,18 @@ def calibrate(
     outputs: torch.Tensor | None,
     data: TrainingData,
     classes: np.ndarray,
-    source: dict[str, Any],
+    prior: dict[str, Any],
 ) -> dict[str, Any]:
     """A model's "temperature", "offsets", "decision", "validation" and "notes".
 
     Args:
         outputs: on the validation nodes, if there are any.
-        source: the `info` of the result that trained, if one did.
+        prior: the `label_prior` of a condensed graph, or empty.
     """
-    target, rates = data.target, _rates(data, source)
+    target, rates = data.target, _rates(data, prior)
     temperature, offsets, validation = 1.0, None, None
     if isinstance(target, Classification) and rates is not None:
-        soft = source.get("soft_labels") or {"rates": rates, "temperature": 1.0}
+        soft = prior.get("soft_labels") or {"rates": rates, "temperature": 1.0}
         temperature = soft["temperature"]
         offsets = _expected_offsets(data, target, rates, np.array(soft["rates"]))
     if outputs is not None:
@@ -97,14 +97,14 @@ def calibrate(
     return found | {"validation": summary, "notes": notes}
 
 
-def _rates(data: TrainingData, source: dict[str, Any]) -> np.ndarray | None:
+def _rates(data: TrainingData, prior: dict[str, Any]) -> np.ndarray | None:
     target, held_out = data.target, data.validation
     if target.task == "regression":
         return None
     y = None if held_out is None else held_out.y[held_out.val_mask]
     if not data.condensed:
         return label_rates(target, data.graph.y[data.train_idx], y)
-    rates = np.array(source["label_rates"]) if "label_rates" in source else None
+    rates = np.array(prior["rates"]) if prior else None
     if y is not None and not _lacks_a_class(target, y):
         own = _shares(target, y)
         return rates if rates is not None and _could_give(rates, own, len(y)) else own

@@ -1,6 +1,7 @@
 """The main job."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -91,15 +92,18 @@ def condense(
         "denoising": best.denoiser_state.get("summary", {}),
         "notes": task.notes + leakage_notes(graph),
     }
+    prior = None
     if graph.task != "regression":
         known = task.graph.y[task.graph.train_mask], task.validation.y[task.validation.val_mask]
-        info["label_rates"] = label_rates(task.target, *known).tolist()
-        info["soft_labels"] = best.soft_labels
+        prior = {
+            "rates": label_rates(task.target, *known).tolist(),
+            "soft_labels": best.soft_labels,
+        }
     if len(best.mended):
         info["mended_ids"] = task.graph.node_ids[best.mended].tolist()
     return Result(
         best.graph.derive(y=y, class_names=graph.class_names, self_loops=True),
-        Preparation.fit(graph, task, cleaner, best.denoiser_state),
+        replace(Preparation.fit(graph, task, cleaner, best.denoiser_state), label_prior=prior),
         task.holdout,
         info,
     )

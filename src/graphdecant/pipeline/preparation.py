@@ -40,6 +40,8 @@ class Preparation:
         statistics: what new features are compared with. Files of version 1 have none.
         relative_weights: False in files of version 1, which took edge weights in their own unit.
         sources: where the fitted graph was read from. They are not saved.
+        label_prior: of a condensed graph, the true "rates" of the labels, and the calibration of
+            its "soft_labels". It is here so that it stays with that graph through any export.
     """
 
     encoding: Encoding | None
@@ -49,6 +51,7 @@ class Preparation:
     statistics: FeatureStatistics | None = None
     relative_weights: bool = False
     sources: tuple[Any, ...] = ()
+    label_prior: State | None = None
 
     def __post_init__(self) -> None:
         # A graph's encoding holds the user's table, which must not live on in a result.
@@ -191,6 +194,7 @@ class Preparation:
             "scaling": vars(self.scaling),
             "statistics": self.statistics and vars(self.statistics),
             "relative_weights": self.relative_weights,
+            "label_prior": self.label_prior,
             "denoiser": self.denoiser and self.denoiser.describe(),
             "denoiser_state": self.denoiser_state,
         }
@@ -210,6 +214,7 @@ class Preparation:
             state["denoiser_state"],
             statistics and FeatureStatistics(**statistics),
             state.get("relative_weights", False),
+            label_prior=state.get("label_prior"),
         )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -93,7 +93,6 @@ class TrainingRun:
     preparation: Preparation
     inductive: bool
     weighted: bool = True
-    source_info: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -121,14 +120,7 @@ class TrainingRun:
             ):
                 metric = source.info["metric"]
             data = _condensed_data(source.graph, metric, seed, device)
-            run = cls(
-                data,
-                source.graph.classes(),
-                source.preparation,
-                bool(inductive),
-                weighted,
-                source.info,
-            )
+            run = cls(data, source.graph.classes(), source.preparation, bool(inductive), weighted)
             if validation is not None and source.holdout is not None:
                 validation = _held_out(source, validation)
         elif isinstance(source, Graph):
@@ -162,12 +154,19 @@ class TrainingRun:
             return run.with_data(target=replace(data.target, metric="roc-auc"))
         return run
 
+    @property
+    def _label_prior(self) -> dict[str, Any]:
+        """Unless the graph that learns is no condensed one, or has lost a class since."""
+        prior = self.preparation.label_prior
+        fits = prior and self.data.condensed and len(prior["rates"]) == len(self.classes)
+        return prior if prior and fits else {}
+
     def _ranks_a_rare_class(self) -> bool:
         target, validation = self.data.target, self.data.validation
         if target.task != "classification" or target.num_outputs != 2:
             return False
         if validation is None:
-            return min(self.source_info.get("label_rates") or [1]) < RARE
+            return min(self._label_prior.get("rates", [1])) < RARE
         y = validation.y[validation.val_mask]
         return 0 < min(y.mean(), 1 - y.mean()) < RARE
 
@@ -212,7 +211,7 @@ class TrainingRun:
             "seed": self.data.seed,
             "epoch": fitted.epoch,
             **(fitted.info or {}),
-        } | calibrate(fitted.logits, self.data, self.classes, self.source_info)
+        } | calibrate(fitted.logits, self.data, self.classes, self._label_prior)
         network, target = fitted.network.cpu(), self.data.target
         return Model(network, self.classes, self.preparation, info, target, self.weighted)
 

@@ -79,10 +79,11 @@ def _inferred_task(nodes: Table, column: str, unknown: Sequence[str] | None) -> 
         if (count := values.filter(values != -1).n_unique()) > MANY_VALUES:
             raise InputError(f"{nodes.name}: {ambiguous(f'column {column!r}', count)}")
         return "classification"
-    # The parts of names such as "Paris, France" are more than the names. Tags recur.
+    # Tags recur. So does a part of names such as "Paris, France", but the parts outnumber those.
     are_lists = sample.str.contains(r"^[\[{].*[\]}]$").all() and sample.str.contains(",").any()
-    parts = {tag for tags in _split(sample) for tag in tags or ()}
-    do_recur = len(parts) < len(sample) and sample.str.contains("[|;,]").any()
+    parts = [tag for tags in _split(sample) for tag in tags or ()]
+    rivals = len(parts) if sample.str.contains("[|;]").any() else len(sample)
+    do_recur = len(set(parts)) < rivals and sample.str.contains("[|;,]").any()
     return "multilabel" if are_lists or do_recur else "classification"
 
 

@@ -23,6 +23,7 @@ from graphdecant.data.holdout import Holdout
 from graphdecant.data.metrics import RANKING
 from graphdecant.data.target import fit_target
 from graphdecant.denoisers.base import Denoiser
+from graphdecant.models.auto import Auto
 from graphdecant.models.base import Architecture
 from graphdecant.models.custom import Factory, as_architecture
 from graphdecant.models.mlp import MLP
@@ -38,6 +39,7 @@ from graphdecant.reports.evaluation.scores import (
     DENOISED,
     FEATURES,
     SAMPLE,
+    TREES,
     WHOLE,
     Evaluation,
 )
@@ -68,7 +70,7 @@ def evaluate(
     """Train on the condensed graph, a random sample, the features alone and the whole graph.
 
     The whole graph also trains after the denoiser, which sets the gain from denoising apart from
-    the cost of condensing.
+    the cost of condensing. Boosted trees on neighbourhood statistics are the other baseline.
 
     Each model chooses its epoch on the validation nodes and is scored on the test nodes. A graph
     that lacks either kind gives up a fifth of its training labels for it, the same for all seeds.
@@ -103,7 +105,9 @@ def evaluate(
     prepare = partial(TrainingRun.of, allow_shift=True, **common)
     recipes: dict[str, Any] = {name: (one, denoiser) for name, one in condensers.items()}
     recipes[SAMPLE] = "random", None
-    baselines = [FEATURES, WHOLE, *([] if denoiser is None else [DENOISED])]
+    trees = Auto(members=("trees",), labels=False, denoise=False)
+    own_models = {FEATURES: MLP(epochs=architecture.epochs), TREES: trees}
+    baselines = [FEATURES, TREES, WHOLE, *([] if denoiser is None else [DENOISED])]
     plan = [(name, index) for name in recipes for index in range(len(sizes))]
     plan += [(name, len(sizes) - 1) for name in baselines]
 
@@ -125,7 +129,7 @@ def evaluate(
                 seen = run.data.graph
             else:
                 run, seen = prepare(graph, scaling=scaling, seed=seed), whole
-            fitted = run.fit(MLP(epochs=architecture.epochs) if name == FEATURES else architecture)
+            fitted = run.fit(own_models.get(name, architecture))
         costs = {
             "condense_seconds": condensed - started,
             "train_seconds": perf_counter() - condensed,

@@ -19,7 +19,8 @@ from graphdecant.reports.text import Table
 
 CONDENSED, SAMPLE, FEATURES, WHOLE = "condensed", "random sample", "features alone", "whole graph"
 DENOISED = "whole graph, denoised"
-BASELINES = (FEATURES, WHOLE, DENOISED)
+TREES = "boosted trees"
+BASELINES = (FEATURES, TREES, WHOLE, DENOISED)
 PANEL_COLUMNS = {
     "whole": WHOLE,
     "denoised": "denoised",
@@ -93,7 +94,7 @@ class Evaluation:
             f"A model trained on {size:,} condensed nodes ({decimal(weight[CONDENSED])}) gets "
             f"{gets}. Trained on the whole graph ({decimal(weight[WHOLE])}) it gets {said[WHOLE]}, "
             f"and on a random sample of {size:,} nodes {said[SAMPLE]}. The features alone give "
-            f"{said[FEATURES]}."
+            f"{said[FEATURES]}, and boosted trees on neighbourhood statistics {said[TREES]}."
         ]
         if rivals := [name for name in score if name.startswith(f"{CONDENSED} by")]:
             sentences.append(f"At that size: {'; '.join(f'{n}, {said[n]}' for n in rivals)}.")
@@ -139,7 +140,7 @@ class Evaluation:
             f"mean ± standard deviation; validation is by {setup['metric']}; times are medians.",
             f"Model: {setup['model']['name']}. Method: {setup['method']['name']}. Denoiser: "
             f"{denoiser}. The random sample and the plain whole graph are not denoised, and the "
-            "features alone train an MLP.",
+            "features alone train an MLP. The trees read the whole graph, also not denoised.",
         ]
 
     @property
