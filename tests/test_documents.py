@@ -18,7 +18,7 @@ from graphdecant.synthetic import community_graph
 ROOT = Path(__file__).parents[1]
 RUN = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("api", "audit", "cli", "elu-gcn", "file-format")),
+    *(f"docs/{name}.md" for name in ("api", "audit", "auto", "cli", "elu-gcn", "file-format")),
     *(f"docs/{name}.md" for name in ("models", "own-data", "robgc", "scale", "targets")),
 ]
 # These set the project up, or take minutes.

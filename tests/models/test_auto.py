@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import torch
+from sklearn.metrics import r2_score
 
 import graphdecant as gd
 from graphdecant._ops import blocks
@@ -236,3 +237,29 @@ def test_a_stored_graph_trains_and_predicts_within_a_budget(
     np.testing.assert_allclose(model.predict_proba(stored, **options), expected, atol=1e-5)
     if where == "files":
         assert accuracy(gd.train(stored, **options), regions) > 0.85
+
+
+def test_a_number(regions):
+    y = 50 + 10 * np.sin(np.arange(600) / 10) + 3 * regions.x[:, 0]
+    graph = gd.Graph(regions.edge_index, regions.x, y, **split(600))
+    assert r2_score(y[graph.test_mask], gd.train(graph).predict(graph)[graph.test_mask]) > 0.85
+
+
+def test_tags(regions):
+    y = np.c_[regions.y == 0, regions.y < 2, regions.x[:, 0] > 0, np.zeros(600)].astype(int)
+    graph = gd.Graph(regions.edge_index, regions.x, y, **split(600))
+    assert accuracy(gd.train(graph), graph) > 0.92
+
+
+@pytest.mark.parametrize("metric", ["roc-auc", "average-precision", "balanced-accuracy"])
+def test_one_positive_among_the_validation_nodes(regions, metric):
+    y = np.zeros(600, int)
+    y[np.r_[np.flatnonzero(regions.train_mask)[:3], np.flatnonzero(regions.val_mask)[0]]] = 1
+    graph = regions.replace(y=y, x=regions.x + 5 * y[:, None])
+    found = gd.train(graph, metric=metric).predict_proba(graph)[:, 1]
+    assert found[y == 1].min() > np.quantile(found, 0.95) and found.mean() < 0.03
+
+
+def test_a_constant_number(regions):
+    graph = gd.Graph(regions.edge_index, regions.x, np.full(600, 2.5), **split(600))
+    np.testing.assert_allclose(gd.train(graph).predict(graph), 2.5)

@@ -87,8 +87,8 @@ class Auto(Architecture):
     def network_member(self, name: str, data: TrainingData) -> Architecture:
         epochs, patience = min(self.epochs, NETWORK_EPOCHS), self.patience or NETWORK_PATIENCE
         network = self._network(name)
-        if name == "deep" and self.dropout is None:  # it would need many more epochs
-            network = replace(network, dropout=0.0)
+        if name == "deep":  # width adds little to a blend, and dropout needs many more epochs
+            network = replace(network, hidden=-(-self.hidden // 2), dropout=self.dropout or 0.0)
         return replace(network, epochs=epochs, patience=patience)
 
     def _network(self, name: str) -> Architecture:

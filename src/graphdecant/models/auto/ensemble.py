@@ -95,7 +95,7 @@ class Ensemble(Network):
     ) -> None:
         self.members, self.denoising, self.basis, self.memory = members, denoising, basis, memory
         learners = [member.learner for member in members]
-        self.networks = nn.ModuleList(one for one in learners if isinstance(one, Network))
+        self.networks: Any = nn.ModuleList(one for one in learners if isinstance(one, Network))
 
     def prepare(self, graph: Graph, nodes: np.ndarray, device: torch.device) -> Any:
         """The nodes, the table's two parts, and what the networks output."""

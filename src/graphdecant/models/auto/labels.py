@@ -131,7 +131,7 @@ def node_keys(graph: Graph) -> np.ndarray:
         named = _mixed(letters << 32 | np.arange(letters.shape[1], dtype=np.uint64))
         return _mixed(_mixed((named * (letters > 0)).sum(1)) + np.diff(sums[rows.indptr]))
 
-    width = x.nnz // len(ids) if sp.issparse(x) else x.shape[1]
+    width = x.size // len(ids)  # of a sparse matrix, the stored values
     return map_blocks(keys, row_blocks(len(ids), 8 * (width + ids.itemsize)))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphdecant._utils.openmp import num_threads
+from graphdecant._utils.openmp import is_forked, num_threads
 from graphdecant._utils.types import State
 from graphdecant.data.target import Target
 from graphdecant.models.auto.examples import Examples
@@ -25,6 +25,8 @@ MIN_ROWS = 20_000
 ROUNDS_BEFORE_ROWS = 150
 """Rows beyond `MIN_ROWS` are left out until this many rounds are affordable."""
 PATIENCE = 20
+THREADED_CELLS = 1_000_000
+"""On a smaller table, threads mostly wait for each other."""
 
 
 class Trees:
@@ -106,7 +108,7 @@ def fit_trees(
         "seed": seed % 2**31,
         "deterministic": True,
         "force_col_wise": True,
-        "num_threads": num_threads(),
+        "num_threads": 1 if count * width < THREADED_CELLS or is_forked() else num_threads(),
         "verbosity": -1,
     }
     table = lightgbm.Dataset(
@@ -119,8 +121,8 @@ def fit_trees(
     settings["objective"] = objective
     booster = lightgbm.train(settings, table, rounds, [held_out], feval=loss, callbacks=[stop])
     # The columns' ranges are single nodes' values, and the settings name the machine's threads.
-    text = booster.model_to_string().partition("end of trees")
-    text = re.sub("(?m)^feature_infos=.*$", "feature_infos=" + "none " * width, "".join(text[:2]))
+    text = "".join(booster.model_to_string().partition("end of trees")[:2])
+    text = re.sub("(?m)^feature_infos=.*$", "feature_infos=" + "none " * width, text)
     return Trees(np.frombuffer(f"{text}\n".encode(), np.uint8), start), booster.best_iteration
 
 

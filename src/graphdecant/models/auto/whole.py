@@ -144,7 +144,8 @@ class Table:
             parts.append((neighbourhood_statistics(mean, graph.x, self.basis), near))
         near = parts[-1][1]
         self.reached = is_reached(near, data.val_idx) if near else torch.zeros(0, dtype=torch.bool)
-        are_tested = self.reached.sum() >= MIN_REACHED
+        tested = data.y_val[self.reached.nonzero()[:, 0]].numpy()
+        are_tested = len(tested) >= MIN_REACHED and data.target.can_rank(tested)
         columns = [free + near if are_tested else free for free, near in parts]
         self.width = table_width(parts[0][0])
         self.nodes = self.sample(
