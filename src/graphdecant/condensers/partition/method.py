@@ -98,7 +98,7 @@ class Partition(Condenser):
             _note_lost_classes(pool)
             state = state | {"soft_labels": _calibration(pool, small)}
             small = in_class_order(small, state["labels"])
-            if not (pool.teacher.is_far_from_linear or small.softening):
+            if pool.teacher.is_linear and not small.softening:
                 small = with_margin(small, pool, state["labels"])
         x, predicted = small.x @ pool.basis.T, task.target.link(small.logits)
         state = state | {"x": x, "adjacency": small.adjacency}
