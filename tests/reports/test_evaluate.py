@@ -45,7 +45,8 @@ def test_the_table_has_ours_beside_the_baselines(evaluation, graph):
     row = evaluation.table.row(2, named=True)
     assert (row["accuracy"], row["accuracy_std"]) == pytest.approx((runs.mean(), runs.std()))
     assert row["accuracy_std"] > 0
-    assert evaluation.table["bytes"][1] == evaluation.results[12].graph.nbytes
+    first = evaluation.runs.filter(trained_on="condensed", nodes=12, seed=0)
+    assert first["bytes"][0] == evaluation.results[12].graph.nbytes
 
 
 def test_a_run_is_what_the_public_functions_give(evaluation, graph):
