@@ -11,7 +11,7 @@ from torch.nn.functional import normalize, softplus
 import graphdecant as gd
 from benchmarks.elu import CITATIONS, RUNS, slides_graph
 from benchmarks.records import Records, markdown
-from graphdecant._ops.sparse import operand, propagator
+from graphdecant._ops.sparse import as_matrix, gcn_adjacency
 from graphdecant.elu.loss import mean_entropy, pair_contrast
 from graphdecant.elu.model import EluGCN, EluGCNNetwork
 from graphdecant.models.layers import dropout
@@ -20,7 +20,7 @@ from graphdecant.models.mlp import MLP
 
 class GuessFromSmoothed(EluGCNNetwork):
     def guess(self, graph, device):
-        step = propagator(graph.adjacency)
+        step = gcn_adjacency(graph.adjacency)
         return (step @ (step @ self.probabilities(graph, device))).argmax(1)
 
 
@@ -38,7 +38,7 @@ class GivenSecondHop(EluGCNNetwork):
 
     def setup(self, data):
         super().setup(data)
-        self.step = propagator(data.graph.adjacency)
+        self.step = gcn_adjacency(data.graph.adjacency)
         self.guessed = self.guess(data.graph, data.device)
 
     def first_hop(self, groups):
@@ -69,7 +69,7 @@ class OlderRevision(GivenSecondHop):
             q = (q * (q.abs() >= 0.2)).clamp(0, 1)
             q = normalize(0.7 * h @ (q.T @ solved(q)) + 0.3 * q)
             q = torch.where(first.any(1, keepdim=True), first, q)
-        self.group_features = (operand(data.graph.x).T @ solved(q)).T
+        self.group_features = (as_matrix(data.graph.x).T @ solved(q)).T
 
     def first_hop(self, groups):
         return self.h @ (self.group_features @ self.lin1.weight)

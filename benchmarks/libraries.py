@@ -20,10 +20,15 @@ from benchmarks.records import markdown
 from benchmarks.shapes import SHAPES
 from benchmarks.timing import timed
 from graphdecant._ops.adjacency import normalised
-from graphdecant._ops.decomposition import SAMPLE_ROWS, eigenpairs, principal_directions, unit_rows
+from graphdecant._ops.decomposition import (
+    SAMPLE_ROWS,
+    eigenpairs,
+    l2_normalise,
+    principal_directions,
+)
 from graphdecant._ops.neighbours import nearest_neighbours
 from graphdecant._ops.pairs import sparse_pair_dots
-from graphdecant._ops.tensors import CPU, compact, csr_tensor, tensor
+from graphdecant._ops.tensors import CPU, auto_format, csr_tensor, tensor
 from graphdecant._ops.walks import within_hops
 from graphdecant.condensers.gcem.subspace import largest_eigenpairs
 
@@ -55,7 +60,7 @@ def svd(rank=64):
         return compare(case, jobs, lambda v: f"{((x @ v) ** 2).sum() / (x * x).sum():.1%} kept")
 
     for name in ("cora", "pubmed"):
-        yield from rows(name, compact(published(name).x))
+        yield from rows(name, auto_format(published(name).x))
     yield from rows("arxiv-sized", SHAPES["arxiv"].arrays(1)["x"])
 
 
@@ -79,7 +84,7 @@ def neighbours(k=8):
         return index.search(x, k + 1, threads=1).keys
 
     def rows(case, x):
-        unit = unit_rows(tensor(x @ principal_directions(x, 64).numpy()))
+        unit = l2_normalise(tensor(x @ principal_directions(x, 64).numpy()))
         exact = (unit[:1000] @ unit.T).topk(k + 1).indices[:, 1:, None].numpy()
         jobs = {
             "ours": lambda: nearest_neighbours(unit, k)[0].numpy(),
@@ -114,7 +119,7 @@ def eigenvectors(count=200):
 
 def pairs():
     graph = published("cora")
-    x = compact(graph.x)
+    x = auto_format(graph.x)
     found = within_hops(graph.adjacency, x, 3, 512)
     rows = np.repeat(np.arange(graph.num_nodes), np.diff(found.starts))
     jobs = {

@@ -11,8 +11,8 @@ from torch.nn import functional as F
 from torch_geometric.nn import GATConv, GCNConv, GINConv, SAGEConv
 
 from graphdecant._ops.adjacency import entry_rows, with_values
-from graphdecant._ops.sparse import SparseMatrix, operand, propagator
-from graphdecant._ops.tensors import compact
+from graphdecant._ops.sparse import SparseMatrix, as_matrix, gcn_adjacency
+from graphdecant._ops.tensors import auto_format
 
 NETWORKS = ("GCN", "SAGE", "GAT", "GIN", "deep", "MLP")
 WIDTH, HEADS = 64, 4
@@ -74,7 +74,7 @@ class Products:
     """What the panel's layers compute on one graph, without a message for each edge."""
 
     def __init__(self, graph):
-        self.graph, self.x = graph, operand(compact(graph.x))
+        self.graph, self.x = graph, as_matrix(auto_format(graph.x))
         ones = with_values(graph.adjacency, np.ones_like(graph.adjacency.data))
         self.looped = ones + sp.eye_array(graph.num_nodes, dtype=np.float32, format="csr")
         self.listed = self.looped if graph.self_loops else ones
@@ -83,7 +83,7 @@ class Products:
 
     @cached_property
     def normalised(self):
-        return propagator(self.graph.adjacency)
+        return gcn_adjacency(self.graph.adjacency)
 
     @cached_property
     def entries(self):

@@ -11,7 +11,7 @@ from torch_geometric.nn import APPNP, GCNConv, SAGEConv, SGConv
 
 import graphdecant as gd
 from graphdecant._ops.adjacency import normalised, with_values
-from graphdecant._ops.sparse import SparseMatrix, operand
+from graphdecant._ops.sparse import SparseMatrix, as_matrix
 
 DATA = Path(os.environ.get("GRAPHDECANT_DATA", Path(__file__).parents[2] / "shared/data/graphs"))
 PAPER_SIZES = {"cora": 70, "citeseer": 60, "pubmed": 30}
@@ -121,7 +121,7 @@ def fast_forward(network, graph, nodes):
     first, second = network.first, getattr(network, "second", None)
     step = normalised(graph.adjacency)
     if network.kind == "appnp":
-        x, whole = operand(graph.x), SparseMatrix(step)
+        x, whole = as_matrix(graph.x), SparseMatrix(step)
 
         def appnp():
             start = logits = second((x @ first.weight.T).add_(first.bias).relu_())
@@ -139,7 +139,7 @@ def fast_forward(network, graph, nodes):
     near = np.union1d(nodes, step[nodes].indices)
     far = np.union1d(near, step[near].indices)
     outer, inner = SparseMatrix(step[nodes][:, near]), SparseMatrix(step[near][:, far])
-    x = operand(graph.x[far])
+    x = as_matrix(graph.x[far])
     if network.kind == "sgc":
         return lambda: outer @ (inner @ (x @ first.lin.weight.T)) + first.lin.bias
     if network.kind == "gcn":
@@ -149,7 +149,7 @@ def fast_forward(network, graph, nodes):
             return outer @ second.lin(hidden) + second.bias
 
         return gcn
-    own, own_rows = operand(graph.x[near]), np.searchsorted(near, nodes)
+    own, own_rows = as_matrix(graph.x[near]), np.searchsorted(near, nodes)
 
     def sage():
         hidden = inner @ (x @ first.lin_l.weight.T) + own @ first.lin_r.weight.T

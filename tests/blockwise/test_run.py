@@ -14,7 +14,7 @@ from graphdecant._blockwise.run import map_blocks, map_csr_blocks, sum_blocks
 from graphdecant._blockwise.shipping import fingerprint, serialise
 from graphdecant._blockwise.threads import thread_map
 from graphdecant._blockwise.workspace import FIXED_BYTES, open_workspace, parse_bytes
-from graphdecant._ops.adjacency import rows_of
+from graphdecant._ops.adjacency import row_slice
 from graphdecant._utils.errors import InputError
 
 TABLE = np.random.default_rng(0).normal(size=(9000, 5)).astype(np.float32)
@@ -40,7 +40,7 @@ def test_a_pass_gives_arrays_tensors_sums_and_sparse_rows(anywhere):
     assert torch.equal(signs, strided > 0)
     sums = sum_blocks(lambda block: doubled[block].sum(0, dtype=float), BLOCKS)
     np.testing.assert_allclose(sums, 2 * table.sum(0, dtype=float))
-    assert (map_csr_blocks(lambda block: rows_of(matrix, block), BLOCKS) != matrix).nnz == 0
+    assert (map_csr_blocks(lambda block: row_slice(matrix, block), BLOCKS) != matrix).nnz == 0
 
 
 def test_an_error_in_a_block_reaches_the_caller(anywhere):
@@ -82,7 +82,7 @@ def test_outputs_stay_in_memory_while_the_budget_lasts_and_files_go_with_them():
 def test_sparse_outputs_count_against_the_budget():
     matrix = sp.csr_array(TABLE)
     with open_workspace(None, FIXED_BYTES + 2.5 * TABLE.nbytes):
-        first, second = (map_csr_blocks(lambda b: rows_of(matrix, b), BLOCKS) for _ in range(2))
+        first, second = (map_csr_blocks(lambda b: row_slice(matrix, b), BLOCKS) for _ in range(2))
         assert location(first.data) is location(first.indices) is None
         assert location(second.data)
         assert location(second.indices)

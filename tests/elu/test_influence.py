@@ -3,8 +3,8 @@ import pytest
 
 import graphdecant as gd
 from graphdecant._ops.adjacency import normalised
-from graphdecant._ops.sparse import propagator
-from graphdecant.elu.influence import label_influence, spread_labels
+from graphdecant._ops.sparse import gcn_adjacency
+from graphdecant.elu.influence import label_influence, propagate_labels
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def test_spreading_equals_the_dense_iteration(small_graph):
     for _ in range(3):
         mass = 0.9 * normalised(small_graph.adjacency).toarray() @ mass + 0.1 * mass
         mass = np.where(y_train[:, None] >= 0, known, mass.clip(0, 1))
-    found = spread_labels(propagator(small_graph.adjacency), y_train, 4, 3)
+    found = propagate_labels(gcn_adjacency(small_graph.adjacency), y_train, 4, 3)
     np.testing.assert_allclose(found, mass, atol=1e-5)
 
 

@@ -284,7 +284,7 @@ def test_an_interrupted_run_keeps_its_edges_unless_they_change(tmp_path, monkeyp
     with pytest.raises(gd.InputError, match="unfinished"):
         gd.read("out.graph")
     assert_same(
-        run_with("tables.assemble.undirected", AssertionError), gd.read(nodes=nodes, edges=edges)
+        run_with("tables.assemble.to_undirected", AssertionError), gd.read(nodes=nodes, edges=edges)
     )
     interrupt()
     shards(edges[:90], tmp_path / "e")

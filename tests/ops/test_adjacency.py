@@ -11,16 +11,16 @@ from hypothesis import strategies as st
 
 from graphdecant._ops.adjacency import (
     edge_list,
-    entries_of,
-    induced,
-    mirrored,
+    entry_slice,
+    from_upper_triangle,
+    induced_subgraph,
+    map_values_dropping_zeros,
     normalised,
     take_rows,
-    undirected,
+    to_undirected,
 )
-from graphdecant._ops.numbering import Numbering
+from graphdecant._ops.numbering import EdgeIndexer
 from graphdecant._ops.pairs import sparse_pair_dots
-from graphdecant._ops.pruning import pruned
 from graphdecant._ops.sparse import SparseMatrix
 from graphdecant._ops.tensors import to_csr
 
@@ -57,28 +57,32 @@ adjacencies = edge_lists.map(dense_adjacency)
 def test_undirected(edges, reduce):
     *ends, weights = np.array(edges, np.float32).reshape(-1, 3).T
     ends = [end.astype(np.int32) for end in ends]
-    assert_same(undirected(*ends, weights, NODES, reduce), dense_adjacency(edges, reduce))
-    assert_same(undirected(*ends, None, NODES), dense_adjacency((s, t, 1) for s, t, _ in edges))
+    assert_same(to_undirected(*ends, weights, NODES, reduce), dense_adjacency(edges, reduce))
+    assert_same(to_undirected(*ends, None, NODES), dense_adjacency((s, t, 1) for s, t, _ in edges))
 
 
 @given(adjacencies)
 def test_edge_list_and_mirrored_undo_each_other(dense):
     rows, columns, weights = edge_list(to_csr(dense))
     np.testing.assert_array_equal([rows, columns], np.nonzero(np.triu(dense)))
-    assert_same(mirrored(rows, columns, weights, NODES), dense)
-    assert_same(mirrored(rows, columns, weights * (weights > 1), NODES), dense * (dense > 1))
+    assert_same(from_upper_triangle(rows, columns, weights, NODES), dense)
+    assert_same(
+        from_upper_triangle(rows, columns, weights * (weights > 1), NODES), dense * (dense > 1)
+    )
 
 
 @given(adjacencies, st.lists(nodes, min_size=1, unique=True))
 def test_induced_and_take_rows(dense, chosen):
-    assert_same(induced(to_csr(dense), np.array(chosen)), dense[np.ix_(chosen, chosen)])
+    assert_same(induced_subgraph(to_csr(dense), np.array(chosen)), dense[np.ix_(chosen, chosen)])
     assert_same(take_rows(to_csr(dense), np.array(chosen * 2)), dense[chosen * 2])
 
 
 @given(adjacencies)
 def test_pruned(dense):
     matrix = to_csr(dense)
-    found = pruned(matrix, lambda block: matrix.data[entries_of(matrix, block)] // 1)
+    found = map_values_dropping_zeros(
+        matrix, lambda block: matrix.data[entry_slice(matrix, block)] // 1
+    )
     assert_same(found, dense // 1)
     assert_same(matrix, dense)
 
@@ -95,7 +99,7 @@ def test_normalised(dense, powers, self_loops):
 @given(adjacencies)
 def test_each_entry_knows_its_edge(dense):
     matrix = to_csr(dense)
-    edges = np.stack(edge_list(matrix)[:2])[:, Numbering(matrix).of_entries()]
+    edges = np.stack(edge_list(matrix)[:2])[:, EdgeIndexer(matrix).of_entries()]
     np.testing.assert_array_equal(edges, np.sort(np.nonzero(dense), 0))
 
 
@@ -112,5 +116,5 @@ def test_products_of_a_matrix_that_is_not_square(dense, pairs):
 
 
 def test_node_numbers_whose_product_overflows_32_bits():
-    adjacency = undirected(np.int32([99_999, 70_000]), np.int32([99_998, 1]), None, 100_000)
+    adjacency = to_undirected(np.int32([99_999, 70_000]), np.int32([99_998, 1]), None, 100_000)
     assert [part.tolist() for part in edge_list(adjacency)[:2]] == [[1, 99_998], [70_000, 99_999]]

@@ -3,13 +3,13 @@ import pytest
 import torch
 
 from graphdecant._ops import neighbours
-from graphdecant._ops.decomposition import principal_directions, unit_rows
+from graphdecant._ops.decomposition import l2_normalise, principal_directions
 from graphdecant._ops.neighbours import nearest_neighbours
 
 
 @pytest.fixture
 def rows():
-    return unit_rows(torch.randn(1500, 6, generator=torch.Generator().manual_seed(0)))
+    return l2_normalise(torch.randn(1500, 6, generator=torch.Generator().manual_seed(0)))
 
 
 def all_pairs(rows, k):

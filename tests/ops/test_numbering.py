@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from graphdecant._ops.adjacency import edge_list, entry_rows, undirected
-from graphdecant._ops.numbering import Numbering
+from graphdecant._ops.adjacency import edge_list, entry_rows, to_undirected
+from graphdecant._ops.numbering import EdgeIndexer
 from graphdecant._ops.pairs import NodePairs
 from graphdecant._ops.tensors import CPU
 
@@ -18,12 +18,12 @@ def test_numbers_follow_the_edge_list(nodes, edges, block, monkeypatch):
     weights = rng.integers(4, size=edges).astype(np.float32)
     expected = np.zeros((nodes, nodes), np.float32)
     np.maximum.at(expected, (sources, targets), weights * (sources != targets))
-    adjacency = undirected(sources, targets, weights, nodes)
+    adjacency = to_undirected(sources, targets, weights, nodes)
     np.testing.assert_array_equal(adjacency.toarray(), np.maximum(expected, expected.T))
     assert adjacency.has_canonical_format
     assert adjacency.data.all()
 
-    numbering, (rows, columns, given) = Numbering(adjacency), edge_list(adjacency)
+    numbering, (rows, columns, given) = EdgeIndexer(adjacency), edge_list(adjacency)
     for some in (*numbering.blocks(), slice(0, 0), np.arange(0, len(rows), 3)):
         first, second, places = numbering.ends(some)
         found = [first, second, adjacency.data[places]]

@@ -5,7 +5,7 @@ import torch
 
 from graphdecant._ops import propagation as smoothing
 from graphdecant._ops.propagation import NO_HOPS, PAGERANK, TWO_HOPS, PropagatedFeatures
-from graphdecant._ops.sparse import operand, propagator
+from graphdecant._ops.sparse import as_matrix, gcn_adjacency
 
 
 @pytest.mark.parametrize("hops", [NO_HOPS, TWO_HOPS, PAGERANK])
@@ -17,12 +17,12 @@ def test_rows_and_their_transpose_match_matrix_powers(
     monkeypatch.setattr("graphdecant._ops.blocks.BLOCK_VALUES", 50)
     monkeypatch.setattr(smoothing, "LARGE_GRAPH", large_from)
     monkeypatch.setattr(smoothing, "FAN_OUT", (400, 400))
-    step, nodes = propagator(small_graph.adjacency), np.array([7, 3, 399, 100])
+    step, nodes = gcn_adjacency(small_graph.adjacency), np.array([7, 3, 399, 100])
     powers = (np.linalg.matrix_power(step.matrix.toarray(), k) for k in range(len(hops)))
     expected = (sum(c * power for c, power in zip(hops, powers, strict=True)) @ small_graph.x)[
         nodes
     ]
-    features = PropagatedFeatures(step, hops, operand(form(small_graph.x)))
+    features = PropagatedFeatures(step, hops, as_matrix(form(small_graph.x)))
     design, everywhere = features.rows(nodes), features.map(torch.eye(16), lambda _, rows: rows)
     np.testing.assert_allclose(everywhere[nodes], expected, atol=1e-5)
     np.testing.assert_allclose(features.times(nodes, torch.eye(16)), expected, atol=1e-5)

@@ -7,7 +7,7 @@ import torch
 
 from graphdecant._ops import blocks
 from graphdecant._ops.adjacency import normalised
-from graphdecant._ops.sparse import SparseMatrix, operand, propagator
+from graphdecant._ops.sparse import SparseMatrix, as_matrix, gcn_adjacency
 
 
 def normal(*shape):
@@ -29,7 +29,7 @@ def test_the_product_and_its_gradient_match_dense_ones(density, index_type):
 
 @pytest.mark.parametrize("values", [1, 50, 1000])
 def test_the_block_size_changes_nothing(small_graph, values, monkeypatch):
-    step, x = propagator(small_graph.adjacency), operand(small_graph.x)
+    step, x = gcn_adjacency(small_graph.adjacency), as_matrix(small_graph.x)
     whole = step @ x
     np.testing.assert_allclose(whole, normalised(small_graph.adjacency) @ small_graph.x, atol=1e-5)
     monkeypatch.setattr(blocks, "BLOCK_VALUES", values)
@@ -37,7 +37,7 @@ def test_the_block_size_changes_nothing(small_graph, values, monkeypatch):
 
 
 def test_dense_and_sparse_operands_agree(small_graph):
-    dense, sparse = operand(small_graph.x), operand(sp.csr_array(small_graph.x))
+    dense, sparse = as_matrix(small_graph.x), as_matrix(sp.csr_array(small_graph.x))
     torch.testing.assert_close(sparse @ normal(16, 3), dense @ normal(16, 3))
     torch.testing.assert_close(
         sparse.T @ normal(400, 3), dense.T @ normal(400, 3), atol=1e-4, rtol=1e-4

@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import shortest_path
 
 from graphdecant import Graph
 from graphdecant._ops.jit import compiled
-from graphdecant._ops.walks import Pairs, within_hops
+from graphdecant._ops.walks import CandidatePairs, within_hops
 from graphdecant.synthetic import community_graph
 
 
@@ -59,7 +59,7 @@ def test_dots_and_best_match_the_dense_product(block_values, monkeypatch):
     rng = np.random.default_rng(0)
     x = (rng.standard_normal((40, 37)) * (rng.random((40, 37)) < 0.6)).astype(np.float32)
     chosen = rng.random((40, 40)) < 0.1
-    pairs, products = Pairs.of(sp.csr_array(chosen)), x @ x.T
+    pairs, products = CandidatePairs.of(sp.csr_array(chosen)), x @ x.T
     for form in (x, sp.csr_array(x)):
         np.testing.assert_allclose(pairs.dots(form), products[chosen], atol=1e-4)
     rows, columns, scores = pairs.best(products[chosen], 3)

@@ -8,7 +8,7 @@ from graphdecant.data.target import Classification
 from graphdecant.preprocessing.task import Task
 from graphdecant.synthetic import community_graph
 from graphdecant.teachers.mlp import hop_features
-from graphdecant.teachers.students import FAMILIES, Block, Field, Student
+from graphdecant.teachers.students import FAMILIES, Block, ReceptiveField, Student
 from graphdecant.teachers.teacher import fit_teacher
 from graphdecant.teachers.validation import Validator
 
@@ -59,6 +59,6 @@ def test_a_student_gives_the_same_on_a_receptive_field_as_on_the_whole(family):
     student = Student(
         family, x, Classification(3), torch.Generator().manual_seed(0), 0.01
     ).requires_grad_(False)
-    whole = student(Field.whole(graph.adjacency, x))
-    part = student(Field.around(graph.adjacency, x, nodes, 3))
+    whole = student(ReceptiveField.whole(graph.adjacency, x))
+    part = student(ReceptiveField.around(graph.adjacency, x, nodes, 3))
     np.testing.assert_allclose(part, whole[nodes], atol=1e-4)

@@ -21,7 +21,7 @@ def calibrated_logits(judge):
 @pytest.mark.parametrize("scale", [0.01, 1, 30])
 def test_sharpness_undoes_any_scale(judge, scale):
     logits = calibrated_logits(judge)
-    assert judge.sharpness(logits * scale) * scale == pytest.approx(1, abs=0.08)
+    assert judge.inverse_temperature(logits * scale) * scale == pytest.approx(1, abs=0.08)
     assert judge.score(logits * scale) == pytest.approx(judge.score(logits), abs=1e-3)
 
 
@@ -30,5 +30,5 @@ def test_random_validation_labels_do_not_blunt_the_robust_sharpness(judge, monke
     count = len(logits)
     noisy = np.where(rng.random(count) < 0.4, rng.integers(4, size=count), judge.labels)
     monkeypatch.setattr(judge, "labels", torch.tensor(noisy))
-    assert judge.sharpness(logits) < 0.4
-    assert judge.sharpness_despite_flips(logits) == pytest.approx(1, abs=0.3)
+    assert judge.inverse_temperature(logits) < 0.4
+    assert judge.robust_inverse_temperature(logits) == pytest.approx(1, abs=0.3)

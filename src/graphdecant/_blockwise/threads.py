@@ -19,7 +19,6 @@ Value = TypeVar("Value")
 MAX_THREADS = 16
 """More would only queue for the interpreter lock."""
 _NAME = "graphdecant"
-mostly_passes = single_threaded
 
 
 def thread_map(

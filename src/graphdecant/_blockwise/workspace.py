@@ -120,7 +120,7 @@ def using(workspace: Workspace) -> Iterator[None]:
 
 
 @contextmanager
-def unkept() -> Iterator[None]:
+def temporary_outputs() -> Iterator[None]:
     """Inside, a pass's files go when its result does. For loops, whose passes would fill a disk."""
     outer = current()
     if not outer.resumes:

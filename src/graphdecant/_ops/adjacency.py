@@ -13,7 +13,7 @@ ENTRY_WIDTH = 4
 """About how many values of temporaries a pass over entries holds for each."""
 
 
-def undirected(
+def to_undirected(
     sources: np.ndarray,
     targets: np.ndarray,
     weights: np.ndarray | None,
@@ -38,12 +38,12 @@ def undirected(
 
     def merged(block: slice) -> sp.csr_array:
         keys, *given = runs.of_rows(block)
-        return keyed_rows(block, num_nodes, keys, given[0] if given else None, reduce)
+        return rows_from_keys(block, num_nodes, keys, given[0] if given else None, reduce)
 
     return map_csr_blocks(merged, runs.row_blocks(num_nodes))
 
 
-def keyed_rows(
+def rows_from_keys(
     block: slice,
     width: int,
     keys: np.ndarray,
@@ -62,14 +62,16 @@ def keyed_rows(
     return sp.csr_array(parts, shape=(block.stop - block.start, width))
 
 
-def renamed(part: sp.csr_array, columns: np.ndarray, keep: np.ndarray, width: int) -> sp.csr_array:
+def remap_columns(
+    part: sp.csr_array, columns: np.ndarray, keep: np.ndarray, width: int
+) -> sp.csr_array:
     """The entries that `keep` marks, in new `columns`, which need not be in order."""
     kept = np.flatnonzero(keep)
     parts = part.data[kept], columns[kept], kept.searchsorted(part.indptr).astype(columns.dtype)
     return sp.csr_array(parts, shape=(part.shape[0], width))
 
 
-def mirrored(
+def from_upper_triangle(
     rows: np.ndarray, columns: np.ndarray, weights: np.ndarray, num_nodes: int
 ) -> sp.csr_array:
     """The adjacency of sorted, distinct pairs with row < column. Zero weights drop out."""
@@ -88,7 +90,7 @@ def entry_rows(matrix: sp.csr_array) -> np.ndarray:
 
 
 def edge_list(adjacency: sp.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Rows, columns and weights of each edge once, in the form that `mirrored` takes."""
+    """Rows, columns and weights of each edge once, in the form that `from_upper_triangle` takes."""
     rows = entry_rows(adjacency)
     upper = np.flatnonzero(rows < adjacency.indices)
     return rows[upper], adjacency.indices[upper], adjacency.data[upper]
@@ -99,15 +101,15 @@ def with_values(matrix: sp.csr_array, values: np.ndarray) -> sp.csr_array:
     return sp.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
-def rows_of(matrix: sp.csr_array, block: slice) -> sp.csr_array:
+def row_slice(matrix: sp.csr_array, block: slice) -> sp.csr_array:
     """`matrix[block]`, in a fraction of SciPy's time. It may share its arrays with `matrix`."""
-    entries = entries_of(matrix, block)
+    entries = entry_slice(matrix, block)
     indptr = matrix.indptr[block.start : block.stop + 1] - matrix.indptr[block.start]
     parts = matrix.data[entries], matrix.indices[entries], indptr
     return sp.csr_array(parts, shape=(block.stop - block.start, matrix.shape[1]))
 
 
-def entries_of(matrix: sp.csr_array, block: slice) -> slice:
+def entry_slice(matrix: sp.csr_array, block: slice) -> slice:
     """Where the entries of a block of rows lie."""
     return slice(int(matrix.indptr[block.start]), int(matrix.indptr[block.stop]))
 
@@ -117,9 +119,22 @@ def matrix_blocks(matrix: sp.csr_array) -> list[slice]:
     return list(entry_blocks(matrix.indptr, ENTRY_WIDTH, ENTRY_WIDTH))
 
 
-def revalued(matrix: sp.csr_array, values: Callable[[slice], np.ndarray]) -> sp.csr_array:
+def map_values(matrix: sp.csr_array, values: Callable[[slice], np.ndarray]) -> sp.csr_array:
     """The same sparsity pattern, with `values(block)` for the entries of each block of rows."""
     return with_values(matrix, map_blocks(values, matrix_blocks(matrix), matrix.indptr))
+
+
+def map_values_dropping_zeros(
+    matrix: sp.csr_array, values: Callable[[slice], np.ndarray]
+) -> sp.csr_array:
+    """Like `map_values`, without the entries whose new value is 0."""
+
+    def rows(block: slice) -> sp.csr_array:
+        part = with_values(row_slice(matrix, block), values(block)).copy()
+        part.eliminate_zeros()
+        return part
+
+    return map_csr_blocks(rows, matrix_blocks(matrix))
 
 
 def row_sums(values: np.ndarray, indptr: np.ndarray) -> np.ndarray:
@@ -139,7 +154,7 @@ def take_rows(matrix: np.ndarray | sp.csr_array, rows: np.ndarray) -> np.ndarray
     return place_rows(lambda block: matrix[rows[block]], blocks, lengths, matrix.shape[1])
 
 
-def induced(adjacency: sp.csr_array, nodes: np.ndarray) -> sp.csr_array:
+def induced_subgraph(adjacency: sp.csr_array, nodes: np.ndarray) -> sp.csr_array:
     """The adjacency among distinct `nodes`, in their order."""
     positions = np.full(adjacency.shape[0], -1, adjacency.indices.dtype)
     positions[nodes] = np.arange(len(nodes))
@@ -147,7 +162,7 @@ def induced(adjacency: sp.csr_array, nodes: np.ndarray) -> sp.csr_array:
     def among(block: slice) -> sp.csr_array:
         part = adjacency[nodes[block]]
         columns = positions[part.indices]
-        part = renamed(part, columns, columns >= 0, len(nodes))
+        part = remap_columns(part, columns, columns >= 0, len(nodes))
         part.sort_indices()
         return part
 
@@ -155,12 +170,12 @@ def induced(adjacency: sp.csr_array, nodes: np.ndarray) -> sp.csr_array:
     return map_csr_blocks(among, entry_blocks(bounds, ENTRY_WIDTH, ENTRY_WIDTH))
 
 
-def looped_rows(adjacency: sp.csr_array, block: slice) -> sp.csr_array:
+def rows_with_self_loops(adjacency: sp.csr_array, block: slice) -> sp.csr_array:
     """A block of rows of A + I."""
     count, index_type = block.stop - block.start, adjacency.indices.dtype
     own = np.arange(block.start, block.stop + 1, dtype=index_type)
     loops = (np.ones(count, np.float32), own[:-1], own - own[0])
-    return rows_of(adjacency, block) + sp.csr_array(loops, shape=(count, adjacency.shape[1]))
+    return row_slice(adjacency, block) + sp.csr_array(loops, shape=(count, adjacency.shape[1]))
 
 
 def normalised(
@@ -170,7 +185,7 @@ def normalised(
 
     `left=1, right=0` averages over each row. Without `self_loops`, an empty row scales by 0.
     """
-    blocks, rows = matrix_blocks(adjacency), looped_rows if self_loops else rows_of
+    blocks, rows = matrix_blocks(adjacency), rows_with_self_loops if self_loops else row_slice
 
     def scales(block: slice) -> tuple[np.ndarray, ...]:
         part = rows(adjacency, block)
@@ -184,10 +199,10 @@ def normalised(
         return part.data * np.repeat(row_scale[block], lengths[block]) * column_scale[part.indices]
 
     if not self_loops:
-        return revalued(adjacency, lambda block: values(block, rows_of(adjacency, block)))
+        return map_values(adjacency, lambda block: values(block, row_slice(adjacency, block)))
 
     def scaled(block: slice) -> sp.csr_array:
-        part = looped_rows(adjacency, block)
+        part = rows_with_self_loops(adjacency, block)
         part.data = values(block, part)
         return part
 

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 import torch
 from scipy.sparse.linalg import eigsh
 
-from graphdecant._ops.sparse import operand
+from graphdecant._ops.sparse import as_matrix
 from graphdecant._utils.types import Features
 
 SAMPLE_ROWS = 20_000
@@ -22,7 +22,7 @@ def principal_directions(x: Features, width: int, seed: int = 0) -> torch.Tensor
     There are fewer columns when `x` has fewer rows or columns than `width`. A stored denoiser that
     searches for neighbours repeats this at each `transform`, so the draw and the steps are fixed.
     """
-    sample = operand(x[:: -(-x.shape[0] // SAMPLE_ROWS)])
+    sample = as_matrix(x[:: -(-x.shape[0] // SAMPLE_ROWS)])
     span = min(width + OVERSAMPLING, *sample.shape)
     generator = torch.Generator().manual_seed(seed)
     basis = sample.T @ torch.randn(sample.shape[0], span, generator=generator)
@@ -51,6 +51,6 @@ def eigenpairs(
     return values[order].astype(np.float32), np.ascontiguousarray(vectors[:, order], np.float32)
 
 
-def unit_rows(matrix: torch.Tensor) -> torch.Tensor:
+def l2_normalise(matrix: torch.Tensor) -> torch.Tensor:
     """Rows of length 1; zero rows stay zero."""
     return matrix / torch.linalg.vector_norm(matrix, dim=-1, keepdim=True).clamp_min(1e-12)

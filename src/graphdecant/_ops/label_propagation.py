@@ -12,7 +12,7 @@ from graphdecant._ops.tensors import tensor
 ROUNDS = 5
 
 
-def spread_labels(
+def propagate_labels(
     adj_norm: SparseMatrix, labels: np.ndarray, num_classes: int, rounds: int = ROUNDS
 ) -> torch.Tensor:
     """F ← min(0.9 Â F + 0.1 F, 1) from F = Y, restoring the rows where `labels` is not -1.
@@ -31,7 +31,7 @@ def spread_labels(
 
     def propagate(scores: torch.Tensor, block: slice) -> torch.Tensor:
         return clamped(
-            block, adj_norm.rows_times(block, scores).lerp_(scores[block], 0.1).clamp_(max=1)
+            block, adj_norm.matmul_rows(block, scores).lerp_(scores[block], 0.1).clamp_(max=1)
         )
 
     scores = map_blocks(start, blocks)

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from graphdecant._blockwise.run import map_blocks
-from graphdecant._ops.adjacency import entries_of, entry_rows, matrix_blocks, row_sums, rows_of
+from graphdecant._ops.adjacency import entry_rows, entry_slice, matrix_blocks, row_slice, row_sums
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.sorting import LOW_HALF, Keyed, SortedRuns, packed
 
@@ -14,12 +14,12 @@ EDGE_WIDTH = 32
 """Makes a block of edges large enough to repay the many small steps that score it."""
 
 
-class Numbering:
+class EdgeIndexer:
     """The edges of an adjacency in the order of `edge_list`, without that list in memory."""
 
     def __init__(self, adjacency: sp.csr_array) -> None:
         def later_neighbours(block: slice) -> np.ndarray:
-            part = rows_of(adjacency, block)
+            part = row_slice(adjacency, block)
             is_later = part.indices > entry_rows(part) + block.start
             return row_sums(is_later, part.indptr).astype(np.int32)
 
@@ -63,8 +63,8 @@ class Numbering:
         return map_blocks(numbers, runs.row_blocks(adjacency.shape[0]), adjacency.indptr)
 
 
-def at_entries(
+def edge_values_by_entry(
     adjacency: sp.csr_array, numbers: np.ndarray, values: np.ndarray
 ) -> Callable[[slice], np.ndarray]:
     """The edges' `values` for the entries of a block of rows. `numbers` is from `of_entries`."""
-    return lambda block: values.take(numbers[entries_of(adjacency, block)])
+    return lambda block: values.take(numbers[entry_slice(adjacency, block)])

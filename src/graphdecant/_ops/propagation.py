@@ -14,7 +14,7 @@ from graphdecant._blockwise.workspace import IN_MEMORY, using
 from graphdecant._ops.blocks import map_rows
 from graphdecant._ops.logistic import Design
 from graphdecant._ops.sampling import thinned_rows
-from graphdecant._ops.sparse import Matrix, SparseMatrix, product, product_blocks, rows_at
+from graphdecant._ops.sparse import Matrix, SparseMatrix, product, product_blocks, select_rows
 from graphdecant._ops.tensors import tensor
 
 Filter = tuple[float, ...]
@@ -51,12 +51,12 @@ class _Hop:
     coefficient: float
 
     def __call__(self, block: slice) -> torch.Tensor:
-        rows = self.step.rows_times(block, self.inner)
+        rows = self.step.matmul_rows(block, self.inner)
         return rows.add_(self.values[block], alpha=self.coefficient) if self.coefficient else rows
 
     def at(self, nodes: np.ndarray) -> torch.Tensor:
         def some(block: slice) -> torch.Tensor:
-            rows = rows_at(self.step, nodes[block]) @ self.inner
+            rows = select_rows(self.step, nodes[block]) @ self.inner
             if self.coefficient:
                 rows.add_(self.values[tensor(nodes[block], rows.device)], alpha=self.coefficient)
             return rows
@@ -91,14 +91,14 @@ class PropagatedFeatures:
         if self._last_hop:
             return self._last_hop.at(nodes)
         if step is None or isinstance(x, torch.Tensor):
-            return rows_at(x, nodes)
+            return select_rows(x, nodes)
         if not self.is_large or self.coefficients != TWO_HOPS:
             return _Rows(step, self.coefficients, x, tensor(nodes, step.device))
         factors = []
         for fan_out in FAN_OUT:
             hop, nodes = thinned_rows(step.matrix, nodes, fan_out * len(nodes))
             factors.append(SparseMatrix(hop, step.device))
-        return _Chain((*factors, rows_at(x, nodes)))
+        return _Chain((*factors, select_rows(x, nodes)))
 
     def times(self, nodes: np.ndarray, weight: torch.Tensor) -> torch.Tensor:
         """`rows(nodes) @ weight`, exactly and within the memory budget, for a single use."""

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant._blockwise.run import map_blocks
-from graphdecant._ops.adjacency import entries_of, normalised
+from graphdecant._ops.adjacency import entry_slice, normalised
 from graphdecant._ops.blocks import entry_blocks, map_rows, row_blocks
 from graphdecant._ops.tensors import CPU, tensor
 
@@ -54,14 +54,14 @@ class SparseMatrix:
             return _Product.apply(other, self)
         other = other.detach().contiguous()
         return map_rows(
-            lambda block: self.rows_times(block, other), self.shape[0], other.shape[1], self.device
+            lambda block: self.matmul_rows(block, other), self.shape[0], other.shape[1], self.device
         )
 
     def blocks(self, width: int) -> list[slice]:
         """Blocks of rows for a pass that multiplies them by `width` columns."""
         return list(entry_blocks(self.matrix.indptr, 1 + width // 32, width, self.device))
 
-    def rows_times(
+    def matmul_rows(
         self, block: slice, other: torch.Tensor, factors: torch.Tensor | None = None
     ) -> torch.Tensor:
         """Rows `block` of the product. Only the rows of `other` that they name are read.
@@ -70,7 +70,7 @@ class SparseMatrix:
         """
         indptr, indices, values = self.indptr, self.indices, self.values
         if block.stop - block.start < self.shape[0]:
-            entries = entries_of(self.matrix, block)
+            entries = entry_slice(self.matrix, block)
             indptr = indptr[block.start : block.stop + 1] - entries.start
             indices, values = indices[entries], values[entries]
         values = values if factors is None else values * factors
@@ -93,21 +93,21 @@ class _Product(torch.autograd.Function):
 Matrix = SparseMatrix | torch.Tensor
 
 
-def operand(x: np.ndarray | sp.csr_array, device: torch.device = CPU) -> Matrix:
+def as_matrix(x: np.ndarray | sp.csr_array, device: torch.device = CPU) -> Matrix:
     """Dense or sparse features in a form that supports `@`, `.T` and `.shape`."""
     return tensor(x, device) if isinstance(x, np.ndarray) else SparseMatrix(x, device)
 
 
-def rows_times(matrix: Matrix, block: slice, other: torch.Tensor) -> torch.Tensor:
+def matmul_rows(matrix: Matrix, block: slice, other: torch.Tensor) -> torch.Tensor:
     """`matrix[block] @ other`."""
     return (
-        matrix.rows_times(block, other)
+        matrix.matmul_rows(block, other)
         if isinstance(matrix, SparseMatrix)
         else matrix[block] @ other
     )
 
 
-def rows_at(matrix: Matrix, nodes: np.ndarray) -> Matrix:
+def select_rows(matrix: Matrix, nodes: np.ndarray) -> Matrix:
     """`matrix[nodes]`, in memory."""
     if isinstance(matrix, SparseMatrix):
         return SparseMatrix(matrix.matrix[nodes], matrix.device)
@@ -125,9 +125,9 @@ def product(matrix: Matrix, other: torch.Tensor) -> torch.Tensor:
     """`matrix @ other` as a pass: within the memory budget, read-only and with no gradient."""
     other = other.detach().contiguous()
     blocks = product_blocks(matrix, other.shape[1])
-    return map_blocks(lambda block: rows_times(matrix, block, other), blocks)
+    return map_blocks(lambda block: matmul_rows(matrix, block, other), blocks)
 
 
-def propagator(adjacency: sp.csr_array, device: torch.device = CPU) -> SparseMatrix:
+def gcn_adjacency(adjacency: sp.csr_array, device: torch.device = CPU) -> SparseMatrix:
     """Â = D^-½ (A + I) D^-½, ready to multiply."""
     return SparseMatrix(normalised(adjacency), device, symmetric=True)

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant._blockwise.run import map_blocks, map_csr_blocks
-from graphdecant._ops.adjacency import rows_of
+from graphdecant._ops.adjacency import row_slice
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._utils.errors import InputError
 
@@ -62,21 +62,21 @@ def to_csr(matrix: Any) -> sp.csr_array:
     return sp.csr_array((*parts, indptr.astype(index_type)), shape=matrix.shape)
 
 
-def compact(matrix: Any) -> Any:
+def auto_format(matrix: Any) -> Any:
     """Features as CSR if they are wide and mostly zero, else dense, however they were stored."""
     rows, width = matrix.shape
     sample = matrix[np.arange(0, rows, max(1, rows // 256))]
     filled = (sample != 0).sum() / (sample.shape[0] * width)
-    return stored_as(matrix, sparse=width > NARROW and filled < 0.5)
+    return to_format(matrix, sparse=width > NARROW and filled < 0.5)
 
 
-def stored_as(matrix: Any, *, sparse: bool) -> Any:
+def to_format(matrix: Any, *, sparse: bool) -> Any:
     """The same features as CSR or dense, by a pass unless they have that form already."""
     if sparse == sp.issparse(matrix):
         return matrix
     if sparse:
         return map_csr_blocks(lambda block: to_csr(matrix[block]), row_blocks(*matrix.shape))
-    return map_blocks(lambda block: rows_of(matrix, block).toarray(), row_blocks(*matrix.shape))
+    return map_blocks(lambda block: row_slice(matrix, block).toarray(), row_blocks(*matrix.shape))
 
 
 def empty(rows: int, columns: int, device: torch.device = CPU) -> torch.Tensor:

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant._blockwise.threads import thread_map
-from graphdecant._ops.adjacency import induced
+from graphdecant._ops.adjacency import induced_subgraph
 from graphdecant._ops.blocks import entry_blocks
 from graphdecant._ops.jit import compiled
 from graphdecant._ops.pairs import sampled_dots
@@ -16,18 +16,18 @@ from graphdecant._utils.types import Features
 
 
 @dataclass(frozen=True)
-class Pairs:
+class CandidatePairs:
     """Node i is paired with `columns[starts[i]:starts[i + 1]]`."""
 
     starts: np.ndarray
     columns: np.ndarray
 
     @classmethod
-    def of(cls, matrix: sp.csr_array) -> "Pairs":
+    def of(cls, matrix: sp.csr_array) -> "CandidatePairs":
         return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32))
 
     @classmethod
-    def of_edges(cls, adjacency: sp.csr_array) -> "Pairs":
+    def of_edges(cls, adjacency: sp.csr_array) -> "CandidatePairs":
         """Each edge once, in the order of `edge_list`."""
         return cls.of(sp.triu(adjacency, format="csr"))
 
@@ -35,7 +35,7 @@ class Pairs:
         """x[i] · x[j] for each pair, or x[i] · other[j] where both are dense."""
         if isinstance(x, np.ndarray):
             return self._dense_dots(tensor(x), tensor(x if other is None else other))
-        rows = Pairs.of(x)
+        rows = CandidatePairs.of(x)
         return _sparse_dots(
             self.starts, self.columns, rows.starts, rows.columns, x.data.copy(), x.shape[1]
         )
@@ -60,7 +60,7 @@ class Pairs:
         return rows, self.columns[positions].astype(np.int64), scores[positions]
 
 
-def within_hops(adjacency: sp.csr_array, x: Features, hops: int, reach: int) -> Pairs:
+def within_hops(adjacency: sp.csr_array, x: Features, hops: int, reach: int) -> CandidatePairs:
     """Each node's non-neighbours within `hops` hops, by a walk of bounded length.
 
     The walk is breadth first and reads at most `reach` edges beyond the node's own. It visits
@@ -70,9 +70,11 @@ def within_hops(adjacency: sp.csr_array, x: Features, hops: int, reach: int) -> 
     direction = np.random.default_rng(0).standard_normal((x.shape[1],)).astype(np.float32)
     projections = np.einsum("ij,j->i", x, direction) if isinstance(x, np.ndarray) else x @ direction
     order = np.lexsort((projections, np.diff(adjacency.indptr)))
-    ranked = Pairs.of(induced(adjacency, order))
+    ranked = CandidatePairs.of(induced_subgraph(adjacency, order))
     node_of_rank, ranks = order.astype(np.uint32), np.argsort(order)
-    return Pairs(*_bounded_bfs(ranked.starts, ranked.columns, node_of_rank, ranks, hops, reach))
+    return CandidatePairs(
+        *_bounded_bfs(ranked.starts, ranked.columns, node_of_rank, ranks, hops, reach)
+    )
 
 
 @compiled()

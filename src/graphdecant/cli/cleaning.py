@@ -135,12 +135,12 @@ def perturb(
 
 def _edge_changes(before: "gd.Graph", after: "gd.Graph") -> Outcome:
     from graphdecant._blockwise.run import sum_blocks
-    from graphdecant._ops.adjacency import matrix_blocks, rows_of
+    from graphdecant._ops.adjacency import matrix_blocks, row_slice
 
     old, new = before.adjacency, after.adjacency
 
     def in_both(block: slice) -> int:
-        return rows_of(old, block).astype(bool).multiply(rows_of(new, block).astype(bool)).nnz
+        return row_slice(old, block).astype(bool).multiply(row_slice(new, block).astype(bool)).nnz
 
     kept = int(sum_blocks(in_both, matrix_blocks(old))) // 2
     facts = {

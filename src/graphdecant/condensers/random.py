@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphdecant._ops.adjacency import induced
+from graphdecant._ops.adjacency import induced_subgraph
 from graphdecant._ops.tensors import dense
 from graphdecant._utils.types import State
 from graphdecant.condensers.base import Condenser, condensed_graph
@@ -25,7 +25,7 @@ class RandomSample(Condenser):
     def snapshot(self, state: State, task: Task) -> Graph:
         graph, nodes = task.graph, state["nodes"]
         return condensed_graph(
-            dense(graph.x[nodes]), graph.y[nodes], induced(graph.adjacency, nodes)
+            dense(graph.x[nodes]), graph.y[nodes], induced_subgraph(graph.adjacency, nodes)
         )
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy.sparse as sp
 
-from graphdecant._ops.adjacency import edge_list, induced, take_rows, undirected
+from graphdecant._ops.adjacency import edge_list, induced_subgraph, take_rows, to_undirected
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.types import Features
 from graphdecant.data import checks, labels
@@ -92,7 +92,7 @@ class Graph:
             train = checks.mask(train_mask, "train_mask", count)
         checks.disjoint(train_mask=train, val_mask=val, test_mask=test)
         self._set(
-            adjacency=undirected(ends[0], ends[1], weights, count),
+            adjacency=to_undirected(ends[0], ends[1], weights, count),
             x=x,
             y=y,
             y_soft=labels.soft_labels(y_soft, y, class_numbers(y)),
@@ -279,7 +279,7 @@ class Graph:
         elif self.y_soft is not None:
             left = np.isin(class_numbers(self.y), rows["y"])
             rows["y_soft"] = checks.among_classes(self.y_soft[nodes], left)
-        graph = self.derive(adjacency=induced(self.adjacency, nodes), **rows)
+        graph = self.derive(adjacency=induced_subgraph(self.adjacency, nodes), **rows)
         return graph if len(nodes) == self.num_nodes else graph._following_edges()
 
     def state(self) -> State:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from graphdecant._ops.adjacency import entries_of, revalued
+from graphdecant._ops.adjacency import entry_slice, map_values
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.registry import Registered
 from graphdecant._utils.types import State
@@ -62,5 +62,5 @@ class Denoiser(Registered, ABC):
 def unweighted(graph: Graph) -> Graph:
     """The same edges, each with weight 1."""
     adjacency = graph.adjacency
-    ones = revalued(adjacency, lambda b: np.ones_like(adjacency.data[entries_of(adjacency, b)]))
+    ones = map_values(adjacency, lambda b: np.ones_like(adjacency.data[entry_slice(adjacency, b)]))
     return graph.derive(adjacency=ones)

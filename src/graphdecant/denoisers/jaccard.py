@@ -8,11 +8,11 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from graphdecant._ops.adjacency import edge_list, mirrored
+from graphdecant._ops.adjacency import edge_list, from_upper_triangle
 from graphdecant._ops.blocks import map_rows
-from graphdecant._ops.decomposition import unit_rows
+from graphdecant._ops.decomposition import l2_normalise
 from graphdecant._ops.pairs import NodePairs, sparse_pair_dots
-from graphdecant._ops.tensors import CPU, compact, tensor, to_csr
+from graphdecant._ops.tensors import CPU, auto_format, tensor, to_csr
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.settings import require_numbers
 from graphdecant._utils.types import Features, State
@@ -63,7 +63,7 @@ class Jaccard(Tuned):
         rows, columns, weights = edge_list(graph.adjacency)
         measure = jaccard if self.measure == "jaccard" else partial(cosine, device=device)
         similarity = measure(graph.x, rows, columns)
-        return lambda least: mirrored(
+        return lambda least: from_upper_triangle(
             rows, columns, weights * (similarity >= np.float32(least)), graph.num_nodes
         )
 
@@ -78,9 +78,9 @@ def jaccard(x: Features, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
 def cosine(
     x: Features, rows: np.ndarray, columns: np.ndarray, device: torch.device = CPU
 ) -> np.ndarray:
-    x = compact(x)
+    x = auto_format(x)
     if isinstance(x, np.ndarray):
-        unit = unit_rows(tensor(x, device))
+        unit = l2_normalise(tensor(x, device))
 
         def dots(block: slice) -> torch.Tensor:
             pairs = NodePairs(rows[block], columns[block], device)

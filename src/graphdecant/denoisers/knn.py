@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from graphdecant._ops.adjacency import undirected
+from graphdecant._ops.adjacency import to_undirected
 from graphdecant._utils.settings import require_counts
 from graphdecant.data.graph import Graph
 from graphdecant.denoisers.neighbours import nearest_by_cosine, search_rows, typical_weight
@@ -42,7 +42,7 @@ class KNN(Tuned):
 
         def joined(count: int) -> sp.csr_array:
             rows, ranks = np.nonzero(cosines[:, :count] > 0)
-            near = undirected(rows, nearest[rows, ranks], None, graph.num_nodes)
+            near = to_undirected(rows, nearest[rows, ranks], None, graph.num_nodes)
             return graph.adjacency + (near > given).astype(np.float32) * weight
 
         return joined

@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from graphdecant._ops.decomposition import principal_directions, unit_rows
+from graphdecant._ops.decomposition import l2_normalise, principal_directions
 from graphdecant._ops.neighbours import EXACT_ROWS, nearest_neighbours
-from graphdecant._ops.sparse import operand
+from graphdecant._ops.sparse import as_matrix
 from graphdecant._ops.tensors import dense, tensor
 from graphdecant._utils.types import Features
 from graphdecant.data.graph import Graph
@@ -24,10 +24,10 @@ def search_rows(x: Features, device: torch.device) -> torch.Tensor:
     count, width = x.shape
     if width <= SEARCH_WIDTH or (count <= EXACT_ROWS and count * width <= EXACT_VALUES):
         return tensor(dense(x), device)
-    return operand(x, device) @ principal_directions(x, SEARCH_WIDTH).to(device)
+    return as_matrix(x, device) @ principal_directions(x, SEARCH_WIDTH).to(device)
 
 
 def nearest_by_cosine(rows: torch.Tensor, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row's `count` nearest other rows, best first, and their cosines."""
-    indices, cosines = nearest_neighbours(unit_rows(rows), count)
+    indices, cosines = nearest_neighbours(l2_normalise(rows), count)
     return indices.cpu().numpy(), cosines.cpu().numpy()

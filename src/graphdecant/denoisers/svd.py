@@ -7,9 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from graphdecant._ops.adjacency import edge_list, undirected
+from graphdecant._ops.adjacency import edge_list, to_undirected
 from graphdecant._ops.decomposition import eigenpairs
-from graphdecant._ops.walks import Pairs, within_hops
+from graphdecant._ops.walks import CandidatePairs, within_hops
 from graphdecant._utils.settings import require_counts
 from graphdecant.data.graph import Graph
 from graphdecant.denoisers.tuned import Tuned
@@ -49,7 +49,7 @@ class SVD(Tuned):
         values, vectors = eigenpairs(graph.adjacency, largest, "LM")
         nearby = within_hops(graph.adjacency, graph.x, 2, REACH)
         rows, columns, weights = edge_list(graph.adjacency)
-        edges = Pairs.of_edges(graph.adjacency)
+        edges = CandidatePairs.of_edges(graph.adjacency)
         floor = LIGHTEST * weights.max(initial=0)
 
         def approximated(rank: int) -> sp.csr_array:
@@ -58,6 +58,6 @@ class SVD(Tuned):
             given = (rows, columns, edges.dots(left, right))
             new = nearby.best(nearby.dots(left, right), self.neighbours)
             sources, targets, entries = map(np.concatenate, zip(given, new, strict=True))
-            return undirected(sources, targets, entries * (entries >= floor), graph.num_nodes)
+            return to_undirected(sources, targets, entries * (entries >= floor), graph.num_nodes)
 
         return approximated

@@ -9,9 +9,9 @@ import numpy as np
 
 from graphdecant._blockwise.run import map_blocks
 from graphdecant._ops.blocks import row_blocks
-from graphdecant._ops.label_propagation import ROUNDS, spread_labels
+from graphdecant._ops.label_propagation import ROUNDS, propagate_labels
 from graphdecant._ops.sorting import take
-from graphdecant._ops.sparse import propagator
+from graphdecant._ops.sparse import gcn_adjacency
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.torch_state import default_torch_state
 from graphdecant.data import checks
@@ -74,7 +74,7 @@ def label_influence(
             f"predicted holds {predicted.tolist()[0]!r}, unlike the label {classes.tolist()[0]!r}"
         )
     y_train = np.where(graph.train_mask, graph.codes(classes), -1)
-    mass = spread_labels(propagator(graph.adjacency), y_train, len(classes), rounds).numpy()
+    mass = propagate_labels(gcn_adjacency(graph.adjacency), y_train, len(classes), rounds).numpy()
     own = _positions(predicted, classes)
 
     def compared(block: slice) -> tuple[np.ndarray, ...]:

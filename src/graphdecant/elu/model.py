@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from graphdecant._ops.label_propagation import spread_labels
-from graphdecant._ops.sparse import propagator
+from graphdecant._ops.label_propagation import propagate_labels
+from graphdecant._ops.sparse import gcn_adjacency
 from graphdecant._ops.tensors import tensor
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.settings import require_counts, require_numbers
@@ -82,7 +82,7 @@ class EluGCNNetwork(GCNNetwork):
     def groups(self, graph: Graph, device: torch.device) -> np.ndarray:
         """`EluGraph.groups`."""
         guessed, y, classes = self.guess(graph, device), graph.training_labels, self.out_channels
-        mass = spread_labels(propagator(graph.adjacency, device), y, classes)
+        mass = propagate_labels(gcn_adjacency(graph.adjacency, device), y, classes)
         strongest = mass.amax(1)
         agrees = (mass.gather(1, guessed[:, None])[:, 0] == strongest) & (strongest > 0)
         groups = torch.where(agrees, guessed, 2 * classes).cpu().numpy()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from graphdecant._ops.adjacency import entry_rows, matrix_blocks, rows_of, undirected
+from graphdecant._ops.adjacency import entry_rows, matrix_blocks, row_slice, to_undirected
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.tensors import dense
 from graphdecant._utils.errors import InputError
@@ -113,7 +113,7 @@ class NodeTable:
 def edge_blocks(graph: Graph) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Ends and weights of each edge once, then of the unit self-loops of a condensed graph."""
     for block in matrix_blocks(graph.adjacency):
-        part = rows_of(graph.adjacency, block)
+        part = row_slice(graph.adjacency, block)
         rows = entry_rows(part) + block.start
         upper = np.flatnonzero(rows < part.indices)
         yield rows[upper], part.indices[upper], part.data[upper]
@@ -141,7 +141,7 @@ def edge_rows(graph: Graph, nodes: NodeTable, is_text: bool) -> Rows:
     renamed = zip((given.source, given.target, given.weight), map(str, names), strict=True)
     kept = table.frame[rows].rename({old: new for old, new in renamed if old})
     kept = kept.with_columns(pl.DataFrame(columns(sources, targets, weights)))
-    listed = undirected(sources, targets, weights, graph.num_nodes)
+    listed = to_undirected(sources, targets, weights, graph.num_nodes)
     others = edge_blocks(graph.derive(adjacency=graph.adjacency - listed))
     frame = pl.concat([kept, *(pl.DataFrame(columns(*new)) for new in others)], how="diagonal")
     return _flat(frame) if is_text else frame

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from graphdecant._ops.sparse import operand, propagator
+from graphdecant._ops.sparse import as_matrix, gcn_adjacency
 from graphdecant._ops.tensors import tensor
 from graphdecant.models.training_data import TrainingData
 
@@ -35,6 +35,6 @@ def _pull(data: TrainingData) -> float:
     targets = data.target.columns(tensor(graph.y[train_idx])).numpy()
     residuals = np.zeros((graph.num_nodes, data.target.num_outputs), np.float32)
     residuals[train_idx] = (targets - targets.mean(0)) / len(train_idx)
-    step = propagator(graph.adjacency)
-    values = np.linalg.svdvals((operand(graph.x).T @ (step @ (step @ tensor(residuals)))).numpy())
+    step = gcn_adjacency(graph.adjacency)
+    values = np.linalg.svdvals((as_matrix(graph.x).T @ (step @ (step @ tensor(residuals)))).numpy())
     return float(values[(len(values) - 1) // 2])

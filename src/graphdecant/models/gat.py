@@ -9,7 +9,7 @@ import torch
 from torch.nn.functional import elu, leaky_relu
 from torch_geometric.utils import softmax
 
-from graphdecant._ops.adjacency import entry_rows, rows_of
+from graphdecant._ops.adjacency import entry_rows, row_slice
 from graphdecant._ops.blocks import entry_blocks
 from graphdecant._ops.tensors import tensor
 from graphdecant._utils.settings import require_counts
@@ -77,7 +77,7 @@ class GATNetwork(Network):
         def blocks(level: int, heads: int) -> Iterator[EdgeBlock]:
             links, targets = field.steps[level].matrix, field.places(level + 1, among=level)
             for block in entry_blocks(links.indptr // BLOCK_FACTOR, heads, device=device):
-                part = rows_of(links, block)
+                part = row_slice(links, block)
                 rows = tensor(entry_rows(part), device).long()
                 yield EdgeBlock(targets[block], rows, LearnedProduct(part, device))
 

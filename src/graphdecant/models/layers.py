@@ -18,7 +18,7 @@ from torch import nn
 from graphdecant._blockwise.run import map_blocks
 from graphdecant._ops.adjacency import take_rows, with_values
 from graphdecant._ops.blocks import row_blocks
-from graphdecant._ops.sparse import Matrix, SparseMatrix, operand, product_blocks, rows_times
+from graphdecant._ops.sparse import Matrix, SparseMatrix, as_matrix, matmul_rows, product_blocks
 from graphdecant._ops.tensors import tensor
 from graphdecant._utils.types import Features
 from graphdecant.models.matrices import for_products, restrict
@@ -99,7 +99,7 @@ def matmul(
         return epilogue(slice(0, matrix.shape[0]), matrix @ other)
     other = other.detach().contiguous()
     blocks = product_blocks(matrix, max(other.shape[1], width))
-    return map_blocks(lambda block: epilogue(block, rows_times(matrix, block, other)), blocks)
+    return map_blocks(lambda block: epilogue(block, matmul_rows(matrix, block, other)), blocks)
 
 
 class ReceptiveField:
@@ -196,7 +196,7 @@ class Inputs:
         steps: Sequence[SparseMatrix] = (),
     ) -> None:
         x = for_products(x if len(rows) == x.shape[0] else take_rows(x, rows))
-        self.x: Matrix = operand(x, device)
+        self.x: Matrix = as_matrix(x, device)
         self.rate, self.steps = rate, steps
         hop_work = sum(step.matrix.nnz for step in steps)
         if isinstance(self.x, SparseMatrix):

@@ -5,16 +5,16 @@ import scipy.sparse as sp
 
 from graphdecant._blockwise.run import map_csr_blocks, sum_blocks
 from graphdecant._ops.adjacency import (
-    entries_of,
-    looped_rows,
+    entry_slice,
+    map_values_dropping_zeros,
     matrix_blocks,
-    rows_of,
+    row_slice,
+    rows_with_self_loops,
     take_rows,
 )
 from graphdecant._ops.blocks import row_blocks
-from graphdecant._ops.pruning import pruned
 from graphdecant._ops.sorting import take
-from graphdecant._ops.tensors import stored_as
+from graphdecant._ops.tensors import to_format
 from graphdecant._utils.types import Features
 
 DENSE_SHARE = 0.25
@@ -22,14 +22,16 @@ DENSE_SHARE = 0.25
 
 
 def looped(adjacency: sp.csr_array) -> sp.csr_array:
-    return map_csr_blocks(lambda block: looped_rows(adjacency, block), matrix_blocks(adjacency))
+    return map_csr_blocks(
+        lambda block: rows_with_self_loops(adjacency, block), matrix_blocks(adjacency)
+    )
 
 
 def looped_where_isolated(adjacency: sp.csr_array) -> sp.csr_array:
     """With a self-loop on each node that has no neighbour."""
 
     def rows(block: slice) -> sp.csr_array:
-        part = rows_of(adjacency, block)
+        part = row_slice(adjacency, block)
         isolated = (np.diff(part.indptr) == 0).astype(np.float32)
         return part + sp.diags_array(isolated, offsets=block.start, shape=part.shape)
 
@@ -66,5 +68,9 @@ def for_products(x: Features) -> Features:
     filled = count_filled(x)
     is_mostly_zero = filled <= DENSE_SHARE * x.shape[0] * x.shape[1]
     if isinstance(x, np.ndarray) or not is_mostly_zero:
-        return stored_as(x, sparse=is_mostly_zero)
-    return x if filled == x.nnz else pruned(x, lambda block: x.data[entries_of(x, block)])
+        return to_format(x, sparse=is_mostly_zero)
+    return (
+        x
+        if filled == x.nnz
+        else map_values_dropping_zeros(x, lambda block: x.data[entry_slice(x, block)])
+    )

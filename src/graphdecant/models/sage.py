@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from graphdecant._ops.adjacency import normalised
-from graphdecant._ops.sparse import rows_times
+from graphdecant._ops.sparse import matmul_rows
 from graphdecant.data.graph import Graph
 from graphdecant.denoisers.base import unweighted
 from graphdecant.models.base import Architecture
@@ -32,7 +32,7 @@ class GraphSAGENetwork(MLPNetwork):
         def first_layer(block: slice, rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
             """What each node sends to its neighbours, and what the kept ones add themselves."""
             x = roots.dropped(rng)
-            rows += x @ self.root1 if needs_grad(rows) else rows_times(x, block, self.root1)
+            rows += x @ self.root1 if needs_grad(rows) else matmul_rows(x, block, self.root1)
             hidden = dropout(rows.add_(self.lin1.bias).relu_(), self.config.dropout, rng)
             sent = hidden @ self.lin2.weight
             if len(kept) == x.shape[0]:

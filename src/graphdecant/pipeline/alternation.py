@@ -16,7 +16,7 @@ from graphdecant.pipeline.allocation import Allocation
 from graphdecant.pipeline.checkpoint import CheckpointFile
 from graphdecant.preprocessing.task import Task
 from graphdecant.progress import track
-from graphdecant.teachers.students import Exam, Field
+from graphdecant.teachers.students import ReceptiveField, StudentScorer
 
 CHECK_EVERY = 50
 """Steps between two checkpoints, where the denoiser sets no period."""
@@ -99,4 +99,6 @@ def validation_score(condensed: Graph, task: Task) -> float:
     x = tensor(dense(condensed.x), task.device)
     basis = torch.linalg.qr(x.T).Q  # weight decay leaves nothing outside the rows' span
     y = tensor(condensed.y if condensed.y_soft is None else condensed.y_soft, task.device)
-    return Exam(task, basis).score(Field.whole(condensed.adjacency, x @ basis), y, ("gcn",))
+    return StudentScorer(task, basis).score(
+        ReceptiveField.whole(condensed.adjacency, x @ basis), y, ("gcn",)
+    )

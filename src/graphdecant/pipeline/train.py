@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphdecant._blockwise.workspace import Memory, Scratch, open_workspace, unkept
+from graphdecant._blockwise.workspace import Memory, Scratch, open_workspace, temporary_outputs
 from graphdecant._ops.tensors import resolve_device
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.torch_state import default_torch_state
@@ -199,7 +199,7 @@ class TrainingRun:
     def fit(self, architecture: Architecture) -> Model:
         if architecture.needs_classes:
             self.data.graph.require_classes(f"model {architecture.name!r}")
-        with unkept():
+        with temporary_outputs():
             fitted = fit(architecture, self.data)
         described = fitted.network.config.describe()
         info = {

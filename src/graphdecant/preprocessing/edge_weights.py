@@ -3,7 +3,7 @@
 import numpy as np
 
 from graphdecant._blockwise.run import sum_blocks
-from graphdecant._ops.adjacency import entries_of, revalued
+from graphdecant._ops.adjacency import entry_slice, map_values
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.sorting import count_where
 from graphdecant.data.graph import Graph
@@ -28,10 +28,10 @@ def relative_weights(graph: Graph) -> Graph:
     unit = np.float64(_median(adjacency.data))
 
     def divided(block: slice) -> np.ndarray:
-        ratios = adjacency.data[entries_of(adjacency, block)] / unit
+        ratios = adjacency.data[entry_slice(adjacency, block)] / unit
         return ratios.clip(1 / MAX_RATIO, MAX_RATIO).astype(np.float32)
 
-    return graph.derive(adjacency=revalued(adjacency, divided))
+    return graph.derive(adjacency=map_values(adjacency, divided))
 
 
 def _median(weights: np.ndarray) -> np.float32:

@@ -1,6 +1,6 @@
 """The graphs that a method learns from, in the form in which its model will see later ones."""
 
-from graphdecant._ops.tensors import compact
+from graphdecant._ops.tensors import auto_format
 from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import Graph
 from graphdecant.data.provenance import Provenance
@@ -25,7 +25,7 @@ def scale_inputs(train: Graph, validation: Graph, kind: str) -> tuple[Scaling, G
     scaling = Scaling.fit(train.x, kind)
 
     def scaled(graph: Graph) -> Graph:
-        x = compact(scaling.apply(graph.x))
+        x = auto_format(scaling.apply(graph.x))
         return relative_weights(graph).derive(x=x, encoding=None, provenance=Provenance())
 
     first = scaled(train)

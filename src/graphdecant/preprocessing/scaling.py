@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from graphdecant._blockwise.run import map_blocks, map_csr_blocks, sum_blocks
-from graphdecant._ops.adjacency import matrix_blocks, revalued, rows_of, with_values
+from graphdecant._ops.adjacency import map_values, matrix_blocks, row_slice, with_values
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.tensors import to_csr
 from graphdecant._utils.errors import InputError
@@ -102,9 +102,9 @@ class Scaling:
                 lambda block: self._rows(x[block]), row_blocks(len(x), 2 * x.shape[1])
             )
         elif self.centre.any():
-            scaled = map_csr_blocks(lambda block: self._rows(rows_of(x, block)), matrix_blocks(x))
+            scaled = map_csr_blocks(lambda block: self._rows(row_slice(x, block)), matrix_blocks(x))
         else:
-            scaled = revalued(x, lambda block: self._rows(rows_of(x, block)).data)
+            scaled = map_values(x, lambda block: self._rows(row_slice(x, block)).data)
         checks.require_finite(
             scaled, "it is too far from the values that the scaling was fitted to"
         )
@@ -164,7 +164,7 @@ def _column_sums(x: Features, prepare: Callable[[Any], Any] = lambda rows: rows)
     count, width = x.shape
 
     def sparse_sums(block: slice) -> np.ndarray:
-        part = prepare(rows_of(x, block))
+        part = prepare(row_slice(x, block))
         values = part.data.astype(np.float64)
         terms = (values != 0, values, values**2, values < 0)
         return np.array([np.bincount(part.indices, term, width) for term in terms], np.float64)

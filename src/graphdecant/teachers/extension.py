@@ -3,15 +3,15 @@
 import numpy as np
 import torch
 
-from graphdecant._ops.label_propagation import spread_labels
+from graphdecant._ops.label_propagation import propagate_labels
 from graphdecant._ops.propagation import NO_HOPS, PAGERANK, TWO_HOPS
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.linear import (
     Probe,
+    adjacency_of,
     fit_probe,
     relabelled,
     smoothed,
-    step_of,
 )
 from graphdecant.teachers.validation import Validator
 
@@ -26,7 +26,7 @@ def extend_labels(task: Task) -> Task:
     A guide predicts every node from far-reaching propagation. Its predictions become labels on
     the ELU set (where label propagation agrees), on the most confident nodes, or on all nodes.
     """
-    taught = task.graph.training_labels
+    given = task.graph.training_labels
     few = min(task.graph.num_nodes / 3, ENOUGH_LABELS_A_CLASS * task.num_classes)
     if task.target.task != "classification" or task.graph.train_mask.sum() > few:
         return task
@@ -39,7 +39,7 @@ def extend_labels(task: Task) -> Task:
     for _ in range(ROUNDS):
         confidence, predicted = _best_guidance(task, guides)
         trials = [
-            relabelled(task, np.where(trusted & (taught < 0), predicted, taught))
+            relabelled(task, np.where(trusted & (given < 0), predicted, given))
             for trusted in _trusted_sets(task, confidence, predicted)
         ]
         leader = max([best, *trials], key=lambda trial: fit_probe(trial).score)
@@ -57,10 +57,10 @@ def _best_guidance(task: Task, guides: list[Probe]) -> tuple[np.ndarray, np.ndar
         for guide in guides
     ]
     best = max(range(len(guides)), key=lambda guide: validator.score(logits[guide]))
-    model, sharpness = guides[best].model, validator.sharpness(logits[best])
+    model, inverse_temperature = guides[best].model, validator.inverse_temperature(logits[best])
 
     def likeliest(_: slice, rows: torch.Tensor) -> tuple[np.ndarray, ...]:
-        found = rows.add_(model.bias).mul_(sharpness).softmax(1).max(1)
+        found = rows.add_(model.bias).mul_(inverse_temperature).softmax(1).max(1)
         return tuple(part.cpu().numpy() for part in found)
 
     return smoothed(task, task.graph, PAGERANK).map(model.weight[:, 0], likeliest)
@@ -68,10 +68,10 @@ def _best_guidance(task: Task, guides: list[Probe]) -> tuple[np.ndarray, np.ndar
 
 def _trusted_sets(task: Task, confidence: np.ndarray, predicted: np.ndarray) -> list[np.ndarray]:
     def reached() -> tuple[torch.Tensor, torch.Tensor]:
-        taught = task.graph.training_labels
-        return spread_labels(step_of(task, task.graph), taught, task.num_classes, 5).max(1)
+        given = task.graph.training_labels
+        return propagate_labels(adjacency_of(task, task.graph), given, task.num_classes, 5).max(1)
 
-    reach, label = task.cached(spread_labels, reached)
+    reach, label = task.cached(propagate_labels, reached)
     elu_set = (reach > 0).cpu().numpy() & (label.cpu().numpy() == predicted)
     counts = np.bincount(predicted)
     rank = np.empty_like(predicted)

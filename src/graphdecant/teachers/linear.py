@@ -13,13 +13,13 @@ from graphdecant._blockwise.threads import thread_map
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.logistic import Design, Linear, fit_logistic
 from graphdecant._ops.propagation import NO_HOPS, TWO_HOPS, Filter, PropagatedFeatures
-from graphdecant._ops.sparse import Matrix, SparseMatrix, operand, propagator
+from graphdecant._ops.sparse import Matrix, SparseMatrix, as_matrix, gcn_adjacency
 from graphdecant._ops.tensors import tensor
 from graphdecant.data.graph import Graph
 from graphdecant.data.target import CLASS_WEIGHT_POWER
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.glm import fit_glm
-from graphdecant.teachers.validation import Validator, affordable, sample
+from graphdecant.teachers.validation import Validator, row_limit_for, sample
 
 PENALTIES = tuple(27 / 3.0**step for step in range(10))
 MIN_GAIN = 3e-4
@@ -49,21 +49,21 @@ class Probe:
         return self.model.logits(design)[:, 0]
 
 
-def step_of(task: Task, graph: Graph) -> SparseMatrix:
+def adjacency_of(task: Task, graph: Graph) -> SparseMatrix:
     """Â of one of the task's graphs."""
     key = ("Â", graph is task.graph)
-    return task.cached(key, lambda: propagator(graph.adjacency, task.device))
+    return task.cached(key, lambda: gcn_adjacency(graph.adjacency, task.device))
 
 
 def features_of(task: Task, graph: Graph) -> Matrix:
-    return task.cached(("X", graph is task.graph), lambda: operand(graph.x, task.device))
+    return task.cached(("X", graph is task.graph), lambda: as_matrix(graph.x, task.device))
 
 
 def smoothed(task: Task, graph: Graph, hops: Filter = TWO_HOPS) -> PropagatedFeatures:
     """The smoothed features of one of the task's graphs."""
 
     def build() -> PropagatedFeatures:
-        step = None if hops == NO_HOPS else step_of(task, graph)
+        step = None if hops == NO_HOPS else adjacency_of(task, graph)
         return PropagatedFeatures(step, hops, features_of(task, graph))
 
     return task.cached((hops, graph is task.graph), build)
@@ -98,7 +98,7 @@ def final_probe(task: Task) -> Probe:
     """`fit_probe`, with some more steps on more rows if that one saw only a sample."""
     probe = fit_probe(task)
     features = smoothed(task, task.graph)
-    if not _is_sampled(features) or task.graph.train_mask.sum() <= affordable(
+    if not _is_sampled(features) or task.graph.train_mask.sum() <= row_limit_for(
         SEARCH_ROWS, task.num_classes
     ):
         return probe
@@ -122,7 +122,7 @@ class _Fitter:
             if self.has_classes:
                 np.minimum.at(first_of_class, task.graph.y[nodes], nodes)
             nodes = np.union1d(
-                sample(nodes, affordable(row_limit, task.num_classes), task.seed), first_of_class
+                sample(nodes, row_limit_for(row_limit, task.num_classes), task.seed), first_of_class
             )
         self.task, self.nodes, self.design = task, nodes, features.rows(nodes)
         self.labels = tensor(task.graph.y[nodes], task.device)
@@ -166,12 +166,12 @@ def cross_fitted_logits(
     task: Task,
     probe: Probe,
     hops: Filter = TWO_HOPS,
-    sharpness: float = 1.0,
+    inverse_temperature: float = 1.0,
     finish: Callable[[torch.Tensor], torch.Tensor] = lambda rows: rows,
 ) -> torch.Tensor:
     """Logits for every node of the task's graph, none of them fitted to that node's own label.
 
-    They are multiplied by `sharpness`, and each block of them goes through `finish`.
+    They are multiplied by `inverse_temperature`, and each block of them goes through `finish`.
     """
     fit = _Fitter(task, hops, SEARCH_ROWS)
     position = torch.arange(len(fit.nodes), device=task.device)
@@ -192,6 +192,6 @@ def cross_fitted_logits(
     def completed(block: slice, logits: torch.Tensor) -> torch.Tensor:
         own = slice(*nodes.searchsorted([block.start, block.stop]))
         logits.add_(bias)[tensor(nodes[own] - block.start, logits.device)] = unseen[own]
-        return finish(logits.mul_(sharpness))
+        return finish(logits.mul_(inverse_temperature))
 
     return smoothed(task, task.graph, hops).map(probe.model.weight[:, 0], completed)

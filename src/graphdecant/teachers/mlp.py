@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from graphdecant._ops.adjacency import normalised
-from graphdecant._ops.sparse import SparseMatrix, product, rows_at
+from graphdecant._ops.sparse import SparseMatrix, product, select_rows
 from graphdecant._ops.tensors import tensor
 from graphdecant.data.target import Target
 from graphdecant.teachers.layers import linear
@@ -42,7 +42,7 @@ def hop_features(adjacency: sp.csr_array, x: torch.Tensor, nodes: np.ndarray) ->
     """One pass over the graph; the second hop is taken for `nodes` alone."""
     mean = SparseMatrix(normalised(adjacency, 1, 0, self_loops=False), x.device)
     first = product(mean, x)
-    hops = [rows_at(x, nodes), rows_at(first, nodes), rows_at(mean, nodes) @ first]
+    hops = [select_rows(x, nodes), select_rows(first, nodes), select_rows(mean, nodes) @ first]
     degree = (adjacency.indptr[nodes + 1] - adjacency.indptr[nodes]).astype(np.float32)
     return HopFeatures(torch.stack(hops, 1), tensor(degree, x.device).log1p())  # type: ignore[arg-type]
 

@@ -28,9 +28,9 @@ DEPTH = 3
 HIDDEN = 64
 HEADS = 4
 WEIGHT_DECAY = 3e-4
-EXAM_RATE, EXAM_STEPS = 0.025, 80
+TRIAL_RATE, TRIAL_STEPS = 0.025, 80
 """A short run, at a high rate, that ends about where a usual one does."""
-EXAM_NODES = 3000
+TRIAL_NODES = 3000
 FAN_OUT = 10
 """Neighbours read for a node of a sample, on average. Only the busiest nodes' are sampled."""
 MAX_ENTRIES = 150_000
@@ -85,20 +85,20 @@ class Block:
         return (sums[..., :-1] / sums[..., -1:]).flatten(1)
 
 
-class Field(NamedTuple):
+class ReceptiveField(NamedTuple):
     """What some layers read to reach some nodes. `x` has the rows of the first block's sources."""
 
     x: torch.Tensor
     blocks: tuple[Block, ...]
 
     @classmethod
-    def whole(cls, adjacency: sp.csr_array, x: torch.Tensor) -> Field:
+    def whole(cls, adjacency: sp.csr_array, x: torch.Tensor) -> ReceptiveField:
         return cls(x, (Block(adjacency, np.arange(len(x)), adjacency.nnz, x.device),) * DEPTH)
 
     @classmethod
     def around(
         cls, adjacency: sp.csr_array, x: torch.Tensor, nodes: np.ndarray, depth: int
-    ) -> Field:
+    ) -> ReceptiveField:
         blocks = [Block(adjacency, nodes, FAN_OUT * len(nodes), x.device)]
         while len(blocks) < depth:
             rows = blocks[0].sources
@@ -130,7 +130,7 @@ class Student(nn.Module):
             self.parameters(), rate, weight_decay=WEIGHT_DECAY, fused=True
         )
 
-    def forward(self, field: Field) -> torch.Tensor:
+    def forward(self, field: ReceptiveField) -> torch.Tensor:
         h, spare = field.x, len(field.blocks) - depth((self.family,))
         for block in field.blocks[:spare]:
             h = h.index_select(0, block.own)
@@ -144,7 +144,7 @@ class Student(nn.Module):
             h = layer(h)
         return h
 
-    def loss(self, field: Field, y: torch.Tensor) -> torch.Tensor:
+    def loss(self, field: ReceptiveField, y: torch.Tensor) -> torch.Tensor:
         return self.target.losses(self(field), y).mean()
 
     def _aggregate(self, h: torch.Tensor, block: Block, layer: int) -> torch.Tensor:
@@ -160,7 +160,7 @@ class Student(nn.Module):
         return torch.cat([own, (block.mean if self.family == "sage" else block.gcn) @ h], 1)
 
     @torch.enable_grad()
-    def fit(self, field: Field, y: torch.Tensor, steps: int) -> Student:
+    def fit(self, field: ReceptiveField, y: torch.Tensor, steps: int) -> Student:
         """Some more steps on hard or soft labels."""
         for _ in range(steps):
             self.optimiser.zero_grad()
@@ -170,26 +170,26 @@ class Student(nn.Module):
         return self
 
 
-class Exam:
+class StudentScorer:
     """Scores what students learn from small graphs whose features are coordinates in `basis`."""
 
     def __init__(self, task: Task, basis: torch.Tensor, layers: int = 2) -> None:
-        self.task, self.validator = task, Validator(task, EXAM_NODES)
+        self.task, self.validator = task, Validator(task, TRIAL_NODES)
         coordinates = product(features_of(task, task.validation), basis)
-        self.field = Field.around(
+        self.field = ReceptiveField.around(
             task.validation.adjacency, coordinates, self.validator.nodes, layers
         )
 
     def score_of(self, logits: torch.Tensor) -> float:
-        """For logits on all nodes of the task's own validator, of which the exam has a sample."""
+        """For logits on all nodes of the task's own validator, of which the scorer has a sample."""
         rows = Validator.of(self.task).nodes.searchsorted(self.validator.nodes)
         return self.validator.score(logits[rows])
 
-    def logits(self, field: Field, y: torch.Tensor, family: str) -> torch.Tensor:
+    def logits(self, field: ReceptiveField, y: torch.Tensor, family: str) -> torch.Tensor:
         """A new student's, on the validator's nodes."""
         generator = torch.Generator().manual_seed(self.task.seed)
-        student = Student(family, field.x, self.task.target, generator, EXAM_RATE)
-        return student.fit(field, y, EXAM_STEPS).requires_grad_(False)(self.field)
+        student = Student(family, field.x, self.task.target, generator, TRIAL_RATE)
+        return student.fit(field, y, TRIAL_STEPS).requires_grad_(False)(self.field)
 
-    def score(self, field: Field, y: torch.Tensor, families: tuple[str, ...]) -> float:
+    def score(self, field: ReceptiveField, y: torch.Tensor, families: tuple[str, ...]) -> float:
         return float(np.mean([self.validator.score(self.logits(field, y, f)) for f in families]))

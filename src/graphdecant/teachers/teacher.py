@@ -9,13 +9,13 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant._ops.decomposition import principal_directions
-from graphdecant._ops.sparse import Matrix, product, propagator
+from graphdecant._ops.sparse import Matrix, gcn_adjacency, product
 from graphdecant._ops.tensors import tensor
 from graphdecant.data.graph import Graph
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.linear import Probe, features_of, fit_probe, smoothed
 from graphdecant.teachers.mlp import HopFeatures, HopMLP, fit_mlp, hop_features
-from graphdecant.teachers.validation import Validator, affordable
+from graphdecant.teachers.validation import Validator, row_limit_for
 
 MAX_WIDTH = 128
 PRINCIPAL_WIDTH = 32
@@ -60,13 +60,13 @@ class Teacher:
         model = self.probe.model
         logits = smoothed(task, task.graph).times(nodes, model.weight[:, 0]) + model.bias
         if not self.is_far_from_linear:
-            return logits * Validator.of(task).sharpness(self.probe.validation_logits)
+            return logits * Validator.of(task).inverse_temperature(self.probe.validation_logits)
         x = _narrow(features_of(task, task.graph), self.components)
         return self.blend(logits, hop_features(task.graph.adjacency, x, nodes))
 
     def small_graph_logits(self, adjacency: sp.csr_array, x: torch.Tensor) -> torch.Tensor:
         """For all nodes of a graph that is no part of the task."""
-        step, model = propagator(adjacency, x.device), self.probe.model
+        step, model = gcn_adjacency(adjacency, x.device), self.probe.model
         features = hop_features(adjacency.sign(), _narrow(x, self.components), np.arange(len(x)))
         return self.blend(step @ (step @ (x @ model.weight[:, 0])) + model.bias, features)
 
@@ -84,7 +84,7 @@ def _fit(task: Task) -> Teacher:
     nodes = task.target.sample(
         graph.y,
         np.flatnonzero(graph.train_mask),
-        affordable(TRAINING_ROWS, task.num_classes),
+        row_limit_for(TRAINING_ROWS, task.num_classes),
         task.seed,
     )
 
@@ -102,7 +102,7 @@ def _fit(task: Task) -> Teacher:
     mlp = fit_mlp((training, y), stopping, directions, task.target, task.seed)
 
     own = probe.validation_logits, mlp(held_out)
-    factors = [validator.sharpness(logits) for logits in own]
+    factors = [validator.inverse_temperature(logits) for logits in own]
 
     def blended(share: float) -> torch.Tensor:
         return (1 - share) * factors[0] * own[0] + share * factors[1] * own[1]
@@ -110,11 +110,13 @@ def _fit(task: Task) -> Teacher:
     share = max(MLP_SHARES, key=lambda share: validator.score(blended(share)))
     if not validator.is_clearly_better(blended(share), blended(0)):
         share = 0
-    factor = validator.sharpness(blended(share))
+    factor = validator.inverse_temperature(blended(share))
     shares = factor * (1 - share) * factors[0], factor * share * factors[1]
     logits = factor * blended(share)
-    score, guess = validator.score(logits), validator.guessing_score()
-    is_far = share == 1 or (share > 0 and probe.score - guess < FAR_FROM_LINEAR * (score - guess))
+    score, guess = validator.score(logits), validator.baseline_score()
+    # An argmax forgives small errors that a number or a ranking of tags does not.
+    limit = FAR_FROM_LINEAR if graph.task == "classification" else 1
+    is_far = share == 1 or (share > 0 and probe.score - guess < limit * (score - guess))
     return Teacher(probe, mlp, components, *shares, held_out, logits, score, is_far)
 
 

@@ -32,7 +32,7 @@ class Validator:
     def __init__(self, task: Task, most_nodes: int = MAX_NODES) -> None:
         self.target = target = task.target
         nodes, y = np.flatnonzero(task.validation.val_mask), task.validation.y
-        for limit in (affordable(MAX_NODES, target.num_outputs), most_nodes):
+        for limit in (row_limit_for(MAX_NODES, target.num_outputs), most_nodes):
             if target.metric in RANKING:
                 nodes = target.validation_sample(y, nodes, limit, task.seed)
             else:
@@ -65,7 +65,7 @@ class Validator:
             smooth + share * (self.target.score(logits, self.labels) - smooth) if share else smooth
         )
 
-    def guessing_score(self) -> float:
+    def baseline_score(self) -> float:
         """The score of giving every node the classes' rates, or the mean."""
         if self._metric_share or not self._has_classes:
             return self.score(self.weights.new_zeros(len(self.nodes), self.target.num_outputs))
@@ -84,17 +84,17 @@ class Validator:
 
     def _losses(self, logits: torch.Tensor) -> torch.Tensor:
         if not self._has_classes:
-            misses = (logits[:, 0] * self.sharpness(logits) - self.labels).abs()
+            misses = (logits[:, 0] * self.inverse_temperature(logits) - self.labels).abs()
             return misses if self.target.metric == "mae" else misses.square()
-        probabilities = (logits.T.contiguous() * self.sharpness(logits)).softmax(0)
+        probabilities = (logits.T.contiguous() * self.inverse_temperature(logits)).softmax(0)
         right = probabilities.gather(0, self.labels[None])[0]
         return 1 - 2 * right + probabilities.square().sum(0)
 
     def plain_score(self, logits: torch.Tensor) -> float:
         """The metric itself, for a report."""
-        return self.target.score(logits * self.sharpness(logits), self.labels)
+        return self.target.score(logits * self.inverse_temperature(logits), self.labels)
 
-    def sharpness(self, logits: torch.Tensor) -> float:
+    def inverse_temperature(self, logits: torch.Tensor) -> float:
         """The factor on `logits` with the least loss: one over the temperature."""
         if self._has_classes:
             return 1 / fit_temperature(logits, self.labels, self.weights)
@@ -115,15 +115,18 @@ class Validator:
         Training labels are often drawn evenly, and then say nothing of that. The offsets are
         pulled towards the `expected` log odds, which matters where validation nodes are few.
         """
-        sharpness, weights = self.sharpness(logits), self.weights * len(self.nodes)
-        logits = logits.T.contiguous() * sharpness
+        inverse_temperature, weights = (
+            self.inverse_temperature(logits),
+            self.weights * len(self.nodes),
+        )
+        logits = logits.T.contiguous() * inverse_temperature
         occurs = torch.zeros_like(expected).index_add_(0, self.labels, weights)
         offsets = expected.clone()
         for _ in range(3):  # damped Newton steps on the log loss
             probabilities = (logits + offsets[:, None]).softmax(0)
             slope = occurs - probabilities @ weights - OFFSET_PULL * (offsets - expected)
             offsets += 0.7 * slope / ((probabilities * (1 - probabilities)) @ weights + OFFSET_PULL)
-        return offsets / sharpness
+        return offsets / inverse_temperature
 
     def implied_rates(self, logits: torch.Tensor) -> list[float]:
         """The class rates under which these logits would be calibrated."""
@@ -136,33 +139,33 @@ class Validator:
             offsets += 0.6 * (counts / found).log() * found / ((p * (1 - p)).sum(1) + 0.2 * found)
         return (counts.log() - offsets).softmax(0).tolist()
 
-    def sharpness_despite_flips(self, logits: torch.Tensor) -> float:
-        """Like `sharpness`, allowing that a share of the validation labels is random.
+    def robust_inverse_temperature(self, logits: torch.Tensor) -> float:
+        """Like `inverse_temperature`, allowing that a share of the validation labels is random.
 
         Labels that miss even where the logits are surest reveal that share.
         """
-        plain = self.sharpness(logits)
+        plain = self.inverse_temperature(logits)
         random_shares = torch.linspace(0, 0.6, 13, device=logits.device)[:, None]
 
         def likelihood(factor: float) -> float:
-            chance = (logits * factor).softmax(1).gather(1, self.labels[:, None])[:, 0]
-            mixed = (1 - random_shares) * chance + random_shares / logits.shape[1]
+            probability = (logits * factor).softmax(1).gather(1, self.labels[:, None])[:, 0]
+            mixed = (1 - random_shares) * probability + random_shares / logits.shape[1]
             return float((mixed.clamp_min(1e-9).log() @ self.weights).max())
 
         return max((plain * 1.25**step for step in range(9)), key=likelihood)
 
 
-def affordable(rows: int, num_classes: int) -> int:
+def row_limit_for(rows: int, num_classes: int) -> int:
     """`rows`, or down to a quarter of them where there are so many classes that rows are dear."""
     return max(rows // 4, min(rows, rows * 64 // max(num_classes, 1)))
 
 
 def sample(items: np.ndarray, limit: int, seed: int) -> np.ndarray:
     """At most `limit` of the items, drawn at random and kept in order."""
-    return items if len(items) <= limit else items[sample_below(len(items), limit, seed)]
+    return items if len(items) <= limit else items[sample_indices(len(items), limit, seed)]
 
 
-def sample_below(count: int, limit: int, seed: int) -> np.ndarray:
+def sample_indices(count: int, limit: int, seed: int) -> np.ndarray:
     """`sample` of the numbers below `count`."""
     if count <= limit:
         return np.arange(count)

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant._ops.adjacency import normalised
-from graphdecant._ops.decomposition import eigenpairs, unit_rows
+from graphdecant._ops.decomposition import eigenpairs, l2_normalise
 from graphdecant._ops.tensors import tensor
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.settings import require_counts, require_numbers
@@ -96,7 +96,7 @@ class GCEM(Condenser):
         projections = basis.T @ x
         lengths = torch.linalg.vector_norm(projections, dim=1).clamp_min(1e-12)
         cosines = torch.linalg.vecdot(projections, real.directions) / lengths
-        class_means = unit_rows((members @ basis * real.values) @ projections)
+        class_means = l2_normalise((members @ basis * real.values) @ projections)
         return (
             (1 - cosines.square()).mean()
             + self.class_weight * _off_identity(real.class_means @ class_means.T).mean()

@@ -10,9 +10,9 @@ import scipy.sparse as sp
 import torch
 from scipy.sparse.csgraph import connected_components
 
-from graphdecant._ops.adjacency import induced, normalised
-from graphdecant._ops.decomposition import eigenpairs, unit_rows
-from graphdecant._ops.sparse import operand, propagator
+from graphdecant._ops.adjacency import induced_subgraph, normalised
+from graphdecant._ops.decomposition import eigenpairs, l2_normalise
+from graphdecant._ops.sparse import as_matrix, gcn_adjacency
 from graphdecant._ops.tensors import tensor
 from graphdecant.condensers.gcem.subspace import largest_eigenpairs
 from graphdecant.preprocessing.task import Task
@@ -34,7 +34,7 @@ class Spectrum:
         """`low_share` of the `count` eigenpairs are the smoothest, and the rest the roughest."""
         graph, device = task.graph, task.device
         nodes = _largest_components(graph.adjacency, 2 * count)
-        adj_norm = normalised(induced(graph.adjacency, nodes))
+        adj_norm = normalised(induced_subgraph(graph.adjacency, nodes))
         count = min(count, len(nodes))
         low = ceil(low_share * count)
         if len(nodes) * count <= LANCZOS_VALUES:
@@ -46,11 +46,11 @@ class Spectrum:
             rough_values = -negated
         basis = tensor(np.hstack([smooth, rough[:, ::-1]]), device)
         members = graph.training_labels[:, None] == np.arange(task.num_classes)
-        reached = propagator(graph.adjacency, device) @ tensor(members, device).float()
+        reached = gcn_adjacency(graph.adjacency, device) @ tensor(members, device).float()
         return cls(
             tensor(np.r_[smooth_values, rough_values[::-1]], device),
-            unit_rows((operand(graph.x[nodes], device).T @ basis).T.contiguous()),
-            unit_rows((operand(graph.x, device).T @ reached).T.contiguous()),
+            l2_normalise((as_matrix(graph.x[nodes], device).T @ basis).T.contiguous()),
+            l2_normalise((as_matrix(graph.x, device).T @ reached).T.contiguous()),
         )
 
 

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant._ops.adjacency import normalised
-from graphdecant._ops.sparse import SparseMatrix, operand
+from graphdecant._ops.sparse import SparseMatrix, as_matrix
 from graphdecant.condensers.adjacency_network import propagate_twice
 from graphdecant.condensers.classwise import propagated_by_class, sample_batch, train_idx_by_class
 from graphdecant.preprocessing.task import Task
@@ -79,7 +79,7 @@ class GCN:
             rows = adj_norm[nodes[sample_batch(len(nodes), rng)]]
             near = np.unique(rows.indices)
             outer = SparseMatrix(sp.csr_array(rows[:, near]), task.device)
-            views.append((outer, operand(propagated[near], task.device)))
+            views.append((outer, as_matrix(propagated[near], task.device)))
         return views
 
     def condensed_views(

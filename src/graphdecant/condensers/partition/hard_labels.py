@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from scipy.optimize import linear_sum_assignment
 
-from graphdecant._ops.adjacency import induced
-from graphdecant._ops.sparse import propagator
+from graphdecant._ops.adjacency import induced_subgraph
+from graphdecant._ops.sparse import gcn_adjacency
 from graphdecant._ops.tensors import tensor
 from graphdecant.condensers.partition.prototypes import Pool, SmallGraph
 from graphdecant.condensers.partition.wiring import MATCHED_AT_ONCE
@@ -25,7 +25,7 @@ def in_class_order(small: SmallGraph, labels: np.ndarray) -> SmallGraph:
     parts = 1 + len(labels) // MATCHED_AT_ONCE
     for nodes in (np.arange(part, len(labels), parts) for part in range(parts)):
         order[nodes] = nodes[linear_sum_assignment(-logits[nodes][:, labels[nodes]].T)[1]]
-    adjacency = induced(small.adjacency, order)
+    adjacency = induced_subgraph(small.adjacency, order)
     return replace(small, adjacency=adjacency, x=small.x[order], logits=small.logits[order])
 
 
@@ -36,12 +36,12 @@ def with_margin(small: SmallGraph, pool: Pool, labels: np.ndarray) -> SmallGraph
     A network that trains on hard labels draws its border midway between the nearest nodes.
     """
     probe, device = pool.teacher.probe, small.x.device
-    sharpness = Validator.of(pool.task).sharpness(probe.validation_logits)
-    weight, step = pool.basis.T @ probe.model.weight[:, 0], propagator(small.adjacency, device)
+    inverse_temperature = Validator.of(pool.task).inverse_temperature(probe.validation_logits)
+    weight, step = pool.basis.T @ probe.model.weight[:, 0], gcn_adjacency(small.adjacency, device)
     x, y = small.x.clone().requires_grad_(), tensor(labels, device)[:, None]
     optimiser = torch.optim.Adam([x], RATE * float(small.x.std(correction=0)), fused=True)
     for _ in range(STEPS):
-        logits = sharpness * (step @ (step @ x) @ weight + probe.model.bias)
+        logits = inverse_temperature * (step @ (step @ x) @ weight + probe.model.bias)
         optimiser.zero_grad()
         (MARGIN + logits - logits.gather(1, y)).scatter(1, y, 0).relu().square().sum().backward()
         optimiser.step()

@@ -17,7 +17,7 @@ from graphdecant.condensers.partition.refinement import refine
 from graphdecant.data.target import Multilabel
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.extension import extend_labels
-from graphdecant.teachers.students import DEPTH, FAMILIES, Exam, Field
+from graphdecant.teachers.students import DEPTH, FAMILIES, ReceptiveField, StudentScorer
 from graphdecant.teachers.validation import Validator
 
 SIZE_FACTORS = (1, 3, 10, 30, 100)
@@ -62,16 +62,16 @@ class Partition(Condenser):
         if not self.refine or least == most or task.is_constant:
             return least
         pool = self._pool(task, least)
-        exam, is_hard = _exam(pool), pool.teacher.is_far_from_linear
+        scorer, is_hard = _scorer(pool), pool.teacher.is_far_from_linear
         families = ("gcn",) if pool.teacher.is_linear else ("gcn", "sage")
-        validator, aim = exam.validator, exam.score_of(pool.teacher.validation_logits)
-        tolerance = min(SIZE_TOLERANCE, SKILL_TOLERANCE * max(aim - validator.guessing_score(), 0))
+        validator, aim = scorer.validator, scorer.score_of(pool.teacher.validation_logits)
+        tolerance = min(SIZE_TOLERANCE, SKILL_TOLERANCE * max(aim - validator.baseline_score(), 0))
         most = min(most, max(LARGEST_CHOSEN, least))
         scores = {}
         for size in sorted({min(least * factor, most) for factor in SIZE_FACTORS}):
             counts = np.bincount(labels_for(size))
             small = pool.small_graph(counts) if is_hard else _best_graph(pool, counts)
-            scores[size] = max(_score(exam, small, (family,)) for family in families)
+            scores[size] = max(_score(scorer, small, (family,)) for family in families)
             if scores[size] >= aim - tolerance:
                 break
         best = min(aim, max(scores.values()))
@@ -121,38 +121,40 @@ class Partition(Condenser):
 
 def _best_graph(pool: Pool, counts: np.ndarray) -> SmallGraph:
     """The pool's small graph, or a rival to it from which students validate better."""
-    small, exam, graph = pool.small_graph(counts), _exam(pool), pool.task.graph
+    small, scorer, graph = pool.small_graph(counts), _scorer(pool), pool.task.graph
     if pool.teacher.is_far_from_linear:
         rounds = min((graph.num_nodes + graph.adjacency.nnz) // ENTRIES_A_ROUND, MAX_ROUNDS)
         rounds = rounds * REFINED_SIZE // max(int(counts.sum()), REFINED_SIZE)
         if rounds < MIN_ROUNDS:
             return small
-        return max(small, refine(small, pool, rounds), key=lambda g: _score(exam, g, FAMILIES))
+        return max(small, refine(small, pool, rounds), key=lambda g: _score(scorer, g, FAMILIES))
     if graph.task != "classification":  # pairs stretch the outputs, which only an argmax forgives
         return small
-    score = _score(exam, small, ("gcn",))
-    if score > exam.score_of(pool.teacher.probe.validation_logits) - SIZE_TOLERANCE:
+    score = _score(scorer, small, ("gcn",))
+    if score > scorer.score_of(pool.teacher.probe.validation_logits) - SIZE_TOLERANCE:
         return small
     paired = pool.paired_graph(counts)
-    return paired if _score(exam, paired, ("gcn",)) > score + PAIRED_MARGIN else small
+    return paired if _score(scorer, paired, ("gcn",)) > score + PAIRED_MARGIN else small
 
 
 def _calibration(pool: Pool, small: SmallGraph) -> State:
     validator, logits = Validator.of(pool.task), pool.teacher.validation_logits
     if small.softening:
         logits = pool.teacher.probe.validation_logits
-        logits = logits * validator.sharpness(logits)
+        logits = logits * validator.inverse_temperature(logits)
     return {"rates": validator.implied_rates(logits), "temperature": 1 / (small.softening or 1)}
 
 
-def _exam(pool: Pool) -> Exam:
+def _scorer(pool: Pool) -> StudentScorer:
     layers = DEPTH if pool.teacher.is_far_from_linear else 2
-    return pool.task.cached(Exam, lambda: Exam(pool.task, pool.basis, layers))
+    return pool.task.cached(StudentScorer, lambda: StudentScorer(pool.task, pool.basis, layers))
 
 
-def _score(exam: Exam, small: SmallGraph, families: tuple[str, ...]) -> float:
-    return exam.score(
-        Field.whole(small.adjacency, small.x), exam.task.target.link(small.logits), families
+def _score(scorer: StudentScorer, small: SmallGraph, families: tuple[str, ...]) -> float:
+    return scorer.score(
+        ReceptiveField.whole(small.adjacency, small.x),
+        scorer.task.target.link(small.logits),
+        families,
     )
 
 

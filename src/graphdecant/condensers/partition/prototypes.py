@@ -9,7 +9,7 @@ import scipy.sparse as sp
 import torch
 from scipy.cluster.vq import vq
 
-from graphdecant._ops.adjacency import row_sums, undirected
+from graphdecant._ops.adjacency import row_sums, to_undirected
 from graphdecant._ops.sparse import product
 from graphdecant._ops.tensors import tensor
 from graphdecant.condensers.partition.centres import cluster_centres
@@ -20,7 +20,7 @@ from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.linear import features_of, final_probe, smoothed
 from graphdecant.teachers.mlp import hop_features
 from graphdecant.teachers.teacher import fit_teacher
-from graphdecant.teachers.validation import Validator, sample_below
+from graphdecant.teachers.validation import Validator, sample_indices
 
 POOL_NODES = 10_000
 ROWS_A_CLUSTER = 40
@@ -58,7 +58,7 @@ class Pool:
     def __init__(self, task: Task, size: int) -> None:
         graph, self.task, self.teacher = task.graph, task, fit_teacher(task)
         labelled = task.target.sample(graph.y, np.flatnonzero(graph.train_mask), size, task.seed)
-        self.nodes = np.union1d(labelled, sample_below(graph.num_nodes, size, task.seed))
+        self.nodes = np.union1d(labelled, sample_indices(graph.num_nodes, size, task.seed))
         self.basis = teacher_subspace(self.teacher, task)
         self.coordinates = product(features_of(task, graph), self.basis)
         self.logits = self.teacher.logits(task, self.nodes)
@@ -107,7 +107,9 @@ class Pool:
         seen = (weight - weight.mean(1, keepdim=True)) @ seen
         stretch = ROW_NORM / float(smooth.var(0, correction=0).sum().sqrt().clamp(1e-3, ROW_NORM))
         logits = smooth @ weight + probe.model.bias / stretch
-        logits *= Validator.of(task).sharpness(probe.validation_logits) / PAIRED_TEMPERATURE
+        logits *= (
+            Validator.of(task).inverse_temperature(probe.validation_logits) / PAIRED_TEMPERATURE
+        )
 
         place = np.concatenate([np.arange(count) for count in counts])
         is_second = (place < 2 * pairs.repeat(counts)) & (place % 2 == 1)
@@ -115,7 +117,7 @@ class Pool:
         signs = np.zeros((len(rows), 1), np.float32)
         signs[seconds], signs[seconds - 1] = -STRAY, STRAY
         x = smooth[rows] + tensor(signs, task.device) * (own - smooth)[rows]
-        adjacency = undirected(seconds - 1, seconds, None, len(rows))
+        adjacency = to_undirected(seconds - 1, seconds, None, len(rows))
         return SmallGraph(adjacency, stretch * x @ seen, logits[rows], stretch * PAIRED_TEMPERATURE)
 
     def _prototypes(self, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -4,8 +4,8 @@ import torch
 
 from graphdecant.condensers.partition.prototypes import Pool, SmallGraph
 from graphdecant.progress import track
-from graphdecant.teachers.students import DEPTH, FAMILIES, Field, Student
-from graphdecant.teachers.validation import sample_below
+from graphdecant.teachers.students import DEPTH, FAMILIES, ReceptiveField, Student
+from graphdecant.teachers.validation import sample_indices
 
 REAL_NODES = 2000
 TURNS = (*FAMILIES, "sage", "residual")
@@ -28,11 +28,11 @@ def refine(small: SmallGraph, pool: Pool, rounds: int) -> SmallGraph:
     moves so that the student's gradient on it is nearer to that on real nodes, as the teacher
     labels them."""
     task, generator = pool.task, torch.Generator().manual_seed(pool.task.seed)
-    rows = sample_below(len(pool.nodes), REAL_NODES, task.seed)
-    real = Field.around(task.graph.adjacency, pool.coordinates, pool.nodes[rows], DEPTH)
+    rows = sample_indices(len(pool.nodes), REAL_NODES, task.seed)
+    real = ReceptiveField.around(task.graph.adjacency, pool.coordinates, pool.nodes[rows], DEPTH)
     real_labels = task.target.link(pool.logits[rows])
     x, logits = (part.clone().requires_grad_() for part in (small.x, small.logits))
-    field = Field.whole(small.adjacency, x)
+    field = ReceptiveField.whole(small.adjacency, x)
     rates = FEATURE_RATE * float(small.x.std(correction=0)), LOGIT_RATE
     optimiser = torch.optim.Adam([{"params": [x]}, {"params": [logits]}], fused=True)
     students: dict[str, Student] = {}
@@ -52,7 +52,7 @@ def refine(small: SmallGraph, pool: Pool, rounds: int) -> SmallGraph:
 
 
 def _mismatch_gradients(
-    student: Student, field: Field, logits: torch.Tensor, wanted: tuple[torch.Tensor, ...]
+    student: Student, field: ReceptiveField, logits: torch.Tensor, wanted: tuple[torch.Tensor, ...]
 ) -> list[torch.Tensor]:
     """Of ‖wanted − gradient on the small graph‖², with each weight scaled as Adam scales it, for
     the features and the logits. They have length 1, so that every family has the same say.

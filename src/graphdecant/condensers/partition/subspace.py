@@ -38,7 +38,7 @@ def teacher_subspace(teacher: Teacher, task: Task) -> torch.Tensor:
 
     rank, least = (
         seen.shape[1],
-        teacher.score - TOLERANCE * max(teacher.score - validator.guessing_score(), 0),
+        teacher.score - TOLERANCE * max(teacher.score - validator.baseline_score(), 0),
     )
     while rank < len(directions) and score(rank) < least:
         rank += 1 + rank // 4

@@ -5,7 +5,7 @@ import scipy.sparse as sp
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse.linalg import LinearOperator, cg
 
-from graphdecant._ops.adjacency import entry_rows, normalised, undirected, with_values
+from graphdecant._ops.adjacency import entry_rows, normalised, to_undirected, with_values
 
 SWEEPS = 3
 SINKHORN_STEPS = 10
@@ -53,7 +53,7 @@ def herd_edges(
             first, second = left[first[is_new]], right[second[is_new]]
             partners[first, turn], partners[second, turn] = second, first
         account(active, turn, 1)
-    return undirected(np.nonzero(partners >= 0)[0], partners[partners >= 0], None, count)
+    return to_undirected(np.nonzero(partners >= 0)[0], partners[partners >= 0], None, count)
 
 
 def with_degrees(edges: sp.csr_array, degrees: np.ndarray) -> sp.csr_array:

@@ -11,10 +11,10 @@ import torch
 
 from graphdecant._blockwise.run import map_blocks, map_csr_blocks, sum_blocks
 from graphdecant._blockwise.threads import thread_map
-from graphdecant._ops.adjacency import matrix_blocks, revalued, row_sums, rows_of, undirected
+from graphdecant._ops.adjacency import map_values, matrix_blocks, row_slice, row_sums, to_undirected
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.neighbours import nearest_neighbours
-from graphdecant._ops.numbering import Numbering, at_entries
+from graphdecant._ops.numbering import EdgeIndexer, edge_values_by_entry
 from graphdecant._ops.pairs import NodePairs
 from graphdecant._ops.sorting import count_where
 from graphdecant._ops.tensors import tensor
@@ -22,7 +22,7 @@ from graphdecant.denoisers.posterior.drift import NoiseReference
 from graphdecant.denoisers.posterior.mixture import Mixture
 from graphdecant.denoisers.posterior.same_class import SameClassModel
 from graphdecant.denoisers.posterior.signals import MIN_NORM, NeighbourhoodSignals, NodeSignals
-from graphdecant.teachers.validation import sample_below
+from graphdecant.teachers.validation import sample_indices
 
 FITTED_EDGES = 20_000
 """Enough for a dozen coefficients, and for the share to about a point."""
@@ -54,7 +54,7 @@ class EdgeScores:
         embedding, norms, logits: the nodes', as in `NodeSignals` and `NeighbourhoodSignals`.
     """
 
-    numbering: Numbering
+    numbering: EdgeIndexer
     entry_edges: np.ndarray
     model: PairModel
     log_odds: torch.Tensor
@@ -81,7 +81,7 @@ class EdgeScores:
     def trusted_degrees(self) -> np.ndarray:
         """How many of each node's edges are more likely real than not."""
         adjacency = self.adjacency
-        odds = at_entries(adjacency, self.entry_edges, self.log_odds.cpu().numpy())
+        odds = edge_values_by_entry(adjacency, self.entry_edges, self.log_odds.cpu().numpy())
 
         def counts(block: slice) -> np.ndarray:
             indptr = adjacency.indptr[block.start : block.stop + 1]
@@ -125,11 +125,11 @@ class EdgeScores:
 
         width = FEATURE_NEIGHBOURS * max(8, 2 * logits.shape[1])
         sources, targets = map_blocks(pairs, row_blocks(count, width, found.device))
-        near = undirected(sources.reshape(-1), targets.reshape(-1), None, count)
+        near = to_undirected(sources.reshape(-1), targets.reshape(-1), None, count)
 
         def unlinked(block: slice) -> sp.csr_array:
-            linked = rows_of(adjacency, block).astype(bool)
-            return (rows_of(near, block) > linked).astype(np.float32)
+            linked = row_slice(adjacency, block).astype(bool)
+            return (row_slice(near, block) > linked).astype(np.float32)
 
         return map_csr_blocks(unlinked, matrix_blocks(near))
 
@@ -145,11 +145,11 @@ def score_edges(
 
     The neighbourhoods score further pairs. They are large: let go of them otherwise.
     """
-    numbering, device = Numbering(adjacency), nodes.device
+    numbering, device = EdgeIndexer(adjacency), nodes.device
     if model:
         first = model.first
     else:
-        chosen = sample_below(numbering.count, FITTED_EDGES, seed)
+        chosen = sample_indices(numbering.count, FITTED_EDGES, seed)
         rows, columns, places = numbering.ends(chosen)
         absent = random_pairs(adjacency, max(len(chosen), MIN_RANDOM_PAIRS), seed)
         samples = [(NodePairs(rows, columns, device), True), (NodePairs(*absent, device), False)]
@@ -197,8 +197,11 @@ def _trusted(
     adjacency: sp.csr_array, entry_edges: np.ndarray, log_ratios: torch.Tensor, mixture: Mixture
 ) -> sp.csr_array:
     """The adjacency with each edge's probability of being real."""
-    ratios, prior = at_entries(adjacency, entry_edges, log_ratios.cpu().numpy()), mixture.prior
-    return revalued(adjacency, lambda block: (tensor(ratios(block)) + prior).sigmoid_().numpy())
+    ratios, prior = (
+        edge_values_by_entry(adjacency, entry_edges, log_ratios.cpu().numpy()),
+        mixture.prior,
+    )
+    return map_values(adjacency, lambda block: (tensor(ratios(block)) + prior).sigmoid_().numpy())
 
 
 def random_pairs(adjacency: sp.csr_array, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ from graphdecant._ops.propagation import TWO_HOPS
 from graphdecant._ops.tensors import tensor
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.linear import Probe, cross_fitted_logits, fit_probe, relabelled
-from graphdecant.teachers.validation import Validator, affordable, sample_below
+from graphdecant.teachers.validation import Validator, row_limit_for, sample_indices
 
 ROUNDS = 2
 """The second round is fitted to mended labels, and finds flips that misled the first."""
@@ -30,8 +30,10 @@ EM_ROWS = 30_000
 
 def class_probabilities(task: Task, probe: Probe) -> torch.Tensor:
     """Probabilities of each node's true class, none fitted to that node's own training label."""
-    sharpness = Validator.of(task).sharpness_despite_flips(probe.validation_logits)
-    return cross_fitted_logits(task, probe, TWO_HOPS, sharpness, lambda rows: rows.softmax(1))
+    inverse_temperature = Validator.of(task).robust_inverse_temperature(probe.validation_logits)
+    return cross_fitted_logits(
+        task, probe, TWO_HOPS, inverse_temperature, lambda rows: rows.softmax(1)
+    )
 
 
 class LabelScores(NamedTuple):
@@ -51,7 +53,7 @@ def score_labels(probabilities: torch.Tensor, nodes: np.ndarray, given: np.ndarr
     def read(chosen: slice | np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
         return probabilities[tensor(nodes[chosen], device)], tensor(given[chosen], device)
 
-    labelled_as = _confusion(*read(sample_below(len(nodes), affordable(EM_ROWS, classes), 0)))
+    labelled_as = _confusion(*read(sample_indices(len(nodes), row_limit_for(EM_ROWS, classes), 0)))
 
     def scored(block: slice) -> tuple[np.ndarray, ...]:
         own, labels = read(block)

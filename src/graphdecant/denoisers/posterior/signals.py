@@ -9,11 +9,11 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant._blockwise.run import map_blocks
-from graphdecant._ops.adjacency import row_sums, rows_of
+from graphdecant._ops.adjacency import row_slice, row_sums
 from graphdecant._ops.blocks import map_rows
 from graphdecant._ops.pairs import NodePairs, sparse_pair_dots
-from graphdecant._ops.sparse import Matrix, SparseMatrix, operand, product_blocks, rows_times
-from graphdecant._ops.tensors import compact, gather, tensor
+from graphdecant._ops.sparse import Matrix, SparseMatrix, as_matrix, matmul_rows, product_blocks
+from graphdecant._ops.tensors import auto_format, gather, tensor
 from graphdecant.data.graph import Graph
 
 HUB_DEGREE = 128
@@ -54,19 +54,19 @@ class NodeSignals:
         logits: torch.Tensor | None = None,
     ) -> None:
         self.device = device
-        x = self.x = operand(compact(graph.x), device)
+        x = self.x = as_matrix(auto_format(graph.x), device)
         directions, centre, weight, bias, mixing = (
             tensor(part, device) for part in vars(encoder).values()
         )
 
         def encoded(block: slice) -> tuple[torch.Tensor, ...]:
-            embedding = rows_times(x, block, directions)
+            embedding = matmul_rows(x, block, directions)
             norms = _norms(x, block).clamp_min_(MIN_NORM), embedding.norm(dim=1)
             embedding -= centre
             embedding /= embedding.norm(dim=1, keepdim=True).clamp_min(1e-12)
             if logits is not None:
                 return embedding, *norms
-            return embedding, *norms, rows_times(x, block, weight).add_(bias)
+            return embedding, *norms, matmul_rows(x, block, weight).add_(bias)
 
         tables = map_blocks(encoded, product_blocks(x, len(centre) + len(bias)))
         self.embedding, self.norms, self.embedded_norms = tables[:3]
@@ -111,7 +111,7 @@ class NodeSignals:
 def _norms(x: Matrix, block: slice) -> torch.Tensor:
     if isinstance(x, torch.Tensor):
         return x[block].norm(dim=1)
-    part = rows_of(x.matrix, block)
+    part = row_slice(x.matrix, block)
     squares = row_sums(np.square(part.data, dtype=np.float64), part.indptr)
     return tensor(np.sqrt(squares).astype(np.float32), x.device)
 
@@ -129,7 +129,7 @@ class NeighbourhoodSignals:
 
         def context(block: slice) -> tuple[torch.Tensor, torch.Tensor]:
             own = embedding[block]
-            around = step.rows_times(block, embedding).add_(own)
+            around = step.matmul_rows(block, embedding).add_(own)
             products = (around.square(), around * own, own.square())
             return around, torch.stack([product.sum(1) for product in products], 1)
 
@@ -141,10 +141,10 @@ class NeighbourhoodSignals:
         blocks = step.blocks(logits.shape[1])
         messages = map_blocks(lambda b: message(logits[b]), product_blocks(logits, 1))
         messages = map_blocks(
-            lambda b: message(step.rows_times(b, messages).add_(logits[b])), blocks
+            lambda b: message(step.matmul_rows(b, messages).add_(logits[b])), blocks
         )
         self.messages = messages
-        self.logits = map_blocks(lambda b: step.rows_times(b, messages).add_(logits[b]), blocks)
+        self.logits = map_blocks(lambda b: step.matmul_rows(b, messages).add_(logits[b]), blocks)
         self.context, self._products = map_blocks(context, step.blocks(embedding.shape[1]))
 
     def signals(self, pairs: NodePairs, own: torch.Tensor, direct: torch.Tensor) -> torch.Tensor:

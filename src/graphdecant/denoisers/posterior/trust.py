@@ -10,12 +10,12 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant._blockwise.run import sum_blocks
-from graphdecant._blockwise.threads import mostly_passes
-from graphdecant._ops.adjacency import matrix_blocks, rows_of
+from graphdecant._ops.adjacency import matrix_blocks, row_slice
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.decomposition import principal_directions
 from graphdecant._ops.logistic import Linear
 from graphdecant._ops.propagation import NO_HOPS
+from graphdecant._utils.openmp import single_threaded
 from graphdecant._utils.types import Features, State
 from graphdecant.data.graph import Graph
 from graphdecant.denoisers.posterior.drift import NoiseReference
@@ -51,7 +51,7 @@ class TrustModel:
     pairs: PairModel
     refits: bool = True
 
-    @mostly_passes()
+    @single_threaded()
     def score(self, graph: Graph, device: torch.device) -> EdgeScores:
         nodes = NodeSignals(graph, self.encoder, device)
         edges = score_edges(graph.adjacency, nodes, self.pairs)[0]
@@ -92,13 +92,15 @@ def fit_task_trust(task: Task) -> Trust:
     """Fit to the task's graph, with a classifier of its features alone, for classes or strata."""
     task = task.by_strata()
     alone = fit_probe(task, NO_HOPS)
-    sharpness = Validator.of(task).sharpness(alone.validation_logits)
-    classifier = Linear(alone.model.weight * sharpness, alone.model.bias * sharpness)
-    unseen_logits = cross_fitted_logits(task, alone, NO_HOPS, sharpness)
+    inverse_temperature = Validator.of(task).inverse_temperature(alone.validation_logits)
+    classifier = Linear(
+        alone.model.weight * inverse_temperature, alone.model.bias * inverse_temperature
+    )
+    unseen_logits = cross_fitted_logits(task, alone, NO_HOPS, inverse_temperature)
     return fit_trust(task.graph, classifier, unseen_logits, task.seed)
 
 
-@mostly_passes()
+@single_threaded()
 def fit_trust(graph: Graph, classifier: Linear, logits: torch.Tensor, seed: int) -> Trust:
     """Fit to a graph, given a classifier of its features and that classifier's unseen logits."""
     directions = principal_directions(graph.x, EMBEDDING_WIDTH, seed)
@@ -129,7 +131,7 @@ def _mixing(adjacency: sp.csr_array, labels: np.ndarray, num_classes: int) -> np
     """Edges between each two classes, over those that the classes' degrees alone would give."""
 
     def counted(block: slice) -> np.ndarray:
-        part = rows_of(adjacency, block)
+        part = row_slice(adjacency, block)
         # Shifted by one, so that the unlabelled have a row and a column to be cut off.
         pairs = np.repeat((labels[block] + 1) * np.int64(num_classes + 1), np.diff(part.indptr))
         pairs += labels.take(part.indices) + 1

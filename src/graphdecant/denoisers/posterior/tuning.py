@@ -11,14 +11,15 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant._blockwise.run import map_blocks
-from graphdecant._blockwise.threads import mostly_passes, thread_map
+from graphdecant._blockwise.threads import thread_map
 from graphdecant._blockwise.workspace import IN_MEMORY, using
-from graphdecant._ops.adjacency import entries_of
+from graphdecant._ops.adjacency import entry_slice
 from graphdecant._ops.blocks import entry_blocks, row_blocks
 from graphdecant._ops.logistic import Linear
 from graphdecant._ops.sampling import distinct, picked_entries
-from graphdecant._ops.sparse import Matrix, SparseMatrix, rows_at
+from graphdecant._ops.sparse import Matrix, SparseMatrix, select_rows
 from graphdecant._ops.tensors import gather, tensor
+from graphdecant._utils.openmp import single_threaded
 from graphdecant.denoisers.posterior.edges import EdgeScores
 from graphdecant.denoisers.posterior.weighting import (
     KEEP_ALL,
@@ -48,7 +49,7 @@ FEWER_NODES = 2000
 neighbours of the busiest are sampled."""
 
 
-@mostly_passes()
+@single_threaded()
 def tune_weighting(task: Task, edges: EdgeScores, models: list[Linear]) -> EdgeWeighting:
     """Coordinate ascent on the grid. A setting scores as the best of the `models`' smoothed logits.
 
@@ -129,7 +130,7 @@ def _logits(x: Matrix, nodes: np.ndarray, models: list[Linear]) -> torch.Tensor:
     """The models' logits for `nodes`, side by side."""
     batch = Linear(torch.cat([m.weight for m in models], 1), torch.cat([m.bias for m in models]))
     blocks = row_blocks(len(nodes), max(batch.bias.numel(), 128), x.device)
-    return map_blocks(lambda block: batch.logits(rows_at(x, nodes[block])).flatten(1), blocks)
+    return map_blocks(lambda block: batch.logits(select_rows(x, nodes[block])).flatten(1), blocks)
 
 
 class TwoHops:
@@ -163,7 +164,7 @@ class TwoHops:
         adjacency = table.numbering.adjacency
 
         def degrees(block: slice) -> torch.Tensor:
-            weights = weighting.weights(table.of_entries(entries_of(adjacency, block)))
+            weights = weighting.weights(table.of_entries(entry_slice(adjacency, block)))
             lengths = tensor(np.diff(adjacency.indptr[block.start : block.stop + 1]), device)
             return torch.segment_reduce(weights, "sum", lengths=lengths, unsafe=True)
 
@@ -196,11 +197,11 @@ class _Hop:
         """The normalised rows times `values`. `scale` is D^-½ of the columns."""
 
         def part(matrix: SparseMatrix, block: slice, weights: torch.Tensor | float) -> torch.Tensor:
-            columns = matrix.indices[entries_of(matrix.matrix, block)]
-            return matrix.rows_times(block, values, scale.index_select(0, columns).mul_(weights))
+            columns = matrix.indices[entry_slice(matrix.matrix, block)]
+            return matrix.matmul_rows(block, values, scale.index_select(0, columns).mul_(weights))
 
         def rows(block: slice) -> torch.Tensor:
-            entries, own = entries_of(self.edges.matrix, block), self.own[block]
+            entries, own = entry_slice(self.edges.matrix, block), self.own[block]
             evidence = Evidence._make(e if e is None else e[entries] for e in self.evidence)
             summed = part(self.edges, block, weighting.weights(evidence))
             for matrix in self.added if weighting.neighbours else ():

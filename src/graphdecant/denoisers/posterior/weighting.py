@@ -11,10 +11,14 @@ import torch
 from scipy.special import logit
 
 from graphdecant._blockwise.run import map_blocks, map_csr_blocks, sum_blocks
-from graphdecant._ops.adjacency import matrix_blocks, rows_of, with_values
+from graphdecant._ops.adjacency import (
+    map_values_dropping_zeros,
+    matrix_blocks,
+    row_slice,
+    with_values,
+)
 from graphdecant._ops.blocks import row_blocks
-from graphdecant._ops.numbering import Numbering, at_entries
-from graphdecant._ops.pruning import pruned
+from graphdecant._ops.numbering import EdgeIndexer, edge_values_by_entry
 from graphdecant._ops.tensors import tensor
 from graphdecant.data.graph import Graph
 from graphdecant.denoisers.posterior.edges import EdgeScores
@@ -39,7 +43,7 @@ class Evidence(NamedTuple):
 class EvidenceTable:
     """The evidence on all edges, for passes to read from."""
 
-    numbering: Numbering
+    numbering: EdgeIndexer
     entry_edges: np.ndarray
     log_odds: torch.Tensor
     log_agreement: torch.Tensor
@@ -154,13 +158,13 @@ class EdgeWeighting:
         weights = map_blocks(
             lambda b: self.weights(table.of_edges(b)).cpu().numpy(), table.blocks()
         )
-        values = at_entries(adjacency, edges.entry_edges, weights)
+        values = edge_values_by_entry(adjacency, edges.entry_edges, weights)
         if not self.neighbours:
-            return pruned(adjacency, values)
+            return map_values_dropping_zeros(adjacency, values)
         near = self.feature_neighbours(edges)
 
         def rows(block: slice) -> sp.csr_array:
-            own = with_values(rows_of(adjacency, block), values(block))
-            return own + rows_of(near, block) * np.float32(self.neighbours)
+            own = with_values(row_slice(adjacency, block), values(block))
+            return own + row_slice(near, block) * np.float32(self.neighbours)
 
         return map_csr_blocks(rows, matrix_blocks(adjacency))

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from graphdecant._ops.adjacency import edge_list, mirrored
-from graphdecant._ops.walks import Pairs
+from graphdecant._ops.adjacency import edge_list, from_upper_triangle
+from graphdecant._ops.walks import CandidatePairs
 from graphdecant.data.graph import Graph
 from graphdecant.denoisers.neighbours import typical_weight
 from graphdecant.denoisers.robgc.reliability import Reliability
@@ -28,7 +28,7 @@ class ScoredPairs:
 
     def above(self, threshold: float, num_nodes: int) -> sp.csr_array:
         weights = self.weights * (self.scores > np.float32(threshold + ROUNDING))
-        return mirrored(self.rows, self.columns, weights, num_nodes)
+        return from_upper_triangle(self.rows, self.columns, weights, num_nodes)
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,9 @@ class Edits:
 class Candidates:
     """A graph's edges and candidate pairs with their x_i·x_j, which no round changes."""
 
-    def __init__(self, graph: Graph, candidates: Pairs) -> None:
+    def __init__(self, graph: Graph, candidates: CandidatePairs) -> None:
         self.graph = graph
-        self.edges = Pairs.of_edges(graph.adjacency)
+        self.edges = CandidatePairs.of_edges(graph.adjacency)
         self.edge_dots = self.edges.dots(graph.x)
         self.candidates, self.candidate_dots = candidates, candidates.dots(graph.x)
 

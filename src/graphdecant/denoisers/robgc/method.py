@@ -6,9 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from graphdecant._ops.adjacency import undirected
+from graphdecant._ops.adjacency import to_undirected
 from graphdecant._ops.tensors import tensor
-from graphdecant._ops.walks import Pairs, within_hops
+from graphdecant._ops.walks import CandidatePairs, within_hops
 from graphdecant._utils.settings import require_counts, require_flags
 from graphdecant._utils.types import State
 from graphdecant.data.graph import Graph
@@ -104,17 +104,19 @@ class RobGC(Denoiser):
             cache |= {"maps": maps, "edits": self.edits(maps, graph, task.device, cache)}
         return cache["edits"]
 
-    def _pairs(self, graph: Graph, reliability: Reliability, device: torch.device) -> Pairs:
+    def _pairs(
+        self, graph: Graph, reliability: Reliability, device: torch.device
+    ) -> CandidatePairs:
         count = graph.num_nodes
         if not self.addition or count < 2:
-            return Pairs.of(sp.csr_array((count, count)))
+            return CandidatePairs.of(sp.csr_array((count, count)))
         if self.hops is not None:
             return within_hops(graph.adjacency, graph.x, self.hops, self.reach)
         rows = torch.cat([search_rows(graph.x, device), tensor(reliability.shared, device)], 1)
         nearest, _ = nearest_by_cosine(rows, SHORTLIST + self.neighbours)
         sources = np.repeat(np.arange(count), nearest.shape[1])
-        shortlist = undirected(sources, nearest.ravel(), None, count)
-        return Pairs.of(shortlist > graph.adjacency.astype(bool))
+        shortlist = to_undirected(sources, nearest.ravel(), None, count)
+        return CandidatePairs.of(shortlist > graph.adjacency.astype(bool))
 
     def _search_thresholds(self, maps: State | None, task: Task) -> State:
         graph = task.graph

@@ -10,11 +10,11 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant._ops.adjacency import normalised, with_values
-from graphdecant._ops.decomposition import unit_rows
+from graphdecant._ops.decomposition import l2_normalise
 from graphdecant._ops.jit import compiled
-from graphdecant._ops.sparse import operand
-from graphdecant._ops.tensors import compact, dense, tensor
-from graphdecant._ops.walks import Pairs
+from graphdecant._ops.sparse import as_matrix
+from graphdecant._ops.tensors import auto_format, dense, tensor
+from graphdecant._ops.walks import CandidatePairs
 from graphdecant._utils.types import Features
 from graphdecant.data.graph import Graph
 
@@ -25,7 +25,7 @@ def condensed_maps(condensed: Graph, orders: int) -> dict[str, np.ndarray]:
     With e the row's cosines to the condensed nodes, the maps give vectors whose dot products are
     e·(Σ_k Â'ᵏ)e ("shared"), (K + 1)e·e ("plain") and Σ_k Â'ᵏe·Â'ᵏe ("spread"), for k = 0 … K.
     """
-    cosines = unit_rows(tensor(dense(condensed.x))).double().T
+    cosines = l2_normalise(tensor(dense(condensed.x))).double().T
     if condensed.num_nodes > condensed.num_features:
         return _narrow_maps(cosines.T.numpy(), normalised(condensed.adjacency), orders)
     values, vectors = torch.linalg.eigh(tensor(normalised(condensed.adjacency).toarray()).double())
@@ -58,7 +58,7 @@ def l1_normalise(x: Features) -> Features:
 
     This sets the weight of X beside E, whose cosines are the same at every scale.
     """
-    x = compact(x)
+    x = auto_format(x)
     sums = np.asarray(abs(x).sum(1), np.float32)
     sums[sums == 0] = 1
     if isinstance(x, np.ndarray):
@@ -85,7 +85,7 @@ class Reliability:
         squares = np.asarray((x * x).sum(1), np.float32)
         if maps is None:
             return cls(np.zeros((len(squares), 0), np.float32), *[_inverse_root(squares)] * 2)
-        rows, to_unit = operand(x, device), _inverse_root(squares)[:, None]
+        rows, to_unit = as_matrix(x, device), _inverse_root(squares)[:, None]
 
         def mapped(name: str) -> np.ndarray:
             return (rows @ tensor(maps[name], device)).cpu().numpy() * to_unit
@@ -93,7 +93,7 @@ class Reliability:
         left, right = (squares + (mapped(name) ** 2).sum(1) for name in ("plain", "spread"))
         return cls(mapped("shared"), _inverse_root(left), _inverse_root(right))
 
-    def scores(self, pairs: Pairs, feature_dots: np.ndarray) -> np.ndarray:
+    def scores(self, pairs: CandidatePairs, feature_dots: np.ndarray) -> np.ndarray:
         out = pairs.dots(self.shared)
         _finish(pairs.starts, pairs.columns, out, feature_dots, self.left, self.right)
         return out

@@ -12,7 +12,7 @@ import polars as pl
 import scipy.sparse as sp
 
 from graphdecant._blockwise.run import map_blocks, map_csr_blocks
-from graphdecant._ops.adjacency import entry_rows, matrix_blocks, rows_of
+from graphdecant._ops.adjacency import entry_rows, matrix_blocks, row_slice
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.types import Features, State
@@ -271,7 +271,7 @@ def with_structure(graph: Graph, like: Encoding | None) -> Graph:
 def _columns(x: Features, columns: np.ndarray) -> Features:
     if isinstance(x, np.ndarray):
         return map_blocks(lambda block: x[block].take(columns, 1), row_blocks(*x.shape))
-    return map_csr_blocks(lambda b: rows_of(x, b)[:, columns].sorted_indices(), matrix_blocks(x))
+    return map_csr_blocks(lambda b: row_slice(x, b)[:, columns].sorted_indices(), matrix_blocks(x))
 
 
 def is_sparse(entries: int, rows: int, width: int) -> bool:

@@ -9,7 +9,7 @@ import polars as pl
 import scipy.sparse as sp
 
 from graphdecant._blockwise.files import mapped
-from graphdecant._ops.adjacency import rows_of
+from graphdecant._ops.adjacency import row_slice
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.types import Features
@@ -155,7 +155,7 @@ class _Writer:
         rows: Iterable[Features]
         if self.sparse:
             matrix = open_matrix(self.folder, "x", entries, shape)
-            rows = (rows_of(matrix, block).toarray() for block in blocks)
+            rows = (row_slice(matrix, block).toarray() for block in blocks)
         else:
             x = mapped(self.files["x"].path)
             rows = (sp.csr_array(x[block]) for block in blocks)

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
-from graphdecant._ops.adjacency import undirected
+from graphdecant._ops.adjacency import to_undirected
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import Graph
@@ -150,7 +150,7 @@ def _link(
     sources, targets, *weights = storage.edge_arrays(arrays)
     note_direction(sources, targets, directed)
     reduce = np.add if repeats == "sum" else np.maximum
-    adjacency = undirected(sources, targets, weights[0] if weights else None, count, reduce)
+    adjacency = to_undirected(sources, targets, weights[0] if weights else None, count, reduce)
     looped = np.zeros(count, bool)
     for block in row_blocks(len(sources), 1):
         looped[sources[block][sources[block] == targets[block]]] = True

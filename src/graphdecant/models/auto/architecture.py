@@ -73,7 +73,7 @@ class Auto(Architecture):
     def affordable_members(self, data: TrainingData, width: int) -> tuple[str, ...]:
         """For a table of `width` columns."""
         graph, names = data.graph, ["perceptron"]
-        if trees.affordable(len(data.train_idx), width, data.target)[1] >= trees.MIN_ROUNDS:
+        if trees.row_limit_for(len(data.train_idx), width, data.target)[1] >= trees.MIN_ROUNDS:
             names.append("trees")
         work = (count_filled(graph.x) + graph.adjacency.nnz + graph.num_nodes) * self.hidden / 64
         if graph.num_features > MAX_WIDTH:

@@ -13,7 +13,7 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant._blockwise.run import map_blocks
-from graphdecant._ops.adjacency import rows_of
+from graphdecant._ops.adjacency import row_slice
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.sparse import SparseMatrix, product
 from graphdecant._ops.tensors import tensor, to_csr
@@ -122,7 +122,7 @@ def node_keys(graph: Graph) -> np.ndarray:
 
     def keys(block: slice) -> np.ndarray:
         # Half precision hides the last bits, in which scaling differs between machines.
-        rows = rows_of(x, block) if sp.issparse(x) else to_csr(x[block])
+        rows = row_slice(x, block) if sp.issparse(x) else to_csr(x[block])
         values = rows.data.clip(-6e4, 6e4).astype(np.float16)
         entries = _mixed(rows.indices.astype(np.uint64) << 16 | values.view(np.uint16))
         sums = np.r_[np.uint64(0), np.cumsum(entries * (values != 0))]

@@ -7,11 +7,11 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant._blockwise.run import map_blocks
-from graphdecant._ops.adjacency import normalised, rows_of
+from graphdecant._ops.adjacency import normalised, row_slice
 from graphdecant._ops.blocks import entry_blocks
 from graphdecant._ops.decomposition import principal_directions
-from graphdecant._ops.sparse import SparseMatrix, operand, product
-from graphdecant._ops.tensors import stored_as, tensor
+from graphdecant._ops.sparse import SparseMatrix, as_matrix, product
+from graphdecant._ops.tensors import tensor, to_format
 from graphdecant._utils.types import Features
 
 MAX_WIDTH = 128
@@ -38,9 +38,9 @@ def neighbour_mean(adjacency: sp.csr_array) -> SparseMatrix:
 def neighbourhood_statistics(mean: SparseMatrix, x: Features, basis: np.ndarray | None) -> Columns:
     """X, MX, M²X, … and the log degree with its mean among the neighbours."""
     if basis is None:
-        own = tensor(stored_as(x, sparse=False))
+        own = tensor(to_format(x, sparse=False))
     else:
-        own = product(operand(x), tensor(basis))
+        own = product(as_matrix(x), tensor(basis))
     hops, is_narrow = [own], own.shape[1] <= NARROW
     for _ in range(4 if is_narrow else 2):
         hops.append(product(mean, hops[-1]))
@@ -53,7 +53,7 @@ def _dispersion(mean: sp.csr_array, x: torch.Tensor, means: torch.Tensor) -> tor
     """Each column's distance from its mean among the neighbours, and its spread and range there."""
 
     def rows(block: slice) -> torch.Tensor:
-        part = rows_of(mean, block)
+        part = row_slice(mean, block)
         values, offsets = x.index_select(0, tensor(part.indices)), tensor(part.indptr).long()
         degree = offsets.diff()
 

@@ -23,7 +23,7 @@ ROW_WORK = 20
 """What a tree costs however few its rows, and a row however few its columns."""
 MIN_ROWS = 20_000
 ROUNDS_BEFORE_ROWS = 150
-"""Rows beyond `MIN_ROWS` are left out until this many rounds are affordable."""
+"""Rows beyond `MIN_ROWS` are left out until this many rounds are row_limit_for."""
 PATIENCE = 20
 THREADED_CELLS = 1_000_000
 """On a smaller table, threads mostly wait for each other."""
@@ -62,7 +62,7 @@ def trees_a_round(target: Target) -> int:
     return 1 if (target.task, target.num_outputs) == ("classification", 2) else target.num_outputs
 
 
-def affordable(rows: int, width: int, target: Target) -> tuple[int, int]:
+def row_limit_for(rows: int, width: int, target: Target) -> tuple[int, int]:
     """The rows and the rounds that stay within `MAX_WORK`."""
     work, row_work = MAX_WORK / trees_a_round(target), _tried_columns(width) + ROW_WORK
     rows = min(rows, max(MIN_ROWS, int(work / ROUNDS_BEFORE_ROWS / row_work)))

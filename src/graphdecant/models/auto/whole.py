@@ -165,7 +165,7 @@ def _fit_members(config: Auto, data: TrainingData, table: Table) -> Iterator[Can
     widths = dict.fromkeys((table.width, full))
     if "trees" in names:
         for width in widths:
-            count, rounds = trees.affordable(len(table.nodes), width, target)
+            count, rounds = trees.row_limit_for(len(table.nodes), width, target)
             rows = table.nodes.searchsorted(table.sample(table.nodes, count))
             training = Examples(table.training.rows[rows, :width], table.training.y[rows])
             held_out = Examples(table.validation.rows[:, :width].contiguous(), table.validation.y)

@@ -10,13 +10,13 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant._blockwise.run import map_blocks
-from graphdecant._ops.adjacency import entry_rows, renamed, with_values
+from graphdecant._ops.adjacency import entry_rows, remap_columns, with_values
 from graphdecant._ops.blocks import entry_blocks, row_blocks
-from graphdecant._ops.decomposition import unit_rows
+from graphdecant._ops.decomposition import l2_normalise
 from graphdecant._ops.logistic import Linear
 from graphdecant._ops.propagation import NO_HOPS, TWO_HOPS
 from graphdecant._ops.sparse import SparseMatrix, product_blocks
-from graphdecant._ops.tensors import compact, resolve_device, tensor
+from graphdecant._ops.tensors import auto_format, resolve_device, tensor
 from graphdecant.data.graph import Graph
 from graphdecant.denoisers.posterior.edges import EdgeScores, random_pairs
 from graphdecant.denoisers.posterior.labels import class_probabilities, mend_labels, score_labels
@@ -121,7 +121,7 @@ def _blind_edges(graph: Graph, seed: int, device: str | torch.device) -> Trust:
     """The edges as judged with all nodes in one class."""
     scaled = graph.derive(
         y=np.full(graph.num_nodes, -1),
-        x=compact(Scaling.fit(graph.x).apply(graph.x)),
+        x=auto_format(Scaling.fit(graph.x).apply(graph.x)),
         train_mask=np.zeros(graph.num_nodes, bool),
     )
     one_class = Linear(torch.zeros(graph.num_features, 1, 1), torch.zeros(1, 1))
@@ -167,7 +167,7 @@ def _edge_trust(edges: EdgeScores, order: np.ndarray) -> np.ndarray:
         """The numbers of the edges that the given graph lists under these rows."""
         part = numbers[places[block]]
         columns = order.take(part.indices)
-        return renamed(part, columns, columns > entry_rows(part) + block.start, len(order))
+        return remap_columns(part, columns, columns > entry_rows(part) + block.start, len(order))
 
     blocks = list(entry_blocks(np.r_[0, np.cumsum(np.diff(numbers.indptr)[places])], 4, 4))
     starts = np.r_[0, np.cumsum(map_blocks(lambda block: np.diff(upper(block).indptr), blocks))]
@@ -196,7 +196,7 @@ def _outlyingness(trust: Trust) -> np.ndarray:
     step, embedding = SparseMatrix(trust.edges.adjacency, nodes.device), nodes.embedding
 
     def likeness(block: slice) -> torch.Tensor:
-        return unit_rows(step.rows_times(block, embedding)).mul_(embedding[block]).sum(1)
+        return l2_normalise(step.matmul_rows(block, embedding)).mul_(embedding[block]).sum(1)
 
     linked = nodes.degree > 0
     strangeness = torch.zeros_like(nodes.degree)

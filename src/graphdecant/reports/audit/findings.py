@@ -12,10 +12,9 @@ import numpy as np
 import polars as pl
 import torch
 
-from graphdecant._blockwise.workspace import Memory, Scratch, open_workspace, unkept
-from graphdecant._ops.adjacency import entries_of
-from graphdecant._ops.numbering import Numbering, at_entries
-from graphdecant._ops.pruning import pruned
+from graphdecant._blockwise.workspace import Memory, Scratch, open_workspace, temporary_outputs
+from graphdecant._ops.adjacency import entry_slice, map_values_dropping_zeros
+from graphdecant._ops.numbering import EdgeIndexer, edge_values_by_entry
 from graphdecant._ops.sorting import count_where, take
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.torch_state import default_torch_state
@@ -93,15 +92,15 @@ class Audit:
             raise InputError("the data cannot tell real edges from random pairs: none was changed")
         adjacency = self.graph.adjacency
         with open_workspace(self.graph, self.memory, self.scratch):
-            numbers = Numbering(adjacency).of_entries()
-            trust = at_entries(adjacency, numbers, self.edges["trust"].to_numpy())
+            numbers = EdgeIndexer(adjacency).of_entries()
+            trust = edge_values_by_entry(adjacency, numbers, self.edges["trust"].to_numpy())
 
             def weights(block: slice) -> np.ndarray:
-                given = adjacency.data[entries_of(adjacency, block)]
+                given = adjacency.data[entry_slice(adjacency, block)]
                 found = given * trust(block) if weighted else trust(block) >= LIKELY
                 return found.astype(np.float32)
 
-            return self.graph.derive(adjacency=pruned(adjacency, weights))
+            return self.graph.derive(adjacency=map_values_dropping_zeros(adjacency, weights))
 
     def worst_first(
         self, table: str, rows: int | None = None, *, only: pl.Expr | bool = True
@@ -177,7 +176,7 @@ def _findings(
         if not (graph.val_mask & (graph.codes(found.classes) >= 0)).any():
             graph = Holdout.fit(graph).apply(graph)
         predicted = take(found.classes, found.predicted)
-        with unkept():  # quick to repeat, and large to keep
+        with temporary_outputs():  # quick to repeat, and large to keep
             reach = label_influence(graph, predicted, scored=graph.val_mask)
         nodes["prediction"] = Names(found.classes).at(found.predicted)
         nodes["influence"] = Names(np.array(GROUPS)).at(reach.group_number)
@@ -208,7 +207,7 @@ def _findings(
         "homophily": homophily,
         "influence": influence,
     }
-    numbering, missing = Numbering(graph.adjacency), found.missing_edges
+    numbering, missing = EdgeIndexer(graph.adjacency), found.missing_edges
     return {
         "edges": _pairs(ids, lambda block: numbering.ends(block)[:2], "trust", found.trust),
         "missing_edges": _pairs(ids, lambda block: missing[block].T, "score", found.missing_scores),

@@ -4,10 +4,15 @@ import numpy as np
 import scipy.sparse as sp
 
 from graphdecant._blockwise.run import map_blocks, map_csr_blocks
-from graphdecant._ops.adjacency import entry_rows, keyed_rows, rows_of, with_values
+from graphdecant._ops.adjacency import (
+    entry_rows,
+    map_values_dropping_zeros,
+    row_slice,
+    rows_from_keys,
+    with_values,
+)
 from graphdecant._ops.blocks import entry_blocks, row_blocks
-from graphdecant._ops.numbering import EDGE_WIDTH, at_entries
-from graphdecant._ops.pruning import pruned
+from graphdecant._ops.numbering import EDGE_WIDTH, edge_values_by_entry
 from graphdecant._ops.sorting import count_where, packed, sort
 from graphdecant.denoisers.posterior.edges import EdgeScores
 from graphdecant.denoisers.posterior.trust import Trust
@@ -50,19 +55,19 @@ def missing_edges(trust: Trust, order: np.ndarray) -> tuple[np.ndarray, np.ndarr
 def _candidates(edges: EdgeScores) -> sp.csr_array:
     """Unlinked feature neighbours and ends of trusted two-step paths, each in its smaller row."""
     adjacency, near = edges.adjacency, edges.feature_neighbours()
-    odds = at_entries(adjacency, edges.entry_edges, edges.log_odds.cpu().numpy())
-    trusted = pruned(adjacency, lambda block: odds(block) > 0)
+    odds = edge_values_by_entry(adjacency, edges.entry_edges, edges.log_odds.cpu().numpy())
+    trusted = map_values_dropping_zeros(adjacency, lambda block: odds(block) > 0)
     has_low_degree = np.diff(trusted.indptr) <= FEW_NEIGHBOURS
 
     def rows(block: slice) -> sp.csr_array:
-        part, beside, linked = (rows_of(matrix, block) for matrix in (trusted, near, adjacency))
+        part, beside, linked = (row_slice(matrix, block) for matrix in (trusted, near, adjacency))
         through = np.flatnonzero(has_low_degree.take(part.indices))
         # SciPy's own product would set up vectors as long as the graph for each block.
         onward = trusted[part.indices.take(through)]
         starts = np.repeat(entry_rows(part).take(through), np.diff(onward.indptr))
         first, second = np.r_[starts, entry_rows(beside)], np.r_[onward.indices, beside.indices]
         first = first + block.start
-        found = keyed_rows(block, part.shape[1], np.sort(packed(first, second)[second > first]))
+        found = rows_from_keys(block, part.shape[1], np.sort(packed(first, second)[second > first]))
         return found.astype(bool) > with_values(linked, linked.data > 0)
 
     return map_csr_blocks(rows, entry_blocks(trusted.indptr, 2 * FEW_NEIGHBOURS, 64))

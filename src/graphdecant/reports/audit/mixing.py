@@ -7,7 +7,7 @@ import polars as pl
 
 from graphdecant._blockwise.run import sum_blocks
 from graphdecant._ops.blocks import block_values
-from graphdecant._ops.numbering import Numbering
+from graphdecant._ops.numbering import EdgeIndexer
 from graphdecant.data.graph import Graph
 
 
@@ -43,7 +43,7 @@ def _between_classes(
     side, size = len(classes), len(classes) ** 2
     if not side:
         return 0, np.zeros((0, 0)), np.zeros((0, 0))
-    numbering, codes = Numbering(graph.adjacency), graph.codes(classes).astype(np.int32)
+    numbering, codes = EdgeIndexer(graph.adjacency), graph.codes(classes).astype(np.int32)
 
     def summed(block: slice) -> np.ndarray:
         rows, columns, positions = numbering.ends(block)

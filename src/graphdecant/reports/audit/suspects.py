@@ -13,7 +13,7 @@ from graphdecant.data.target import Regression
 from graphdecant.preprocessing.task import Task
 from graphdecant.reports.columns import tag_names
 from graphdecant.teachers.linear import cross_fitted_logits, fit_probe
-from graphdecant.teachers.validation import sample_below
+from graphdecant.teachers.validation import sample_indices
 
 FAR = 5.0
 """In robust standard deviations: the residual with a suspicion of one half."""
@@ -64,7 +64,7 @@ def _unseen_predictions(task: Task, nodes: np.ndarray) -> np.ndarray:
     mean = SparseMatrix(normalised(graph.adjacency, 1, 0, self_loops=False), device)
     parts.append(target.inverse_link(guess + 0.9 * product(mean, (known - guess).nan_to_num())))
     stacked = torch.stack([part[tensor(nodes, device)] for part in parts], 2)
-    rows = sample_below(len(nodes), BLEND_ROWS, task.seed)
+    rows = sample_indices(len(nodes), BLEND_ROWS, task.seed)
     y = target.columns(tensor(graph.y[nodes[rows]], device))
     shares, some = stacked.new_full((3,), 1 / 3), stacked[rows]
 

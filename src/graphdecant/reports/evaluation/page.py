@@ -10,8 +10,8 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
-from graphdecant._ops.decomposition import principal_directions, unit_rows
-from graphdecant._ops.sparse import operand, propagator
+from graphdecant._ops.decomposition import l2_normalise, principal_directions
+from graphdecant._ops.sparse import as_matrix, gcn_adjacency
 from graphdecant._utils.torch_state import default_torch_state
 from graphdecant.data.graph import Graph
 from graphdecant.data.target import fit_target
@@ -137,7 +137,7 @@ def _map(result: Result, graph: Graph, figure: Figure) -> None:
     ]
     directions = principal_directions(graphs[0].x, MAP_WIDTH)
     rows = [_averaged(part, directions)[some] for part, some in zip(graphs, nodes, strict=True)]
-    points = _layout(unit_rows(torch.cat(rows)).numpy())
+    points = _layout(l2_normalise(torch.cat(rows)).numpy())
     codes = target.strata(np.concatenate([y[some] for y, some in zip(labels, nodes, strict=True)]))
     classes = target.strata_names(classes)
     is_real = np.arange(len(codes)) < len(nodes[0])
@@ -171,8 +171,8 @@ def _map(result: Result, graph: Graph, figure: Figure) -> None:
 
 def _averaged(graph: Graph, directions: torch.Tensor) -> torch.Tensor:
     """Â²X along `directions`."""
-    step = propagator(graph.adjacency)
-    return step @ (step @ (operand(graph.x) @ directions))
+    step = gcn_adjacency(graph.adjacency)
+    return step @ (step @ (as_matrix(graph.x) @ directions))
 
 
 def _layout(rows: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphdecant._ops.adjacency import edge_list, mirrored, undirected
+from graphdecant._ops.adjacency import edge_list, from_upper_triangle, to_undirected
 from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import Graph
 
@@ -30,7 +30,7 @@ def with_new_edges(
 ) -> Graph:
     """New edges draw their weights from the old ones, so that a weight gives none away."""
     weights = rng.choice(graph.adjacency.data, len(rows))
-    new = undirected(rows, columns, weights, graph.num_nodes)
+    new = to_undirected(rows, columns, weights, graph.num_nodes)
     return graph.derive(adjacency=graph.adjacency + new)
 
 
@@ -38,4 +38,6 @@ def delete_edges(graph: Graph, level: float, rng: np.random.Generator) -> Graph:
     rows, columns, weights = edge_list(graph.adjacency)
     kept = np.ones(len(rows), bool)
     kept[rng.choice(len(rows), round(level * len(rows)), replace=False)] = False
-    return graph.derive(adjacency=mirrored(rows, columns, weights * kept, graph.num_nodes))
+    return graph.derive(
+        adjacency=from_upper_triangle(rows, columns, weights * kept, graph.num_nodes)
+    )

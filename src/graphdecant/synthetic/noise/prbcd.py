@@ -8,8 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from graphdecant._ops.adjacency import entry_rows, undirected, with_values
-from graphdecant._ops.sparse import SparseMatrix, operand, propagator
+from graphdecant._ops.adjacency import entry_rows, to_undirected, with_values
+from graphdecant._ops.sparse import SparseMatrix, as_matrix, gcn_adjacency
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.rng import local_rng
 from graphdecant.data.graph import Graph
@@ -50,7 +50,7 @@ def attack(graph: Graph, level: float, rng: np.random.Generator) -> Graph:
             projected, edge_index, labels, budget, torch.where(labels >= 0)[0]
         )
     rows, columns = flipped.numpy()
-    flips = undirected(rows, columns, None, graph.num_nodes)
+    flips = to_undirected(rows, columns, None, graph.num_nodes)
     added = (flips > pattern).nonzero()
     grown = with_new_edges(graph, added[0], added[1], rng).adjacency
     return graph.derive(adjacency=grown - graph.adjacency * flips)
@@ -81,7 +81,7 @@ class Victim(torch.nn.Module):
 
     def fit(self, graph: Graph, labels: torch.Tensor) -> torch.Tensor:
         """Train and freeze the weights. The result, XW₁, is all that `forward` needs of X."""
-        x, adj_norm = operand(Scaling.fit(graph.x).apply(graph.x)), propagator(graph.adjacency)
+        x, adj_norm = as_matrix(Scaling.fit(graph.x).apply(graph.x)), gcn_adjacency(graph.adjacency)
         train_mask = torch.from_numpy(graph.train_mask & (graph.y >= 0))
         optimiser = torch.optim.Adam(self.parameters(), lr=0.01, weight_decay=5e-4)
         for _ in range(TRAINING_EPOCHS):
