@@ -11,7 +11,7 @@ import graphdecant as gd
 STORED = Path(__file__).parent / "stored"
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", [1, 2])
 def test_a_stored_result_and_model_still_serve(version):
     with np.load(STORED / f"expected-{version}.npz") as file:
         expected = dict(file)
@@ -114,3 +114,11 @@ def test_a_released_result_trains_the_model_that_it_did(name, released):
     model = gd.train(result, expected.architecture, epochs=expected.info["epoch"])
     assert model.weighted == (name == "gcn")
     assert np.mean(model.predict(graph) == expected.predict(graph)) > 0.99
+
+
+def test_version_2_keeps_soft_labels_and_the_auto_model():
+    with np.load(STORED / "expected-2.npz") as expected:
+        graph = gd.Graph(expected["edge_index"], expected["x"])
+        assert np.array_equal(gd.load(STORED / "result-2.decant").graph.y_soft, expected["y_soft"])
+        found = gd.load(STORED / "auto-2.decant").predict_proba(graph)
+        np.testing.assert_allclose(found, expected["auto"], atol=1e-3)

@@ -8,8 +8,9 @@ from graphdecant.teachers.teacher import Teacher, probe_directions, with_fixed_s
 from graphdecant.teachers.validation import Validator
 
 GRADIENT_ROWS = 2000
-TOLERANCE = 0.02
-"""The share of the teacher's lead over guessing that may go with the other directions."""
+TOLERANCE = {"classification": 0.02, "multilabel": 0.02, "regression": 0.002}
+"""The share of the teacher's lead over guessing that may go with the other directions. A number
+shows the small errors that a ranking or an argmax forgives."""
 
 
 def teacher_subspace(teacher: Teacher, task: Task) -> torch.Tensor:
@@ -38,7 +39,8 @@ def teacher_subspace(teacher: Teacher, task: Task) -> torch.Tensor:
 
     rank, least = (
         seen.shape[1],
-        teacher.score - TOLERANCE * max(teacher.score - validator.baseline_score(), 0),
+        teacher.score
+        - TOLERANCE[task.target.task] * max(teacher.score - validator.baseline_score(), 0),
     )
     while rank < len(directions) and score(rank) < least:
         rank += 1 + rank // 4
