@@ -33,6 +33,7 @@ class Provenance:
         scaling: what scaled the features.
         denoiser: what chose the edges and their weights.
         is_structural: whether that encoding derived the features from the edges.
+        is_condensed: whether the nodes and their labels are a condenser's.
         sources: where the graph was read from. They are not packed.
     """
 
@@ -40,6 +41,7 @@ class Provenance:
     scaling: bytes | None = None
     denoiser: bytes | None = None
     is_structural: bool = False
+    is_condensed: bool = False
     sources: tuple[Any, ...] = ()
 
 
@@ -59,6 +61,7 @@ def pack(graph: Graph) -> np.ndarray | None:
     header = {
         "lengths": [len(record or b"") for record in records],
         "is_structural": has_structural_features(graph),
+        "is_condensed": own.is_condensed,
         "shape": graph.x.shape,
         "features": _feature_sums(graph).tolist(),
         "edges": own.denoiser and _edge_sums(graph),
@@ -89,6 +92,7 @@ def unpack(packed: np.ndarray, graph: Graph) -> Graph:
     if edges and not np.allclose(_edge_sums(graph), edges, rtol=1e-6, atol=0):
         records["denoiser"] = None
     records["is_structural"] = bool(records["encoding"] and header["is_structural"])
+    records["is_condensed"] = bool(records["scaling"] and header.get("is_condensed"))
     return graph.derive(encoding=None, provenance=replace(graph.provenance, **records))
 
 

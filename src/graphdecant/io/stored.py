@@ -73,6 +73,7 @@ def write_manifest(folder: Path, arrays: Entries, graph: Graph) -> None:
         "nodes": graph.num_nodes,
         "features": graph.num_features,
         "self_loops": bool(graph.self_loops),
+        "is_condensed": graph.provenance.is_condensed,
         "task": graph.task,
         "class_names": None if graph.class_names is None else graph.class_names.tolist(),
         "encoding": graph.encoding and graph.encoding.state(),
@@ -131,6 +132,7 @@ def _graph(folder: Path, manifest: dict[str, Any]) -> Graph:
     records: dict[str, Any] = {
         step: _checked(folder, step, entries[step]).tobytes() for step in _STEPS if step in entries
     }
+    records["is_condensed"] = manifest.get("is_condensed", False)
     graph = Graph.from_state(state).derive(provenance=Provenance(**records))
     if "y_soft" in entries:
         graph = graph.derive(y_soft=dense("y_soft", np.float32, graph.num_classes))

@@ -74,6 +74,8 @@ def condense(
         budget = condenser.budget if budget is None else budget
         class_counts = _class_counts(graph, task)
         size = condensed_size(size, ratio, int(class_counts.sum()), len(class_counts))
+        if size == 1 and graph.task == "regression" and not task.is_constant:
+            raise InputError("size is 1, but one node cannot show how a number varies")
         allocation = Allocation(class_counts, size, budget)
         best = alternate(task, allocation, condenser, cleaner, checkpoint=checkpoint)
     y = best.graph.y
@@ -102,11 +104,21 @@ def condense(
     if len(best.mended):
         info["mended_ids"] = task.graph.node_ids[best.mended].tolist()
     return Result(
-        best.graph.derive(y=y, class_names=graph.class_names, self_loops=True),
+        best.graph.derive(y=y, class_names=_trained_names(graph), self_loops=True),
         replace(Preparation.fit(graph, task, cleaner, best.denoiser_state), label_prior=prior),
         task.holdout,
         info,
     )
+
+
+def _trained_names(graph: Graph) -> np.ndarray | None:
+    """The class names, with a stand-in for each that no training node has: it may be personal."""
+    names = graph.class_names
+    if names is None or graph.task != "classification" or names.dtype.kind != "U":
+        return names
+    numbers = np.arange(len(names))
+    is_trained = np.isin(numbers, graph.y[graph.train_mask])
+    return np.where(is_trained, names, np.char.add("untrained class ", numbers.astype(str)))
 
 
 def _class_counts(graph: Graph, task: Task) -> np.ndarray:

@@ -22,6 +22,7 @@ from graphdecant._utils.types import State
 from graphdecant.data.graph import Graph
 from graphdecant.data.holdout import Holdout
 from graphdecant.data.target import Classification, Regression, Target
+from graphdecant.io.atomic import check_outputs
 from graphdecant.io.decant import write_state
 from graphdecant.models.base import Architecture
 from graphdecant.models.custom import SETTINGS, Adapter, Custom, Factory
@@ -243,7 +244,8 @@ class Model:
 
     @default_torch_state()
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a `.decant` file, atomically."""
+        """Write a `.decant` file, atomically, but not over a file that the graph was read from."""
+        check_outputs([path], self.preparation.sources)
         state = {
             "weights": self.weights,
             "module": self.network.state() if isinstance(self.network, Adapter) else None,

@@ -177,7 +177,7 @@ class Preparation:
 
     def mark_condensed(self, graph: Graph) -> Graph:
         """A graph that was condensed from prepared ones, with the provenance that says so."""
-        provenance = Provenance(None, *self._records, sources=self.sources)
+        provenance = Provenance(None, *self._records, is_condensed=True, sources=self.sources)
         return graph.derive(encoding=self.encoding, provenance=provenance)
 
     @cached_property

@@ -227,10 +227,11 @@ def _condensed_data(
 
 def _whole_data(source: Graph, task: Task, has_validation: bool) -> TrainingData:
     data, soft = TrainingData.from_task(task), source.y_soft
-    # No label is spared if another graph validates, nor from a condensed (softly labelled) graph.
-    if task.holdout is not None and (has_validation or soft is not None):
+    # No label is spared if another graph validates, nor from a condensed graph.
+    condensed = soft is not None or source.provenance.is_condensed
+    if task.holdout is not None and (has_validation or condensed):
         whole = task.validation.derive(train_mask=data.target.known(task.validation.y))
-        data = replace(data, graph=whole, validation=None, condensed=soft is not None)
+        data = replace(data, graph=whole, validation=None, condensed=condensed)
     if soft is None:
         return data
     order = np.argsort(source.node_ids)

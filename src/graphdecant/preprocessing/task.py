@@ -20,6 +20,8 @@ from graphdecant.preprocessing.scaling import Scaling
 
 Value = TypeVar("Value")
 
+WILD = 100
+
 
 @dataclass(frozen=True, eq=False)
 class Task:
@@ -65,6 +67,8 @@ class Task:
             field = "train_mask selects no labelled node" if has_labels else "y has no labels"
             raise InputError(f"nothing labelled to learn from: {field}")
         classes, holdout, notes = graph.classes(graph.train_mask), None, []
+        if graph.task == "regression":
+            _refuse_wild_value(graph)
         target = fit_target(graph.derive(y_soft=None), metric)
         y = target.encode(graph, classes)
         if not (graph.val_mask & target.known(y)).any():
@@ -155,6 +159,22 @@ def require_graph(value: object, field: str = "graph") -> None:
         raise InputError(
             f"{field} must be a Graph, not {type(value).__name__}: "
             "make one with read, Graph or Graph.from_pyg"
+        )
+
+
+def _refuse_wild_value(graph: Graph) -> None:
+    """A few numbers that dwarf all the others would be the only ones that a squared loss sees."""
+    nodes = np.flatnonzero((graph.train_mask | graph.val_mask) & graph.labelled)
+    distances = np.abs(graph.y[nodes] - np.median(graph.y[nodes]))
+    few = 3 + len(nodes) // 1000
+    if len(nodes) < 10 * few:
+        return
+    wildest, others = nodes[distances.argmax()], np.partition(distances, -few - 1)[-few - 1]
+    if 0 < WILD * others < distances.max():
+        raise InputError(
+            f"y is {graph.y[wildest]:g} at node {graph.node_ids[wildest].item()!r}, "
+            f"over {WILD} times as far from the median as nearly all other labels: "
+            "correct it, make it unknown, or predict the logarithm"
         )
 
 

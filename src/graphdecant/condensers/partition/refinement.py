@@ -61,9 +61,9 @@ def _mismatch_gradients(
     loss = student.loss(field, student.target.link(logits))
     found = torch.autograd.grad(loss, weights, create_graph=True)
     scales = [student.optimiser.state[weight]["exp_avg_sq"].sqrt() for weight in weights]
-    mismatch = sum(
+    mismatches = [
         ((aim - own).square() / (scale + DAMPING * scale.mean() + 1e-9)).sum()
         for aim, own, scale in zip(wanted, found, scales, strict=True)
-    )
-    gradients = torch.autograd.grad(mismatch, [field.x, logits])
+    ]
+    gradients = torch.autograd.grad(mismatches, [field.x, logits])
     return [gradient / (gradient.norm() + 1e-12) for gradient in gradients]
