@@ -196,7 +196,7 @@ def test_evaluate_prints_its_table_and_how_it_was_measured(shell):
     )
     assert "Seeds: 0." in text
     table = pl.read_csv("e.csv")
-    assert table["nodes"].to_list() == [4, 8, 4, 8, 400, 400, 400]
+    assert table["nodes"].to_list() == [4, 8, 4, 8, 400, 400, 400, 400]
     assert len(pl.read_csv("e.panel.csv")) == 6
     assert f"{100 * table['accuracy'][0]:.1f} ± 0.0" in text
 

@@ -50,7 +50,7 @@ def test_ordered_classes_keep_their_parallel_borders(classes, floor):
     x = rng.normal(size=(3000, 12))
     level = x @ rng.normal(size=12)
     y = np.searchsorted(np.quantile(level, np.arange(1, classes) / classes), level)
-    assert accuracy(with_split(x, y)) > floor
+    assert accuracy(with_split(x, y), "auto") > floor
 
 
 @pytest.mark.parametrize("features", [4, 24])

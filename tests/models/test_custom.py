@@ -147,7 +147,7 @@ def test_loading_needs_the_same_module_handed_back(graph, tmp_path):
     ]:
         with pytest.raises(gd.InputError, match=message):
             gd.load(path, model=factory)
-    gd.train(graph, epochs=2).save(path)
+    gd.train(graph, "gcn", epochs=2).save(path)
     with pytest.raises(gd.InputError, match="built-in 'gcn'; leave model out"):
         gd.load(path, model=SAGE)
 

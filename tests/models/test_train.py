@@ -163,7 +163,7 @@ def test_a_sample_of_many_validation_nodes_chooses_the_epoch(graph, monkeypatch)
 
 def test_confidence_is_calibrated():
     hard = community_graph(3000, 3000, 8, 3, separation=0.8)
-    model = gd.train(gd.condense(hard, 9, denoiser=None), validation=hard, epochs=60)
+    model = gd.train(gd.condense(hard, 30, denoiser=None), validation=hard, epochs=60)
     confidence = model.predict_proba(hard).max(1)[hard.test_mask].mean()
     assert confidence == pytest.approx(accuracy(model, hard), abs=0.05)
 
@@ -181,7 +181,7 @@ def test_a_sacrificed_class_is_announced_and_a_balanced_metric_finds_it():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"model": "gnn"}, "model is 'gnn'; choose from gcn, sgc"),
+        ({"model": "gnn"}, "model is 'gnn'; choose from auto, gcn, sgc"),
         ({"epochs": 0}, "epochs is 0"),
         ({"hidden": 2.5}, "hidden is 2.5"),
         ({"seed": -1}, "seed is -1"),

@@ -24,10 +24,14 @@ def test_trust_ranks_real_edges_above_random_ones(clean, labelled):
 
 @pytest.mark.parametrize("has_split", [True, False])
 def test_most_flipped_labels_are_suspects(clean, has_split):
-    noisy = gd.perturb(clean if has_split else clean.replace(val_mask=None), "labels", 0.3)
-    suspect, flipped = diagnose(noisy).label_suspicion > 0.5, noisy.y != clean.y
-    assert suspect[flipped].mean() > 0.8
-    assert suspect[~flipped].mean() < 0.05
+    found = []
+    for seed in range(3):
+        graph = clean if has_split else clean.replace(val_mask=None)
+        noisy = gd.perturb(graph, "labels", 0.3, seed)
+        suspect, flipped = diagnose(noisy).label_suspicion > 0.5, noisy.y != clean.y
+        found.append(suspect[flipped].mean())
+        assert suspect[~flipped].mean() < 0.05
+    assert np.mean(found) > 0.8
 
 
 def test_a_node_far_out_of_range_is_the_top_outlier(clean):

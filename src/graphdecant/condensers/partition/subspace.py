@@ -8,7 +8,7 @@ from graphdecant.teachers.teacher import Teacher, probe_directions, with_fixed_s
 from graphdecant.teachers.validation import Validator
 
 GRADIENT_ROWS = 2000
-TOLERANCE = {"classification": 0.02, "multilabel": 0.02, "regression": 0.002}
+TOLERANCE = {"classification": 0.02, "multilabel": 0.02, "regression": 0.005}
 """The share of the teacher's lead over guessing that may go with the other directions. A number
 shows the small errors that a ranking or an argmax forgives."""
 

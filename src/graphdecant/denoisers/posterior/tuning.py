@@ -55,7 +55,8 @@ def tune_weighting(task: Task, edges: EdgeScores, models: list[Linear]) -> EdgeW
 
     `edges` are those of the task's validation graph.
     """
-    sparse = edges.trusted_degrees.mean() < SPARSE_DEGREE
+    # Added neighbours blur the means that a number depends on, for layers that take no weights.
+    sparse = edges.trusted_degrees.mean() < SPARSE_DEGREE and task.target.task != "regression"
     names = [name for name in GRID if name != "neighbours" or sparse]
     names = [name for name in names if name != "given" or edges.is_weighted]
     validator = Validator.of(task)
