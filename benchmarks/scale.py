@@ -118,7 +118,7 @@ def _step(name, folder, memory):
     elif name == "transform":
         gd.load(saved).transform(graph, memory=memory)
     elif name == "train":
-        gd.train(gd.load(saved), validation=graph, memory=memory).save(fitted)
+        gd.train(gd.load(saved), "gcn", validation=graph, memory=memory).save(fitted)
     elif name == "predict":
         predicted = gd.load(fitted).predict(graph, memory=memory)
         remark = f"{held_out_accuracy(graph, predicted):.1f}% right"
@@ -158,7 +158,9 @@ def versus(options):
 
         def ours():
             graph = gd.read(path)
-            return graph, gd.train(gd.condense(graph, SHAPES["arxiv"].condensed), validation=graph)
+            return graph, gd.train(
+                gd.condense(graph, SHAPES["arxiv"].condensed), "gcn", validation=graph
+            )
 
         seconds, (graph, model) = best_time(ours, 2)
     accuracy = held_out_accuracy(graph, model.predict(graph))

@@ -82,7 +82,7 @@ def main():
     for name in options.shapes:
         graph, device = gd.Graph(**SHAPES[name].arrays(options.scale)), options.device
         result = gd.condense(graph, SHAPES[name].condensed, device=device)
-        model = gd.train(result, validation=graph, device=device)
+        model = gd.train(result, "gcn", validation=graph, device=device)
         ours = held_out_accuracy(graph, model.predict(graph, device=device))
         whole = whole_graph_gcn(graph, device=device, sparse=True)[0]
         hub = np.diff(graph.adjacency.indptr).max()

@@ -26,8 +26,8 @@ def accuracies(name, seed):
     taught = np.equal.outer(np.where(later.train_mask, later.y, -1), later.classes())
     shares = taught.sum(0) / (taught.sum() + 1)
     predictions = (
-        gd.train(result, validation=known, seed=seed).predict(later),
-        gd.train(known, seed=seed).predict(later),
+        gd.train(result, "gcn", validation=known, seed=seed).predict(later),
+        gd.train(known, "gcn", seed=seed).predict(later),
         later.classes()[(later.adjacency @ taught + shares).argmax(1)],
         later.classes()[shares.argmax()],
     )

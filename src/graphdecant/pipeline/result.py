@@ -79,7 +79,7 @@ class Result:
         already done to the graph is not done again.
 
         Args:
-            weighted: False gives a hard edge set, for layers that take no weights.
+            weighted: False sets every edge's weight to 1.
             recalibrate: estimate the share of random edges again on this graph, without labels.
             allow_shift: go on even if the features are grossly unlike the fitted ones.
             memory, scratch, client: as for `condense`. Arrays beyond the budget come back mapped
