@@ -164,3 +164,11 @@ def test_validation_nodes_that_lack_a_common_class_do_not_choose():
     lopsided = graph.replace(val_mask=graph.val_mask & (graph.y == 0), train_mask=graph.train_mask)
     assert "No validation node is of class 1" in gd.condense(lopsided).info["notes"][0]
     assert accuracy(lopsided) > accuracy(graph) - 0.04
+
+
+def test_many_classes_with_faint_features_still_teach_a_gcn():
+    graph = community_graph(20_000, 140_000, 96, 40, homophily=0.65, separation=0.9)
+    task = Task.build(graph)
+    possible = Validator.of(task).plain_score(final_probe(task).validation_logits)
+    model = gd.train(gd.condense(graph, 400, denoiser=None), "gcn", validation=graph)
+    assert model.info["validation"]["score"] > possible - 0.05

@@ -31,6 +31,10 @@ training one network on the whole graph."""
 MIN_ROUNDS, MAX_ROUNDS = 60, 320
 REFINED_SIZE = 1000
 """Larger graphs get fewer rounds: each costs more, and has less to mend."""
+MAX_REFINED_WEIGHTS = 1000
+"""Directions × outputs. Beyond it a round is dear, and the nodes are too few for it to help."""
+FAR_SHORT = 0.1
+"""A GCN this far below the probe has learned mostly noise, and a short trial would tell nothing."""
 PAIRED_MARGIN = 0.01
 """What a GCN must gain from pairs, which teach the other families less."""
 LOW_RECALL = 0.2
@@ -122,7 +126,8 @@ class Partition(Condenser):
 def _best_graph(pool: Pool, counts: np.ndarray) -> SmallGraph:
     """The pool's small graph, or a rival to it from which students validate better."""
     small, scorer, graph = pool.small_graph(counts), _scorer(pool), pool.task.graph
-    if pool.teacher.is_far_from_linear:
+    weights = pool.basis.shape[1] * pool.task.target.num_outputs
+    if pool.teacher.is_far_from_linear and weights <= MAX_REFINED_WEIGHTS:
         rounds = min((graph.num_nodes + graph.adjacency.nnz) // ENTRIES_A_ROUND, MAX_ROUNDS)
         rounds = rounds * REFINED_SIZE // max(int(counts.sum()), REFINED_SIZE)
         if rounds < MIN_ROUNDS:
@@ -131,10 +136,13 @@ def _best_graph(pool: Pool, counts: np.ndarray) -> SmallGraph:
     if graph.task != "classification":  # pairs stretch the outputs, which only an argmax forgives
         return small
     score = _score(scorer, small, ("gcn",))
-    if score > scorer.score_of(pool.teacher.probe.validation_logits) - SIZE_TOLERANCE:
+    shortfall = scorer.score_of(pool.teacher.probe.validation_logits) - score
+    if shortfall < SIZE_TOLERANCE:
         return small
     paired = pool.paired_graph(counts)
-    return paired if _score(scorer, paired, ("gcn",)) > score + PAIRED_MARGIN else small
+    if shortfall > FAR_SHORT or _score(scorer, paired, ("gcn",)) > score + PAIRED_MARGIN:
+        return paired
+    return small
 
 
 def _calibration(pool: Pool, small: SmallGraph) -> State:
