@@ -104,6 +104,8 @@ class Partition(Condenser):
             small = in_class_order(small, state["labels"])
             if pool.teacher.is_linear and not small.softening:
                 small = with_margin(small, pool, state["labels"])
+        for used in (task, pool.task):  # the pool and its task hold each other, and large tables
+            used.clear_cache()
         x, predicted = small.x @ pool.basis.T, task.target.link(small.logits)
         state = state | {"x": x, "adjacency": small.adjacency}
         if isinstance(task.target, Multilabel):
