@@ -57,6 +57,7 @@ class Task:
         metric: str | None = None,
         seed: int = 0,
         device: str | torch.device = "cpu",
+        allow_wild_labels: bool = False,
     ) -> Task:
         """Hide the test labels, settle the validation nodes, sort the nodes by id and scale."""
         require_graph(graph)
@@ -67,7 +68,7 @@ class Task:
             field = "train_mask selects no labelled node" if has_labels else "y has no labels"
             raise InputError(f"nothing labelled to learn from: {field}")
         classes, holdout, notes = graph.classes(graph.train_mask), None, []
-        if graph.task == "regression":
+        if graph.task == "regression" and not allow_wild_labels:
             _refuse_wild_value(graph)
         target = fit_target(graph.derive(y_soft=None), metric)
         y = target.encode(graph, classes)

@@ -76,7 +76,7 @@ def diagnose(graph: Graph, seed: int = 0, device: str | torch.device = "cpu") ->
     order = np.argsort(graph.node_ids, kind="stable")  # a task's own order
     if not (graph.train_mask & graph.labelled).any():
         return _without_labels(_blind_edges(graph.subgraph(order), seed, device), order, seed)
-    task = Task.build(graph, seed=seed, device=device)
+    task = Task.build(graph, allow_wild_labels=True, seed=seed, device=device)
     trust = fit_task_trust(task)
     found, model, edges = _without_labels(trust, order, seed), trust.model, trust.edges
     del trust  # each step's tables make room for the next one's
