@@ -1,4 +1,4 @@
-"""Bookkeeping on symmetric float32 CSR adjacency matrices with an empty diagonal."""
+"""Bookkeeping on float32 CSR adjacency matrices with an empty diagonal."""
 
 from collections.abc import Callable
 
@@ -24,17 +24,36 @@ def to_undirected(
 
     The `weights` of a repeated pair, in either direction, are joined by `reduce`.
     """
+    return _from_pairs([(sources, targets), (targets, sources)], weights, num_nodes, reduce)
 
+
+def to_directed(
+    rows: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray | None,
+    num_nodes: int,
+    reduce: np.ufunc = np.maximum,
+) -> sp.csr_array:
+    """Like `to_undirected`, with one entry for each pair as it is given."""
+    return _from_pairs([(rows, columns)], weights, num_nodes, reduce)
+
+
+def _from_pairs(
+    ways: list[tuple[np.ndarray, np.ndarray]],
+    weights: np.ndarray | None,
+    num_nodes: int,
+    reduce: np.ufunc,
+) -> sp.csr_array:
     def keyed(block: slice) -> Keyed:
-        first, second = sources[block].astype(np.int64), targets[block].astype(np.int64)
-        keys = np.stack([packed(first, second), packed(second, first)])
-        keys[:, first == second] = DROPPED
+        ends = [[end[block].astype(np.int64) for end in way] for way in ways]
+        keys = np.stack([packed(*way) for way in ends])
+        keys[:, ends[0][0] == ends[0][1]] = DROPPED
         if weights is None:
             return (keys.ravel(),)
         keys[:, weights[block] == 0] = DROPPED
-        return keys.ravel(), np.tile(weights[block], 2)
+        return keys.ravel(), np.tile(weights[block], len(ways))
 
-    runs = SortedRuns(keyed, len(sources), 2)
+    runs = SortedRuns(keyed, len(ways[0][0]), len(ways))
 
     def merged(block: slice) -> sp.csr_array:
         keys, *given = runs.of_rows(block)

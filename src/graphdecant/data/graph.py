@@ -1,7 +1,8 @@
-"""The one data type: an immutable, undirected graph with features, labels and splits."""
+"""The one data type: an immutable graph with features, labels and splits."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +12,9 @@ import scipy.sparse as sp
 from graphdecant._ops.adjacency import edge_list, induced_subgraph, take_rows, to_undirected
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.types import Features
-from graphdecant.data import checks, labels
+from graphdecant.data import checks, labels, relations
 from graphdecant.data.provenance import Provenance
+from graphdecant.data.relations import EDGE, NODE, EdgeSet, Relation
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -21,10 +23,11 @@ if TYPE_CHECKING:
 
 MASKS = ("train_mask", "val_mask", "test_mask")
 _NODE_FIELDS = ("x", "y", "node_ids", *MASKS)
+_RELATIONAL_FIELDS = ("directed", "kind_names", "_kinds", "_edge_sets")
 
 
 class Graph:
-    """An undirected graph, checked once and immutable afterwards.
+    """A graph, checked once and immutable afterwards.
 
     Arrays may be lists, NumPy arrays, SciPy sparse matrices or torch tensors; they are copied.
 
@@ -43,6 +46,12 @@ class Graph:
         y_soft: nodes × `classes()`, probabilities to train on in place of `y`.
         task: "classification", "regression" or "multilabel". By default, fractional numbers are a
             regression, and a matrix with several ones in a row is multilabel.
+        directed: keep each edge's direction, from the first row of `edge_index` to the second.
+        edge_type: a name or a number for each edge.
+        node_type: a name or a number for each node: its kind.
+
+    `relations` holds the edges by kinds, type and direction, and `adjacency` holds them all as one
+    undirected matrix.
 
     Every model gives each node a unit self-loop, so `adjacency` holds none. `self_loops` says
     whether `to_pyg` lists them, and is true when the input had one on every node.
@@ -64,6 +73,11 @@ class Graph:
     encoding: Any
     """How a reader made `x` from a table's columns; None for features given as numbers."""
     provenance: Provenance = Provenance()
+    directed: bool = False
+    kind_names: tuple[str, ...] = (NODE,)
+    _kinds: np.ndarray | None = None
+    _edge_sets: tuple[EdgeSet, ...] | None = None
+    """None for one undirected relation among one kind, which is `adjacency`."""
 
     def __init__(
         self,
@@ -79,6 +93,9 @@ class Graph:
         class_names: Any = None,
         y_soft: Any = None,
         task: str | None = None,
+        directed: bool = False,
+        edge_type: Any = None,
+        node_type: Any = None,
     ) -> None:
         x = checks.features(x)
         count = x.shape[0]
@@ -91,6 +108,9 @@ class Graph:
         else:
             train = checks.mask(train_mask, "train_mask", count)
         checks.disjoint(train_mask=train, val_mask=val, test_mask=test)
+        if node_type is not None:
+            kinds, names = relations.type_codes(node_type, "node_type", count, "node")
+            self._set(_kinds=kinds, kind_names=tuple(names))
         self._set(
             adjacency=to_undirected(ends[0], ends[1], weights, count),
             x=x,
@@ -104,6 +124,11 @@ class Graph:
             self_loops=len(np.unique(ends[0][ends[0] == ends[1]])) == count,
             encoding=None,
         )
+        if directed or edge_type is not None or node_type is not None:
+            sets = relations.edge_sets(
+                ends, weights, edge_type, self.kinds, self.kind_names, directed
+            )
+            self._set(_edge_sets=sets, directed=bool(directed))
 
     def _set(self, **fields: Any) -> None:
         for name, value in fields.items():
@@ -147,6 +172,39 @@ class Graph:
     @property
     def num_classes(self) -> int:
         return len(self.classes())
+
+    @property
+    def kinds(self) -> np.ndarray:
+        """Each node's position in `kind_names`."""
+        return np.zeros(self.num_nodes, np.int16) if self._kinds is None else self._kinds
+
+    @property
+    def edge_sets(self) -> tuple[EdgeSet, ...]:
+        if self._edge_sets is not None:
+            return self._edge_sets
+        return (EdgeSet(Relation(NODE, EDGE, NODE), self.adjacency, self.adjacency),)
+
+    @property
+    def relations(self) -> dict[Relation, sp.csr_array]:
+        """For each relation, nodes × nodes: row i lists the nodes that send to node i.
+
+        Edges with a direction, or between two kinds, make two relations.
+        """
+        return {key: matrix for one in self.edge_sets for key, matrix in one.relations.items()}
+
+    @property
+    def is_relational(self) -> bool:
+        """Whether there is more to the edges than `adjacency` holds."""
+        return len(self.kind_names) > 1 or len(self.relations) > 1
+
+    def with_edge_sets(self, sets: Iterable[EdgeSet]) -> Graph:
+        """These nodes with other edges, unchecked."""
+        sets = tuple(sets)
+        return self.derive(_edge_sets=sets, adjacency=relations.merged(sets, self.num_nodes))
+
+    def merged(self) -> Graph:
+        """The graph as one undirected relation among one kind of node."""
+        return self.derive(adjacency=self.adjacency)
 
     @property
     def edge_index(self) -> np.ndarray:
@@ -254,7 +312,8 @@ class Graph:
     def with_edges_of(self, other: Graph) -> Graph:
         """These nodes and features, with the edges of `other`, which has the same nodes."""
         provenance = replace(self.provenance, denoiser=other.provenance.denoiser)
-        return self.derive(adjacency=other.adjacency, provenance=provenance)
+        edges = {name: getattr(other, name) for name in ("adjacency", *_RELATIONAL_FIELDS)}
+        return self.derive(**edges, provenance=provenance)
 
     def _following_edges(self) -> Graph:
         return self if self.encoding is None else self.encoding.follow_edges(self)
@@ -263,9 +322,12 @@ class Graph:
         """A copy that shares its arrays, with some attributes swapped and nothing checked.
 
         For methods whose output already has the stored form. Other callers want `replace`.
+        An `adjacency` alone gives a graph of one relation; `with_edge_sets` keeps several.
         """
-        copy = object.__new__(Graph)
-        copy._set(**(vars(self) | fields))
+        copy, own = object.__new__(Graph), vars(self)
+        if "adjacency" in fields and "_edge_sets" not in fields:
+            own = {name: value for name, value in own.items() if name not in _RELATIONAL_FIELDS}
+        copy._set(**(own | fields))
         return copy
 
     def subgraph(self, nodes: Any) -> Graph:
@@ -279,16 +341,27 @@ class Graph:
         elif self.y_soft is not None:
             left = np.isin(class_numbers(self.y), rows["y"])
             rows["y_soft"] = checks.among_classes(self.y_soft[nodes], left)
+        if self._edge_sets is not None:
+            sets = [one.map(lambda edges: induced_subgraph(edges, nodes)) for one in self.edge_sets]
+            rows |= {"_edge_sets": tuple(sets), "_kinds": self.kinds[nodes]}
         graph = self.derive(adjacency=induced_subgraph(self.adjacency, nodes), **rows)
         return graph if len(nodes) == self.num_nodes else graph._following_edges()
 
     def state(self) -> State:
         """The graph's arrays and JSON, for a `.decant` file."""
-        return {k: v for k, v in vars(self).items() if k not in ("encoding", "provenance")}
+        state = {k: v for k, v in vars(self).items() if k not in ("encoding", "provenance")}
+        if state.pop("_edge_sets", None) is None:
+            return {k: v for k, v in state.items() if k not in _RELATIONAL_FIELDS}
+        sets = {str(place): one.state() for place, one in enumerate(self.edge_sets)}
+        return state | {"kind_names": list(self.kind_names), "edge_sets": sets}
 
     @classmethod
     def from_state(cls, state: State) -> Graph:
         graph = object.__new__(cls)
+        state = dict(state)
+        if (sets := state.pop("edge_sets", None)) is not None:
+            state["_edge_sets"] = tuple(EdgeSet.from_state(sets[str(k)]) for k in range(len(sets)))
+            state["kind_names"] = tuple(state["kind_names"])
         graph._set(**state, encoding=None)
         return graph
 

@@ -1,6 +1,7 @@
 """Edge weights without their unit."""
 
 import numpy as np
+import scipy.sparse as sp
 
 from graphdecant._blockwise.run import sum_blocks
 from graphdecant._ops.adjacency import entry_slice, map_values
@@ -14,7 +15,8 @@ _HALF = 1 << 16
 
 
 def is_unweighted(graph: Graph) -> bool:
-    return not count_where(lambda weights: weights != 1, graph.adjacency.data)
+    weights = (one.incoming.data for one in graph.edge_sets)
+    return not any(count_where(lambda part: part != 1, values) for values in weights)
 
 
 def relative_weights(graph: Graph) -> Graph:
@@ -22,16 +24,23 @@ def relative_weights(graph: Graph) -> Graph:
 
     Weights that a denoiser or a condenser chose are on that scale already, and stay.
     """
-    adjacency = graph.adjacency
     if graph.is_denoised or is_unweighted(graph):
         return graph
+    if graph.is_relational:
+        return graph.with_edge_sets(one.map(_over_median) for one in graph.edge_sets)
+    return graph.derive(adjacency=_over_median(graph.adjacency))
+
+
+def _over_median(adjacency: sp.csr_array) -> sp.csr_array:
+    if not adjacency.nnz:
+        return adjacency
     unit = np.float64(_median(adjacency.data))
 
     def divided(block: slice) -> np.ndarray:
         ratios = adjacency.data[entry_slice(adjacency, block)] / unit
         return ratios.clip(1 / MAX_RATIO, MAX_RATIO).astype(np.float32)
 
-    return graph.derive(adjacency=map_values(adjacency, divided))
+    return map_values(adjacency, divided)
 
 
 def _median(weights: np.ndarray) -> np.float32:
