@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 
 from graphdecant._ops.adjacency import entry_slice, map_values
@@ -25,6 +26,8 @@ class Denoiser(Registered, ABC):
     package = "graphdecant.denoisers"
     built_in = ("posterior", "robgc", "jaccard", "svd", "knn")
     registry: ClassVar[dict[str, Any]] = {}
+    reads_relations: ClassVar[bool] = False
+    """Whether it keeps kinds, types and direction. If not, it is given the merged graph."""
 
     def update_every(self) -> int | None:
         """Condenser steps between two updates; None if the warm-up is all there is."""
@@ -61,6 +64,10 @@ class Denoiser(Registered, ABC):
 
 def unweighted(graph: Graph) -> Graph:
     """The same edges, each with weight 1."""
-    adjacency = graph.adjacency
-    ones = map_values(adjacency, lambda b: np.ones_like(adjacency.data[entry_slice(adjacency, b)]))
-    return graph.derive(adjacency=ones)
+    if not graph.is_relational:
+        return graph.derive(adjacency=_ones(graph.adjacency))
+    return graph.with_edge_sets(one.map(_ones) for one in graph.edge_sets)
+
+
+def _ones(matrix: sp.csr_array) -> sp.csr_array:
+    return map_values(matrix, lambda block: np.ones_like(matrix.data[entry_slice(matrix, block)]))

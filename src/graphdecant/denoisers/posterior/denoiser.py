@@ -27,6 +27,7 @@ class Posterior(Denoiser):
     """
 
     name = "posterior"
+    reads_relations = True
     mend_labels: bool = True
 
     def __post_init__(self) -> None:
@@ -40,6 +41,8 @@ class Posterior(Denoiser):
 
     def _fit(self, task: Task) -> tuple[State, Task]:
         def fit() -> tuple[State, Task]:
+            if task.graph.is_relational:
+                return {"relations": {}, "summary": {"random_looking_share": 0.0}}, task
             model, edges = fit_task_trust(task)[:2]
             weighting, clean = select_weighting(task, model, edges)
             del edges  # the labels need the room
@@ -59,6 +62,8 @@ class Posterior(Denoiser):
         return task.cached(self, fit)
 
     def apply(self, state: State, graph: Graph, device: torch.device) -> Graph:
+        if "relations" in state:
+            return graph
         model, weighting = _restored(state)
         edges = model.score(graph, device)
         return _adapted(weighting, model.pairs, edges.model).apply(graph, edges)
@@ -67,9 +72,10 @@ class Posterior(Denoiser):
         return "unweighted" in migrated(state)
 
     def apply_unweighted(self, state: State, graph: Graph, device: torch.device) -> Graph:
-        state = migrated(state)
-        weighting = state["weighting"] | state.get("unweighted", {})
-        return super().apply_unweighted(state | {"weighting": weighting}, graph, device)
+        if self.has_faint_edges(state):
+            state = migrated(state)
+            state = state | {"weighting": state["weighting"] | state["unweighted"]}
+        return super().apply_unweighted(state, graph, device)
 
     def recalibrated(self, state: State, graph: Graph, device: torch.device) -> State:
         model, weighting = _restored(state)
