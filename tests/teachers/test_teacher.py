@@ -19,7 +19,7 @@ def test_hop_features_are_the_dense_powers_of_the_mean(small_graph):
     found = hop_features(small_graph.adjacency, torch.tensor(x), nodes)
     expected = np.stack([x, mean @ x, mean @ mean @ x], 1)[nodes]
     np.testing.assert_allclose(found.hops, expected, atol=1e-5)
-    np.testing.assert_allclose(found.log_degree, np.log1p(dense.sum(1))[nodes], atol=1e-6)
+    np.testing.assert_allclose(found.log_degree[:, 0], np.log1p(dense.sum(1))[nodes], atol=1e-6)
 
 
 def test_the_perceptron_joins_only_where_it_adds_to_the_probe():

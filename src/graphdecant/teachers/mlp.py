@@ -29,7 +29,12 @@ PATIENCE = 4
 
 
 class HopFeatures(NamedTuple):
-    """nodes × 3 × features of X, MX and M²X, where M averages over a node's neighbours."""
+    """What the perceptron reads of some nodes.
+
+    Attributes:
+        hops: nodes × hops × features, such as X, MX and M²X, where M averages over neighbours.
+        log_degree: nodes × relations.
+    """
 
     hops: torch.Tensor
     log_degree: torch.Tensor
@@ -44,7 +49,7 @@ def hop_features(adjacency: sp.csr_array, x: torch.Tensor, nodes: np.ndarray) ->
     first = product(mean, x)
     hops = [select_rows(x, nodes), select_rows(first, nodes), select_rows(mean, nodes) @ first]
     degree = (adjacency.indptr[nodes + 1] - adjacency.indptr[nodes]).astype(np.float32)
-    return HopFeatures(torch.stack(hops, 1), tensor(degree, x.device).log1p())  # type: ignore[arg-type]
+    return HopFeatures(torch.stack(hops, 1), tensor(degree[:, None], x.device).log1p())  # type: ignore[arg-type]
 
 
 class HopMLP(nn.Module):
@@ -52,31 +57,33 @@ class HopMLP(nn.Module):
 
     centre: torch.Tensor
     spread: torch.Tensor
+    typical_degree: torch.Tensor
 
     def __init__(
         self, data: HopFeatures, directions: torch.Tensor, classes: int, generator: torch.Generator
     ) -> None:
         super().__init__()
-        width = data.hops.shape[2]
+        hops, width = data.hops.shape[1:]
         rank = min(width, max(MIN_RANK, classes))
         self.register_buffer("centre", data.hops.mean(0))
         spread = (data.hops - self.centre).square_().mean((0, 2)).sqrt_()[:, None]
         self.register_buffer("spread", spread.where(spread > 1e-6, 1.0))
-        self.typical_degree = float(data.log_degree.mean())
+        self.register_buffer("typical_degree", data.log_degree.mean(0))
         self.projection: nn.Module = nn.Identity()
         if rank < width:
             # A full-sized random start would stay in the weights, and pass for signal.
             self.projection = linear(width, rank, generator, bias=False)
             start = self.projection.weight.data.mul_(0.05)
             start[: directions.shape[1]] = directions.T[:rank]
-        self.first = linear(3 * rank + 1, HIDDEN, generator)
+        inputs = hops * rank + data.log_degree.shape[1]
+        self.first = linear(inputs, HIDDEN, generator)
         self.second = linear(HIDDEN, HIDDEN, generator)
         self.head = linear(HIDDEN, classes, generator)
-        self.skip = linear(3 * rank + 1, classes, generator)
+        self.skip = linear(inputs, classes, generator)
 
     def forward(self, data: HopFeatures) -> torch.Tensor:
         hops = self.projection((data.hops - self.centre) / self.spread).flatten(1)
-        inputs = torch.cat([hops, data.log_degree[:, None] - self.typical_degree], 1)
+        inputs = torch.cat([hops, data.log_degree - self.typical_degree], 1)
         hidden = nn.functional.silu(self.second(nn.functional.silu(self.first(inputs))))
         return self.head(hidden) + self.skip(inputs)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -100,8 +101,23 @@ def _fit(task: Task) -> Teacher:
     some = slice(None, None, 1 + held_out.hops.numel() // STOPPING_VALUES)
     stopping = held_out.take(some), validator.labels[some]
     mlp = fit_mlp((training, y), stopping, directions, task.target, task.seed)
+    linear_share, mlp_share, logits, score, is_far = fit_shares(task, probe, mlp(held_out))
+    return Teacher(probe, mlp, components, linear_share, mlp_share, held_out, logits, score, is_far)
 
-    own = probe.validation_logits, mlp(held_out)
+
+class Shares(NamedTuple):
+    """The fields of a `Teacher` that say how its two models are blended, and how well."""
+
+    linear_share: float
+    mlp_share: float
+    validation_logits: torch.Tensor
+    score: float
+    is_far_from_linear: bool
+
+
+def fit_shares(task: Task, probe: Probe, mlp_logits: torch.Tensor) -> Shares:
+    """The probe alone, unless a blend with these validation logits is clearly better."""
+    validator, own = Validator.of(task), (probe.validation_logits, mlp_logits)
     factors = [validator.inverse_temperature(logits) for logits in own]
 
     def blended(share: float) -> torch.Tensor:
@@ -115,9 +131,9 @@ def _fit(task: Task) -> Teacher:
     logits = factor * blended(share)
     score, guess = validator.score(logits), validator.baseline_score()
     # An argmax forgives small errors that a number or a ranking of tags does not.
-    limit = FAR_FROM_LINEAR if graph.task == "classification" else 1
+    limit = FAR_FROM_LINEAR if task.target.task == "classification" else 1
     is_far = share == 1 or (share > 0 and probe.score - guess < limit * (score - guess))
-    return Teacher(probe, mlp, components, *shares, held_out, logits, score, is_far)
+    return Shares(*shares, logits, score, is_far)
 
 
 def probe_directions(probe: Probe, task: Task) -> torch.Tensor:

@@ -15,6 +15,7 @@ from graphdecant._ops.tensors import tensor
 from graphdecant.condensers.partition.centres import cluster_centres
 from graphdecant.condensers.partition.subspace import teacher_subspace
 from graphdecant.condensers.partition.wiring import fit_features, herd_edges, with_degrees
+from graphdecant.data.target import Target
 from graphdecant.preprocessing.scaling import ROW_NORM
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.linear import features_of, final_probe, smoothed
@@ -121,28 +122,39 @@ class Pool:
         return SmallGraph(adjacency, stretch * x @ seen, logits[rows], stretch * PAIRED_TEMPERATURE)
 
     def _prototypes(self, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The nodes nearest to the k-means centres of each class, as the teacher predicts it."""
-        probabilities = self.task.target.link(self.logits).cpu().numpy()
-        likeliest = (probabilities / probabilities.mean(0).clip(1e-12) ** EVENING).argmax(1)
-        has_classes = self.task.target.task == "classification"
-        likeliest *= has_classes
         log_degrees = np.log1p(self.degrees, dtype=np.float32)
         scales = np.array([1, 1, 0.5], np.float32) / self.spreads  # the second hop echoes the first
         hops = (self.hops * scales[:, None]).reshape(len(self.hops), -1)
-        degrees = 0.5 * log_degrees / (log_degrees.std() + 0.3)
-        chosen = []
-        for label, count in enumerate(counts):
-            members = np.flatnonzero(likeliest == label)
-            if len(members) < 2 * count:
-                members = np.argsort(-probabilities[:, label], kind="stable")[: 2 * count]
-            members = rng.permutation(members)[: ROWS_A_CLUSTER * count]
-            confidence = CONFIDENCE_WEIGHT * probabilities[members, label]
-            if not has_classes:  # one group, in which the predictions set nodes apart
-                outputs = self.logits.cpu().numpy()
-                confidence = outputs[members] * OUTPUT_WEIGHT / (outputs.var(0).sum() ** 0.5 + 1e-6)
-            points = np.c_[hops[members], degrees[members], confidence]
-            nearest = vq(cluster_centres(points, count), points)[0]
-            # Equal points give fewer clusters, and other members then fill up.
-            order = np.array(list(dict.fromkeys([*nearest, *range(len(members))])))
-            chosen.append(np.resize(members[order], count))
-        return np.concatenate(chosen)
+        points = np.c_[hops, 0.5 * log_degrees / (log_degrees.std() + 0.3)]
+        return typical_rows(self.task.target, self.logits, points, counts, rng)
+
+
+def typical_rows(
+    target: Target,
+    logits: torch.Tensor,
+    points: np.ndarray,
+    counts: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """The rows of `points` nearest to counts[k] k-means centres of each class k of `logits`."""
+    probabilities, has_classes = target.link(logits).cpu().numpy(), target.task == "classification"
+    if has_classes:
+        likeliest = (probabilities / probabilities.mean(0).clip(1e-12) ** EVENING).argmax(1)
+    else:  # one group, in which the predictions set nodes apart
+        likeliest, outputs = np.zeros(len(points), int), logits.cpu().numpy()
+        outputs = outputs * OUTPUT_WEIGHT / (outputs.var(0).sum() ** 0.5 + 1e-6)
+    chosen = []
+    for label, count in enumerate(counts):
+        members = np.flatnonzero(likeliest == label)
+        if len(members) < 2 * count:
+            members = np.argsort(-probabilities[:, label], kind="stable")[: 2 * count]
+        members = rng.permutation(members)[: ROWS_A_CLUSTER * count]
+        said = (
+            CONFIDENCE_WEIGHT * probabilities[members, label] if has_classes else outputs[members]
+        )
+        own = np.c_[points[members], said]
+        nearest = vq(cluster_centres(own, count), own)[0]
+        # Equal points give fewer clusters, and other members then fill up.
+        order = np.array(list(dict.fromkeys([*nearest, *range(len(members))])))
+        chosen.append(np.resize(members[order], count))
+    return np.concatenate(chosen)
