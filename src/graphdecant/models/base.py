@@ -26,6 +26,7 @@ _MODULES = {
     "gat": "models.gat",
     "gin": "models.gin",
     "deep": "models.deep",
+    "rgcn": "models.rgcn",
     "gprgnn": "models.gprgnn",
     "pcnet": "models.pcnet",
     "gcn-lpa": "models.gcn_lpa",
@@ -59,6 +60,8 @@ class Architecture(Registered):
     network: ClassVar[type[Network]]
     reads_edge_weights: ClassVar[bool] = True
     needs_classes: ClassVar[bool] = False
+    merges_relations: ClassVar[bool] = True
+    """Whether it reads all edges as one undirected relation."""
 
     hidden: Any = None
     dropout: Any = None

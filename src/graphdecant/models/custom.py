@@ -3,27 +3,37 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import nn
 
+from graphdecant._ops.adjacency import to_directed, to_undirected
+from graphdecant._ops.tensors import CPU
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.rng import local_rng
 from graphdecant._utils.types import State
 from graphdecant.data.graph import Graph
+from graphdecant.data.relations import EDGE, NODE
 from graphdecant.models.base import CONDENSED_DEFAULTS, Architecture
 from graphdecant.models.layers import Rng
+from graphdecant.models.module_inputs import Arrays, arguments, cloned, takes_dicts
 from graphdecant.models.network import Network
 from graphdecant.models.training_data import TrainingData
 
 Factory = Callable[..., nn.Module]
 """Takes `in_channels=` and `out_channels=`, as PyG's own model classes do."""
 EXAMPLE = "partial(GraphSAGE, hidden_channels=64, num_layers=2)"
-SETTINGS = ("learning_rate", "weight_decay", "epochs", "patience")
+SETTINGS = ("learning_rate", "weight_decay", "epochs", "patience", "schema")
+PLAIN: dict[str, Any] = {
+    "kinds": [NODE],
+    "labelled_kinds": [NODE],
+    "relations": [[NODE, EDGE, NODE]],
+}
 
 
 class Arguments(NamedTuple):
@@ -31,7 +41,7 @@ class Arguments(NamedTuple):
 
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    num_nodes: int
+    kinds: torch.Tensor
     nodes: torch.Tensor
     work: int
 
@@ -50,9 +60,8 @@ class Adapter(Network):
 
     def _new_module(self, rng: Rng) -> nn.Module:
         with _seeded(rng):
-            module = self.config.factory(
-                in_channels=self.in_channels, out_channels=self.out_channels
-            )
+            sizes = {"in_channels": self.in_channels, "out_channels": self.out_channels}
+            module = self.config.factory(**sizes, **self.config.schema_arguments())
         if not isinstance(module, nn.Module):
             raise InputError(f"model returned a {type(module).__name__}; expected an nn.Module")
         return module.float()
@@ -65,31 +74,55 @@ class Adapter(Network):
             )
         if not any(parameter.requires_grad for parameter in self.parameters()):
             raise InputError("model returned a module with no parameter to train")
+        count = len(data.graph.relations)
+        for layer in self.module.modules():
+            if getattr(layer, "num_relations", count) < count:  # it would skip the rest in silence
+                raise InputError(
+                    f"model has a layer with num_relations={layer.num_relations}, but the graph "
+                    f"has {count}, reversed edges included: let model take num_relations="
+                )
         batch = self.prepare(data.graph, data.train_idx, data.device)
         with torch.no_grad():  # lazy parameters get their sizes, and their values from the seed
             self.eval()(batch, np.random.default_rng(data.seed))
 
     def prepare(self, graph: Graph, nodes: np.ndarray, device: torch.device) -> Arguments:
-        from torch_geometric.data import Data
+        return self._prepare(Arrays.of(graph), nodes, device)
 
-        full = graph.to_pyg().to(device)
-        data = Data(x=full.x, edge_index=full.edge_index, edge_weight=full.edge_weight)
-        work = data.num_edges + data.x.numel() // 4
-        rows = torch.tensor(nodes, device=device)
-        return Arguments(*_arguments(self.module, data), graph.num_nodes, rows, work)
+    def _prepare(self, arrays: Arrays, nodes: np.ndarray, device: torch.device) -> Arguments:
+        as_dicts = takes_dicts(self.module, "metadata" in self.config.schema_arguments())
+        work = arrays.adjacency.nnz + len(arrays.kinds) * self.in_channels // 4
+        kinds, rows = (torch.tensor(part, device=device) for part in (arrays.kinds, nodes))
+        return Arguments(*arguments(self.module, arrays, as_dicts, device), kinds, rows, work)
 
     def forward(self, batch: Arguments, rng: Rng = None) -> torch.Tensor:
         # A module may write into its inputs, which the next epoch reads again.
-        args = [value.clone() for value in batch.args]
+        args, kwargs = map(cloned, batch.args), {k: cloned(v) for k, v in batch.kwargs.items()}
         with _seeded(rng):
-            logits = self.module(*args, **{k: v.clone() for k, v in batch.kwargs.items()})
-        found = tuple(logits.shape) if torch.is_tensor(logits) else f"a {type(logits).__name__}"
-        if found != (expected := (batch.num_nodes, self.out_channels)):
+            logits = self.module(*args, **kwargs)
+        return self._of_all_nodes(logits, batch.kinds).index_select(0, batch.nodes)
+
+    def _of_all_nodes(self, logits: Any, kinds: torch.Tensor) -> torch.Tensor:
+        """From the logits of all nodes, of the one labelled kind, or of each kind by its name."""
+        schema = self.config.schema or PLAIN
+        names, labelled = schema["kinds"], schema["labelled_kinds"]
+        if not isinstance(logits, Mapping):
+            if len(names) == 1 or len(labelled) > 1 or _shape(logits)[:1] == (len(kinds),):
+                return self._checked(logits, len(kinds), "nodes")
+            logits = {labelled[0]: logits}
+        joined = torch.zeros(len(kinds), self.out_channels, device=kinds.device)
+        for name in labelled:
+            rows = (kinds == names.index(name)).nonzero()[:, 0]
+            own = self._checked(logits.get(name), len(rows), f"nodes of kind {name!r}")
+            joined = joined.index_copy(0, rows, own)
+        return joined
+
+    def _checked(self, logits: Any, count: int, rows: str) -> torch.Tensor:
+        if (found := _shape(logits)) != (expected := (count, self.out_channels)):
             raise InputError(
                 f"model's forward returned {found}; expected logits of shape {expected}: "
-                "nodes × out_channels"
+                f"{rows} × out_channels"
             )
-        return logits.index_select(0, batch.nodes)
+        return logits
 
     def weights(self) -> dict[str, torch.Tensor]:
         return self.module.state_dict()
@@ -122,11 +155,11 @@ class Adapter(Network):
 
     def _fingerprint(self) -> np.ndarray | None:
         """The logits on a small fixed graph. They tell apart modules whose weights look alike."""
-        rng = np.random.default_rng(0)
-        x, weights = rng.standard_normal((8, self.in_channels)), rng.uniform(0.5, 1, 12)
-        graph = Graph(rng.integers(0, 8, (2, 12)), x, edge_weight=weights)
+        arrays = _probe(self.config.schema or PLAIN, self.in_channels)
         try:
-            return self.predict(graph, torch.device("cpu")).nan_to_num(0, 0, 0).numpy()
+            with torch.no_grad():
+                logits = self(self._prepare(arrays, np.arange(len(arrays.kinds)), CPU))
+            return logits.nan_to_num(0, 0, 0).numpy()
         except Exception:  # the module is tied to its own graph, as by a table of node embeddings
             return None
 
@@ -136,10 +169,15 @@ class Custom(Architecture):
     """The module that `factory` makes, with the settings of its training.
 
     Passing `factory` itself to `train` is short for `Custom(factory)`.
+
+    Attributes:
+        schema: the names of the "kinds", "labelled_kinds" and "relations". Training fills it in.
     """
 
     network = Adapter
+    merges_relations = False  # its `forward` decides
     factory: Factory
+    schema: Any = field(default=None, kw_only=True, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -152,7 +190,8 @@ class Custom(Architecture):
                 f"builds one from in_channels= and out_channels=, such as {EXAMPLE}"
             )
         try:
-            inspect.signature(self.factory).bind(in_channels=1, out_channels=1)
+            given = {"in_channels": 1, "out_channels": 1} | self.schema_arguments()
+            inspect.signature(self.factory).bind(**given)
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"model must be a network's name, or callable with just in_channels= and "
@@ -161,9 +200,31 @@ class Custom(Architecture):
         named = getattr(self.factory, "func", self.factory)  # a partial has no name of its own
         object.__setattr__(self, "name", getattr(named, "__name__", type(named).__name__))
 
+    def schema_arguments(self) -> dict[str, Any]:
+        """What the factory asks for by name, of the graph's kinds and relations."""
+        schema = self.schema or PLAIN
+        kinds, relations = list(schema["kinds"]), list(map(tuple, schema["relations"]))
+        offered = {
+            "metadata": (kinds, relations),
+            "num_relations": len(relations),
+            "num_edge_types": len(relations),
+            "num_node_types": len(kinds),
+        }
+        asked = inspect.signature(self.factory).parameters.keys()
+        return {k: offered[k] for k in offered.keys() & asked - set(_bound(self.factory))}
+
     def defaults(self, data: TrainingData) -> dict[str, Any]:
-        whole = {} if data.condensed else {"epochs": 500, "patience": 100}
-        return {k: CONDENSED_DEFAULTS[k] for k in ("weight_decay", "epochs", "patience")} | whole
+        values = {k: CONDENSED_DEFAULTS[k] for k in ("weight_decay", "epochs", "patience")}
+        return values | ({} if data.condensed else {"epochs": 500, "patience": 100})
+
+    def with_defaults(self, data: TrainingData) -> Self:
+        names = data.graph.kind_names
+        schema = {
+            "kinds": list(names),
+            "labelled_kinds": [names[kind] for kind in data.labelled_kinds],
+            "relations": list(map(list, data.graph.relations)),
+        }
+        return replace(super().with_defaults(data), schema=None if schema == PLAIN else schema)
 
     def describe(self) -> dict[str, Any]:
         return {"name": self.name, "settings": {name: getattr(self, name) for name in SETTINGS}}
@@ -180,26 +241,21 @@ def _seeded(rng: Rng) -> local_rng:
     return local_rng(0 if rng is None else int(rng.integers(2**63)))
 
 
-def _arguments(module: nn.Module, data: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """The arguments for `forward(x)`, `forward(data)` or `forward(x, edge_index, ...)`."""
-    parameters = inspect.signature(module.forward).parameters
-    required = [
-        name
-        for name, p in parameters.items()
-        if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
-    ]
-    if len(required) == 1 and required[0] in ("data", "batch", "graph"):
-        return (data,), {}
-    if len(required) == 1 and "edge_index" not in parameters:
-        return (data.x,), {}
-    by_name = "x" in parameters and "edge_index" in parameters  # in whatever order
-    kwargs = {"x": data.x, "edge_index": data.edge_index} if by_name else {}
-    if "edge_weight" in parameters and getattr(module, "supports_edge_weight", True):
-        kwargs["edge_weight"] = data.edge_weight
-    if "edge_attr" in required:
-        kwargs["edge_attr"] = data.edge_weight[:, None]
-    if unknown := [name for name in required[0 if by_name else 2 :] if name not in kwargs]:
-        raise InputError(
-            f"model's forward needs {unknown[0]!r}; it can be given x, edge_index and edge_weight"
-        )
-    return () if by_name else (data.x, data.edge_index), kwargs
+def _bound(factory: Factory) -> dict[str, Any]:
+    return factory.keywords if isinstance(factory, partial) else {}
+
+
+def _shape(logits: Any) -> Any:
+    return tuple(logits.shape) if torch.is_tensor(logits) else f"a {type(logits).__name__}"
+
+
+def _probe(schema: dict[str, Any], width: int) -> Arrays:
+    """A fixed graph with a few nodes of each kind and a few edges of each relation."""
+    rng, names = np.random.default_rng(0), tuple(schema["kinds"])
+    kinds = np.arange(len(names)).repeat(8)
+    x, weights = rng.standard_normal((len(kinds), width)), rng.uniform(0.5, 1, 12)
+    adjacency, relations = to_undirected(*rng.integers(0, 8, (2, 12)), weights, len(kinds)), {}
+    for source, name, target in schema["relations"]:
+        ends = (rng.integers(0, 8, 12) + 8 * names.index(kind) for kind in (target, source))
+        relations[source, name, target] = to_directed(*ends, weights, len(kinds))
+    return Arrays(x.astype(np.float32), adjacency, kinds, names, relations)

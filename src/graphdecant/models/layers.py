@@ -70,10 +70,14 @@ def dropout(values: torch.Tensor, rate: float, rng: Rng) -> torch.Tensor:
     if rng is None or not rate:
         return values
     count, cut = values.numel(), int(rate * 256)
+    if not values.is_cpu:  # a mask from the host would take longer than the layer
+        generator = torch.Generator(values.device).manual_seed(int(rng.integers(2**63)))
+        kept = torch.empty_like(values).bernoulli_(1 - cut / 256, generator=generator)
+        return values * kept.mul_(256 / (256 - cut))
     draws = rng.bit_generator.random_raw(-(-count // 8)).view(np.uint8)[:count]
     mask = (draws >= cut).astype(np.float32)
     mask *= 256 / (256 - cut)
-    return values * tensor(mask, values.device).view(values.shape)
+    return values * tensor(mask).view(values.shape)
 
 
 def identity(block: slice, rows: torch.Tensor) -> torch.Tensor:

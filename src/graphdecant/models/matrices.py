@@ -1,9 +1,11 @@
 """The constant matrices that networks multiply by, each made by passes."""
 
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
 
-from graphdecant._blockwise.run import map_csr_blocks, sum_blocks
+from graphdecant._blockwise.run import map_blocks, map_csr_blocks, sum_blocks
 from graphdecant._ops.adjacency import (
     entry_slice,
     map_values_dropping_zeros,
@@ -47,13 +49,34 @@ def restrict(matrix: sp.csr_array, rows: np.ndarray) -> tuple[sp.csr_array, np.n
         return matrix, rows
     part = take_rows(matrix, rows)
     assert isinstance(part, sp.csr_array)
-    needed, index_type = np.zeros(matrix.shape[1], bool), part.indices.dtype
-    needed[rows] = True
-    for block in row_blocks(part.nnz, 1):
-        needed[part.indices[block]] = True
+    needed, index_type = _needed(part, rows), part.indices.dtype
     columns = np.flatnonzero(needed).astype(index_type)
     places = take(np.cumsum(needed, dtype=index_type) - 1, part.indices)
     return sp.csr_array((part.data, places, part.indptr), (len(rows), len(columns))), columns
+
+
+def reach(matrix: sp.csr_array, rows: np.ndarray) -> np.ndarray:
+    """The columns that `restrict` keeps."""
+    if len(rows) == matrix.shape[0]:
+        return rows
+    return np.flatnonzero(_needed(take_rows(matrix, rows), rows))
+
+
+def _needed(part: Any, rows: np.ndarray) -> np.ndarray:
+    needed = np.zeros(part.shape[1], bool)
+    needed[rows] = True
+    for block in row_blocks(part.nnz, 1):
+        needed[part.indices[block]] = True
+    return needed
+
+
+def take_columns(x: Features, columns: np.ndarray) -> Features:
+    """`x[:, columns]` for sorted, distinct columns, as a pass."""
+    if len(columns) == x.shape[1]:
+        return x
+    if isinstance(x, np.ndarray):
+        return map_blocks(lambda block: x[block].take(columns, 1), row_blocks(*x.shape))
+    return map_csr_blocks(lambda block: row_slice(x, block)[:, columns], matrix_blocks(x))
 
 
 def count_filled(x: Features) -> int:

@@ -29,6 +29,8 @@ def migrated(state: State) -> State:
             weights = {re.sub(pattern, new, key): value for key, value in weights.items()}
     else:  # a subclass of the user's, whose weights keep their names
         module = {"class": name, "fingerprint": None}
+        settings = state["info"]["settings"] | {"schema": None}
+        state = state | {"info": state["info"] | {"settings": settings}}
     return state | {
         "weights": weights,
         "module": module,

@@ -31,3 +31,4 @@ class MLP(Architecture):
 
     name = "mlp"
     network = MLPNetwork
+    merges_relations = False

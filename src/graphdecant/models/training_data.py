@@ -25,6 +25,7 @@ class TrainingData:
         graph: its `train_mask` marks the labels that teach: `y_soft` if it has them, else `y`.
         validation: its `val_mask` marks the labels that choose. With None, the last epoch stands.
         task: what a whole graph's data was made from.
+        paths: those that were found useful when a relational graph was condensed.
     """
 
     graph: Graph
@@ -34,6 +35,7 @@ class TrainingData:
     seed: int
     device: torch.device
     task: Task | None = None
+    paths: tuple[tuple[int, ...], ...] | None = None
 
     @classmethod
     def from_task(cls, task: Task) -> TrainingData:
@@ -45,6 +47,11 @@ class TrainingData:
     @cached_property
     def train_idx(self) -> np.ndarray:
         return np.flatnonzero(self.graph.train_mask)
+
+    @cached_property
+    def labelled_kinds(self) -> np.ndarray:
+        """The kinds that have a training node."""
+        return np.flatnonzero(np.bincount(self.graph.kinds[self.train_idx]))
 
     @cached_property
     def val_idx(self) -> np.ndarray:

@@ -17,7 +17,7 @@ from graphdecant.data.labels import only
 from graphdecant.data.target import fit_target
 from graphdecant.models.base import Architecture
 from graphdecant.models.custom import Factory, as_architecture
-from graphdecant.models.trainer import fit
+from graphdecant.models.trainer import Fitted, fit
 from graphdecant.models.training_data import TrainingData
 from graphdecant.pipeline.calibration import calibrate
 from graphdecant.pipeline.model import Model
@@ -201,6 +201,10 @@ class TrainingRun:
             self.data.graph.require_classes(f"model {architecture.name!r}")
         with temporary_outputs():
             fitted = fit(architecture, self.data)
+        return self.model(fitted)
+
+    def model(self, fitted: Fitted) -> Model:
+        """The fitted network, calibrated and ready to predict."""
         described = fitted.network.config.describe()
         info = {
             "model": described["name"],
@@ -212,6 +216,13 @@ class TrainingRun:
             "epoch": fitted.epoch,
             **(fitted.info or {}),
         } | calibrate(fitted.logits, self.data, self.classes, self._label_prior)
+        if len(names := self.data.graph.kind_names) > 1:
+            info["labelled_kinds"] = [names[kind] for kind in self.data.labelled_kinds]
+        if self.data.graph.is_relational and fitted.network.config.merges_relations:
+            info["notes"].append(
+                f"{described['name']} is defined for one undirected relation, so it merged the "
+                "graph's relations. 'rgcn' and 'auto' keep them apart."
+            )
         network, target = fitted.network.cpu(), self.data.target
         return Model(network, self.classes, self.preparation, info, target, self.weighted)
 

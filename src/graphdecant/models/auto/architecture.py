@@ -43,6 +43,7 @@ class Auto(Architecture):
 
     name = "auto"
     network = Ensemble
+    merges_relations = False
     members: tuple[str, ...] | None = None
     labels: bool = True
     denoise: bool = True

@@ -1,0 +1,272 @@
+"""The relational graph convolutional network (Schlichtkrull et al. 2018), with skips."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from scipy.sparse.csgraph import shortest_path
+from torch import nn
+
+from graphdecant._blockwise.run import map_blocks, sum_blocks
+from graphdecant._ops.adjacency import row_sums, take_rows
+from graphdecant._ops.blocks import entry_blocks, row_blocks
+from graphdecant._ops.sparse import SparseMatrix
+from graphdecant._ops.tensors import tensor, to_csr
+from graphdecant._utils.settings import require_counts
+from graphdecant.data.graph import Graph
+from graphdecant.models.base import Architecture
+from graphdecant.models.layers import (
+    Inputs,
+    Linear,
+    Rng,
+    dropout,
+    matmul,
+    needs_grad,
+    parameter,
+    plus,
+)
+from graphdecant.models.matrices import reach, take_columns
+from graphdecant.models.network import Network
+from graphdecant.models.training_data import TrainingData
+
+MIN_LAYERS, MAX_LAYERS = 2, 4
+"""Of the default depth."""
+
+
+class Messages(NamedTuple):
+    """One for each node's own row, and one for each relation by which it has a neighbour.
+
+    Attributes:
+        means: messages × the previous layer's rows: the own rows by kind, then each relation's.
+        counts: of the messages of each kind and each relation.
+        sums: nodes × messages.
+        own, kinds: each node's place among the previous layer's rows, and its kind.
+    """
+
+    means: SparseMatrix
+    counts: list[int]
+    sums: SparseMatrix
+    own: torch.Tensor
+    kinds: torch.Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """What one layer reads to give `nodes` their rows.
+
+    Attributes:
+        places: each node's row in the previous layer, which has `width` of them.
+        receivers: the kind that each relation leads to.
+    """
+
+    relations: list[sp.csr_array]
+    receivers: list[int]
+    num_kinds: int
+    nodes: np.ndarray
+    kinds: np.ndarray
+    places: np.ndarray
+    width: int
+    device: torch.device
+
+    @cached_property
+    def whole(self) -> Messages:
+        return self.messages(slice(0, len(self.nodes)))
+
+    def messages(self, block: slice) -> Messages:
+        nodes, kinds = self.nodes[block], self.kinds[block]
+        rows = [np.flatnonzero(kinds == kind) for kind in range(self.num_kinds)]
+        ones = np.ones(len(nodes), np.float32)
+        lengths, columns, values = [ones.astype(int)], [nodes[np.concatenate(rows)]], [ones]
+        for matrix, kind in zip(self.relations, self.receivers, strict=True):
+            part = matrix[nodes[rows[kind]]]
+            filled = np.flatnonzero(np.diff(part.indptr))
+            rows.append(rows[kind][filled])
+            lengths.append(np.diff(part.indptr)[filled])
+            columns.append(part.indices)
+            values.append(part.data / row_sums(part.data, part.indptr)[filled].repeat(lengths[-1]))
+        indptr, to = np.r_[0, np.concatenate(lengths).cumsum()], np.concatenate(rows)
+        entries = np.concatenate(values, dtype=np.float32), self.places[np.concatenate(columns)]
+        means = sp.csr_array((*entries, indptr), (len(to), self.width))
+        sums = sp.csc_array(
+            (np.ones(len(to), np.float32), to, np.arange(len(to) + 1)), (len(nodes), len(to))
+        )
+        return Messages(
+            SparseMatrix(means, self.device),
+            list(map(len, rows)),
+            SparseMatrix(sums.tocsr(), self.device),
+            tensor(self.places[nodes], self.device),
+            tensor(kinds, self.device).long(),
+        )
+
+    @cached_property
+    def entries(self) -> np.ndarray:
+        """How many entries the nodes before each one read, their own rows included."""
+        degrees = (m.indptr[self.nodes + 1] - m.indptr[self.nodes] for m in self.relations)
+        return np.r_[0, sum(degrees, np.ones(len(self.nodes), int)).cumsum()]
+
+
+class RelationalConv(nn.Module):
+    """H W_kind + b_kind + Σᵣ Mᵣ H Wᵣ. `weight` holds the kinds' matrices, then the relations'."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.weight, self.bias = parameter(np.zeros(0)), parameter(np.zeros(0))
+
+    def forward(self, hidden: torch.Tensor, messages: Messages) -> torch.Tensor:
+        means = (messages.means @ hidden).split(messages.counts)
+        sent = [part @ w for part, w in zip(means, self.weight.unbind(), strict=True) if len(part)]
+        return (messages.sums @ torch.cat(sent)).add_(self.bias.index_select(0, messages.kinds))
+
+
+class RGCNBatch(NamedTuple):
+    """`inputs` has the features of each kind that is read, and the first step's rows follow it."""
+
+    inputs: dict[int, Inputs]
+    steps: list[Step]
+    work: int
+
+
+class RGCNNetwork(Network):
+    """Its sizes follow the graph's kinds and relations, so `setup` or a file brings the weights.
+
+    Attributes:
+        columns: kinds × features, true where the training graph's nodes of a kind had a value.
+        projection: a row for each of those, kind after kind.
+    """
+
+    columns: torch.Tensor
+
+    def init_parameters(self, rng: np.random.Generator) -> None:
+        hidden, layers = self.config.hidden, range(self.config.layers)
+        self.register_buffer("columns", torch.empty(0, dtype=torch.bool))
+        self.projection, self.kind_bias = parameter(np.zeros(0)), parameter(np.zeros(0))
+        self.convs: Any = nn.ModuleList(RelationalConv() for _ in layers)
+        self.norms: Any = nn.ModuleList(nn.LayerNorm(hidden, dtype=torch.float32) for _ in layers)
+        self.head = Linear.uniform(hidden, self.out_channels, rng)
+
+    def setup(self, data: TrainingData) -> None:
+        graph, hidden = data.graph, self.config.hidden
+        rng, columns = np.random.default_rng([data.seed, 1]), _filled_columns(graph)
+
+        def start(weight: nn.Parameter, bounds: np.ndarray, *shape: int) -> None:
+            values = rng.uniform(-1, 1, (*shape, len(bounds))) * bounds
+            weight.data = tensor(np.moveaxis(values, -1, 0).astype(np.float32), data.device)
+
+        widths, receivers = columns.sum(1), _receivers(graph)
+        self.columns = tensor(columns, data.device)
+        start(self.projection, np.sqrt(6 / (widths + hidden)).repeat(widths), hidden)
+        start(self.kind_bias, np.zeros(len(columns)), hidden)
+        # What a node is sent weighs together as much as its own row, however many relations send.
+        senders = np.r_[np.ones(len(columns)), np.bincount(receivers, minlength=1)[receivers]]
+        for conv in self.convs:
+            start(conv.weight, np.sqrt(3 / hidden / senders), hidden, hidden)
+            start(conv.bias, np.zeros(len(columns)), hidden)
+
+    def prepare(self, graph: Graph, nodes: np.ndarray, device: torch.device) -> RGCNBatch:
+        kinds, num_kinds, levels = graph.kinds, len(self.columns), [nodes]
+        for _ in self.convs:
+            levels.insert(0, reach(graph.adjacency, levels[0]))
+        inputs, groups = {}, [levels[0][kinds[levels[0]] == kind] for kind in range(num_kinds)]
+        for kind, (rows, own) in enumerate(zip(groups, self.columns.cpu().numpy(), strict=True)):
+            if len(rows):
+                x = take_columns(take_rows(graph.x, rows), np.flatnonzero(own))
+                inputs[kind] = Inputs(x, rows, device, self.config.input_dropout)
+        steps, before = [], np.concatenate(groups)
+        schema = list(graph.relations.values()), _receivers(graph).tolist(), num_kinds
+        for rows in levels[1:]:
+            places = np.zeros(graph.num_nodes, np.int32)
+            places[before] = np.arange(len(before))
+            steps.append(Step(*schema, rows, kinds[rows], places, len(before), device))
+            before = rows
+        work = sum(int(step.entries[-1]) + 16 * len(step.nodes) for step in steps)
+        return RGCNBatch(inputs, steps, work + sum(part.work for part in inputs.values()))
+
+    def forward(self, batch: RGCNBatch, rng: Rng = None) -> torch.Tensor:
+        weights = self.projection.split(self.columns.sum(1).tolist())
+        parts = [
+            x.matmul(weights[k], rng, plus(self.kind_bias[k])) for k, x in batch.inputs.items()
+        ]
+        hidden = parts[0] if len(parts) == 1 else torch.cat(parts)
+        for conv, norm, step in zip(self.convs, self.norms, batch.steps, strict=True):
+            layer = partial(_layer, conv, norm, hidden, self.config.dropout, rng)
+            hidden = _on_blocks(layer, step, hidden)
+        return matmul(hidden, self.head.weight, plus(self.head.bias))
+
+
+def _layer(
+    conv: nn.Module, norm: nn.Module, hidden: torch.Tensor, rate: float, rng: Rng, part: Messages
+) -> torch.Tensor:
+    added = dropout(norm(conv(hidden, part)).relu_(), rate, rng)
+    return added + hidden.index_select(0, part.own)
+
+
+def _on_blocks(layer: Any, step: Step, hidden: torch.Tensor) -> torch.Tensor:
+    """In one piece for a gradient, and else as a pass."""
+    width = hidden.shape[1]
+    blocks = list(entry_blocks(step.entries, width // 16, width // 4, step.device))
+    if needs_grad(hidden) or len(blocks) == 1:
+        return layer(step.whole)
+    return map_blocks(lambda block: _without_grad(layer, step.messages(block)), blocks)
+
+
+@torch.no_grad()
+def _without_grad(layer: Any, part: Messages) -> torch.Tensor:
+    """A pass's threads do not inherit the caller's mode."""
+    return layer(part)
+
+
+def _receivers(graph: Graph) -> np.ndarray:
+    return np.array([graph.kind_names.index(one.target) for one in graph.relations], int)
+
+
+def _filled_columns(graph: Graph) -> np.ndarray:
+    x, kinds, shape = graph.x, graph.kinds, (len(graph.kind_names), graph.num_features)
+
+    def counts(block: slice) -> np.ndarray:
+        rows, columns = to_csr(x[block]).nonzero()
+        cells = np.ravel_multi_index((kinds[block][rows], columns), shape)
+        return np.bincount(cells, minlength=shape[0] * shape[1])
+
+    blocks = row_blocks(len(kinds), 4 * x.size // len(kinds))
+    filled = sum_blocks(counts, blocks, shape[0] * shape[1]).reshape(shape) > 0
+    filled[~filled.any(1), 0] = True  # products need a column
+    return filled
+
+
+@dataclass(frozen=True, kw_only=True)
+class RGCN(Architecture):
+    """H = X W_kind, then `layers` times H ← H + ReLU(LayerNorm(H W′_kind + Σᵣ Mᵣ H Wᵣ)), then a
+    linear head. Mᵣ averages over the neighbours in relation r, by their edges' weights.
+
+    Attributes:
+        layers: by default from 2 to 4, to reach the farthest kind and come back, and to cover the
+            paths that were found useful.
+    """
+
+    name = "rgcn"
+    network = RGCNNetwork
+    merges_relations = False
+    layers: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.layers is not None:
+            require_counts(self, "layers")
+
+    def defaults(self, data: TrainingData) -> dict[str, Any]:
+        own = {"hidden": 64, "weight_decay": 5e-4, "layers": self.layers or _depth(data)}
+        return super().defaults(data) | own
+
+
+def _depth(data: TrainingData) -> int:
+    graph, names = data.graph, data.graph.kind_names
+    links = np.zeros((len(names), len(names)))
+    links[[names.index(one.source) for one in graph.relations], _receivers(graph)] = 1
+    distances = shortest_path(links, unweighted=True)[data.labelled_kinds]
+    wanted = 2 * distances[np.isfinite(distances)].max(), *map(len, data.paths or ())
+    return int(np.clip(max(wanted), MIN_LAYERS, MAX_LAYERS))
