@@ -1,9 +1,11 @@
 """One self-contained HTML page: a verdict, then sections of text, plots and tables."""
 
 import base64
+import hashlib
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib.resources import files
 from typing import NamedTuple
 
 import jinja2
@@ -24,15 +26,20 @@ class Plot(NamedTuple):
 
 @dataclass(frozen=True)
 class Section:
+    """A reader can sort the table, and search a long one. A gallery holds small plots."""
+
     title: str
     paragraphs: Sequence[str] = ()
     plot: Plot | None = None
     table: Table | None = None
+    gallery: Sequence[Plot] = ()
 
 
-def plot(description: str, draw: Callable[[Figure], None], height: float = 3.0) -> Plot:
-    """What `draw` puts on a page-wide figure, as an image that can run no script."""
-    figure = Figure((8.6, height), layout="constrained")
+def plot(
+    description: str, draw: Callable[[Figure], None], height: float = 3.0, width: float = 9.6
+) -> Plot:
+    """What `draw` puts on a figure, by default page-wide, as an image that can run no script."""
+    figure = Figure((width, height), layout="constrained")
     draw(figure)
     for axes in figure.axes:
         axes.spines[:].set_color(GREY)
@@ -55,8 +62,15 @@ def write_page(
         trim_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
+    script = files("graphdecant.reports").joinpath("templates/tables.js").read_text("utf-8")
     page = templates.get_template("page.html").render(
-        title=title, subtitle=subtitle, verdict=verdict, sections=sections, version=__version__
+        title=title,
+        subtitle=subtitle,
+        verdict=verdict,
+        sections=sections,
+        version=__version__,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     with replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8")

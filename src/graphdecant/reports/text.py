@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 @dataclass(frozen=True)
 class Table:
-    """The first `text_columns` columns align left; the others hold numbers and align right.
+    """The first `text_columns` and the last `note_columns` hold text; the others hold numbers.
 
     >>> print(Table(["class", "nodes"], [["cat", "7"], ["elephant", "1,200"]]))
     class     nodes
@@ -19,6 +19,10 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     text_columns: int = 1
+    note_columns: int = 0
+
+    def is_text(self, column: int) -> bool:
+        return not self.text_columns <= column < len(self.header) - self.note_columns
 
     def __str__(self) -> str:
         lines = [self.header, *self.rows]
@@ -26,7 +30,7 @@ class Table:
 
         def padded(column: int, cell: str) -> str:
             gap = " " * (widths[column] - cell_len(cell))
-            return cell + gap if column < self.text_columns else gap + cell
+            return cell + gap if self.is_text(column) else gap + cell
 
         return "\n".join("  ".join(map(padded, range(len(line)), line)).rstrip() for line in lines)
 
