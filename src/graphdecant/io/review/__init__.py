@@ -1,0 +1,1 @@
+"""The marks that a reviewer puts on the tables of an audit."""
