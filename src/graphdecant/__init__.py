@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from graphdecant.pipeline.load import load
     from graphdecant.pipeline.model import Model
     from graphdecant.pipeline.result import Result
+    from graphdecant.pipeline.review import apply_review
     from graphdecant.pipeline.train import train
     from graphdecant.reports.audit.findings import audit
     from graphdecant.reports.evaluation.evaluate import evaluate
@@ -28,6 +29,7 @@ _HOMES = {
     "InputError": "_utils.errors",
     "Model": "pipeline.model",
     "Result": "pipeline.result",
+    "apply_review": "pipeline.review",
     "audit": "reports.audit.findings",
     "condense": "pipeline.condense",
     "convert": "io.convert",
@@ -46,6 +48,7 @@ __all__ = [
     "InputError",
     "Model",
     "Result",
+    "apply_review",
     "audit",
     "condense",
     "convert",
