@@ -98,7 +98,7 @@ class PropagatedFeatures:
         for fan_out in FAN_OUT:
             hop, nodes = thinned_rows(step.matrix, nodes, fan_out * len(nodes))
             factors.append(SparseMatrix(hop, step.device))
-        return _Chain((*factors, select_rows(x, nodes)))
+        return Chain((*factors, select_rows(x, nodes)))
 
     def times(self, nodes: np.ndarray, weight: torch.Tensor) -> torch.Tensor:
         """`rows(nodes) @ weight`, exactly and within the memory budget, for a single use."""
@@ -126,7 +126,7 @@ class PropagatedFeatures:
 
 
 @dataclass(frozen=True)
-class _Chain:
+class Chain:
     """The product of its factors."""
 
     factors: tuple[Design, ...]
@@ -136,8 +136,8 @@ class _Chain:
         return self.factors[0].shape[0], self.factors[-1].shape[1]
 
     @property
-    def T(self) -> _Chain:
-        return _Chain(tuple(factor.T for factor in reversed(self.factors)))
+    def T(self) -> Chain:
+        return Chain(tuple(factor.T for factor in reversed(self.factors)))
 
     def __matmul__(self, other: torch.Tensor) -> torch.Tensor:
         for factor in reversed(self.factors):

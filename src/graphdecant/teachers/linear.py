@@ -11,6 +11,7 @@ import torch
 
 from graphdecant._blockwise.threads import thread_map
 from graphdecant._ops.blocks import row_blocks
+from graphdecant._ops.hops import Hops
 from graphdecant._ops.logistic import Design, Linear, fit_logistic
 from graphdecant._ops.propagation import NO_HOPS, TWO_HOPS, Filter, PropagatedFeatures
 from graphdecant._ops.sparse import Matrix, SparseMatrix, as_matrix, gcn_adjacency
@@ -19,6 +20,7 @@ from graphdecant.data.graph import Graph
 from graphdecant.data.target import CLASS_WEIGHT_POWER
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.glm import fit_glm
+from graphdecant.teachers.path_features import Layout, PathFeatures, hops_of
 from graphdecant.teachers.validation import Validator, row_limit_for, sample
 
 PENALTIES = tuple(27 / 3.0**step for step in range(10))
@@ -30,6 +32,10 @@ FOLDS = 4
 STEPS = 20
 RARE_CLASS = 5
 PRIOR_SHARE = 0.6
+
+Smoothing = Filter | Layout
+"""A polynomial of the merged adjacency, or paths through the relations."""
+Smoothed = PropagatedFeatures | PathFeatures
 
 
 @dataclass(frozen=True)
@@ -59,10 +65,16 @@ def features_of(task: Task, graph: Graph) -> Matrix:
     return task.cached(("X", graph is task.graph), lambda: as_matrix(graph.x, task.device))
 
 
-def smoothed(task: Task, graph: Graph, hops: Filter = TWO_HOPS) -> PropagatedFeatures:
+def hops_in(task: Task, graph: Graph) -> Hops:
+    return task.cached((Hops, graph is task.graph), lambda: hops_of(graph, task.device))
+
+
+def smoothed(task: Task, graph: Graph, hops: Smoothing = TWO_HOPS) -> Smoothed:
     """The smoothed features of one of the task's graphs."""
 
-    def build() -> PropagatedFeatures:
+    def build() -> Smoothed:
+        if isinstance(hops, Layout):
+            return PathFeatures(hops_in(task, graph), hops, features_of(task, graph))
         step = None if hops == NO_HOPS else adjacency_of(task, graph)
         return PropagatedFeatures(step, hops, features_of(task, graph))
 
@@ -77,7 +89,7 @@ def relabelled(task: Task, labels: np.ndarray) -> Task:
     return other
 
 
-def fit_probe(task: Task, hops: Filter = TWO_HOPS) -> Probe:
+def fit_probe(task: Task, hops: Smoothing = TWO_HOPS) -> Probe:
     """Weaken the penalty step by step, from warm starts, until validation stops gaining."""
 
     def search() -> Probe:
@@ -106,7 +118,7 @@ def final_probe(task: Task) -> Probe:
     return _Fitter(task, TWO_HOPS, rows)(probe.penalty, probe, steps=8)
 
 
-def _is_sampled(features: PropagatedFeatures) -> bool:
+def _is_sampled(features: Smoothed) -> bool:
     """The few columns of dense rows need no more than a sample, and a large graph allows none."""
     return features.is_dense or features.is_large
 
@@ -114,7 +126,7 @@ def _is_sampled(features: PropagatedFeatures) -> bool:
 class _Fitter:
     """Fits to the training nodes, or to a sample of them that has every class."""
 
-    def __init__(self, task: Task, hops: Filter, row_limit: int) -> None:
+    def __init__(self, task: Task, hops: Smoothing, row_limit: int) -> None:
         features, nodes = smoothed(task, task.graph, hops), np.flatnonzero(task.graph.train_mask)
         self.has_classes = task.target.task == "classification"
         if _is_sampled(features):
@@ -165,7 +177,7 @@ class _Fitter:
 def cross_fitted_logits(
     task: Task,
     probe: Probe,
-    hops: Filter = TWO_HOPS,
+    hops: Smoothing = TWO_HOPS,
     inverse_temperature: float = 1.0,
     finish: Callable[[torch.Tensor], torch.Tensor] = lambda rows: rows,
 ) -> torch.Tensor:

@@ -1,0 +1,82 @@
+"""Means along paths through a graph's relations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from graphdecant._ops.adjacency import normalised, row_sums
+from graphdecant._ops.sampling import distinct, picked_entries
+from graphdecant._ops.sparse import SparseMatrix, product
+from graphdecant._ops.tensors import CPU
+
+Path = tuple[int, ...]
+"""Relations by position, the one next to the node first. () is the node itself."""
+ANY = -1
+"""A hop over all relations at once."""
+MAX_ENTRIES = 1_500_000
+"""Read by one hop towards some nodes. Beyond it, the busiest nodes' neighbours are sampled."""
+
+
+class Hops:
+    """`hops[r]` averages over a node's senders in matrix r. The last matrix is that of `ANY`."""
+
+    def __init__(self, matrices: Sequence[sp.csr_array], device: torch.device = CPU) -> None:
+        self.matrices, self.device = list(matrices), device
+        self._means: dict[int, SparseMatrix] = {}
+
+    def __getitem__(self, relation: int) -> SparseMatrix:
+        if relation not in self._means:
+            mean = normalised(self.matrices[relation], 1, 0, self_loops=False)
+            self._means[relation] = SparseMatrix(mean, self.device)
+        return self._means[relation]
+
+    def towards(
+        self, paths: Iterable[Path], nodes: np.ndarray, limit: int = MAX_ENTRIES
+    ) -> list[tuple[tuple[SparseMatrix, ...], np.ndarray]]:
+        """For each path, its factors on just the rows that `nodes` need, and the nodes that the
+        last factor reads."""
+        found: dict[Path, tuple[tuple[SparseMatrix, ...], np.ndarray]] = {(): ((), nodes)}
+        paths = list(paths)
+        for path in sorted({whole[:end] for whole in paths for end in range(1, len(whole) + 1)}):
+            (factors, rows), matrix = found[path[:-1]], self.matrices[path[-1]]
+            indptr, places, _ = picked_entries(matrix, rows, max(limit, len(rows)))
+            # Node 0 is always read, so that no factor is without columns.
+            sources, columns = distinct(np.r_[matrix.indices[places], 0], matrix.shape[1])
+            weights = matrix.data[places]
+            weights = weights / np.repeat(row_sums(weights, indptr), np.diff(indptr))
+            parts = weights.astype(np.float32), columns[:-1], indptr
+            factor = SparseMatrix(sp.csr_array(parts, (len(rows), len(sources))), self.device)
+            found[path] = (*factors, factor), sources
+        return [found[path] for path in paths]
+
+    def log_degrees(self, nodes: np.ndarray, relations: Iterable[int]) -> torch.Tensor:
+        """nodes × relations: log(1 + the weight of a node's senders)."""
+        columns = [np.zeros((len(nodes), 0))]
+        for relation in relations:
+            matrix = self.matrices[relation]
+            columns.append(row_sums(matrix.data, matrix.indptr)[nodes, None])
+        return torch.tensor(np.log1p(np.hstack(columns)), dtype=torch.float32, device=self.device)
+
+
+def path_means(hops: Hops, paths: Iterable[Path], x: torch.Tensor) -> list[torch.Tensor]:
+    """For each path, the mean of `x` at its far end, for all nodes. Shared ends are taken once."""
+
+    @cache
+    def mean(path: Path) -> torch.Tensor:
+        return product(hops[path[0]], mean(path[1:])) if path else x
+
+    try:
+        return [mean(path) for path in paths]
+    finally:
+        mean.cache_clear()
+
+
+def through(factors: Sequence[SparseMatrix], values: torch.Tensor) -> torch.Tensor:
+    for factor in reversed(factors):
+        values = factor @ values
+    return values
