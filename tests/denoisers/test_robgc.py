@@ -8,9 +8,11 @@ from scipy.sparse.csgraph import shortest_path
 
 import graphdecant as gd
 from graphdecant._ops.tensors import CPU, dense
+from graphdecant._ops.walks import CandidatePairs
 from graphdecant.condensers import condensed_graph
 from graphdecant.denoisers.robgc import RobGC, search
-from graphdecant.denoisers.robgc.reliability import condensed_maps
+from graphdecant.denoisers.robgc.reliability import Reliability, condensed_maps, l1_normalise
+from graphdecant.denoisers.robgc.screening import screened
 from graphdecant.synthetic import community_graph
 
 
@@ -73,23 +75,35 @@ def test_denoising_is_equations_10_and_11(hops):
     np.testing.assert_array_equal(clean.adjacency.toarray(), expected | expected.T)
 
 
-@pytest.mark.parametrize("state_values", [1, search.STATE_VALUES])
+@pytest.mark.parametrize(("features", "sparse"), [(5, False), (70, False), (400, True)])
+@pytest.mark.parametrize("orders", [None, 2])
+def test_screening_keeps_the_most_reliable_pairs(features, sparse, orders):
+    graph, condensed = example(features, sparse)
+    x = l1_normalise(graph.x)
+    reliability = Reliability.of(x, orders and condensed_maps(condensed, orders), CPU)
+    pairs = CandidatePairs.of(sp.csr_array(1 - np.eye(90)))
+    few = screened(pairs, x, reliability, 3)
+    found, expected = (p.best(reliability.scores(p, p.dots(x)), 3) for p in (few, pairs))
+    np.testing.assert_array_equal(found, expected)
+    assert sparse or len(few.columns) < len(pairs.columns) / 2
+
+
+@pytest.mark.parametrize("classes", [3, 20, 48])
 @pytest.mark.parametrize("threads", [1, 3])
-def test_the_search_is_equations_12_and_13(monkeypatch, request, state_values, threads):
+def test_the_search_is_equations_12_and_13(request, classes, threads):
     request.addfinalizer(lambda: torch.set_num_threads(1))
     torch.set_num_threads(threads)
-    monkeypatch.setattr(search, "STATE_VALUES", state_values)
     graph, condensed = example(30)
     rng = np.random.default_rng(0)
     graph = graph.replace(edge_weight=rng.uniform(0.5, 2, graph.num_edges))
     edits = RobGC().edits(condensed_maps(condensed, 2), graph, CPU)
-    y = np.where(graph.train_mask, graph.y, -1)
+    y = np.where(graph.train_mask, graph.y * (classes - 1) // 2, -1)
     support = graph.train_mask & (rng.random(90) < 0.5)
     grids = search.grid(edits.edges.scores, 5), search.grid(edits.additions.scores, 7)
 
     def literal(keep_above, add_above):
         step = normalised(edits.adjacency(keep_above, add_above).toarray())
-        start = labels = np.eye(3)[y] * support[:, None]
+        start = labels = np.eye(classes)[y] * support[:, None]
         for _ in range(10):
             labels = 0.9 * step @ labels + 0.1 * start
         return ((labels.argmax(1) == y) & labels.any(1)).sum()

@@ -12,6 +12,7 @@ from graphdecant._ops.walks import CandidatePairs
 from graphdecant.data.graph import Graph
 from graphdecant.denoisers.neighbours import typical_weight
 from graphdecant.denoisers.robgc.reliability import Reliability
+from graphdecant.denoisers.robgc.screening import screened
 
 ROUNDING = 5e-7
 """A threshold may be one pair's very score, which another machine rounds otherwise."""
@@ -43,13 +44,13 @@ class Edits:
 
 
 class Candidates:
-    """A graph's edges and candidate pairs with their x_i·x_j, which no round changes."""
+    """A graph's edges with their x_i·x_j, and its candidate pairs, which no round changes."""
 
     def __init__(self, graph: Graph, candidates: CandidatePairs) -> None:
         self.graph = graph
         self.edges = CandidatePairs.of_edges(graph.adjacency)
         self.edge_dots = self.edges.dots(graph.x)
-        self.candidates, self.candidate_dots = candidates, candidates.dots(graph.x)
+        self.candidates = candidates
 
     def edits(self, reliability: Reliability, neighbours: int) -> Edits:
         """Every edge, and each node's `neighbours` most reliable candidates."""
@@ -57,8 +58,9 @@ class Candidates:
         edges = ScoredPairs(
             *edge_list(self.graph.adjacency), reliability.scores(self.edges, self.edge_dots)
         )
-        scores = reliability.scores(self.candidates, self.candidate_dots)
-        rows, columns, scores = self.candidates.best(scores, neighbours)
+        pairs = screened(self.candidates, self.graph.x, reliability, neighbours)
+        scores = reliability.scores(pairs, pairs.dots(self.graph.x))
+        rows, columns, scores = pairs.best(scores, neighbours)
         keys = np.minimum(rows, columns) * count + np.maximum(rows, columns)
         keys, first = np.unique(keys, return_index=True)
         weights = np.full(len(keys), typical_weight(self.graph), np.float32)

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant._ops.adjacency import to_undirected
+from graphdecant._ops.lanes import WIDTH
 from graphdecant._ops.tensors import tensor
 from graphdecant._ops.walks import CandidatePairs, within_hops
 from graphdecant._utils.settings import require_counts, require_flags
@@ -23,7 +24,7 @@ LARGE_GRAPH = 50_000
 SHORTLIST = 32
 """Candidates for each node when `hops` is None, before their exact reliability ranks them."""
 BEYOND_COSINE = 2.0
-SEARCH_CLASSES = 48
+SEARCH_CLASSES = WIDTH
 """The search costs a propagation a class. Further classes share columns with the first ones."""
 
 

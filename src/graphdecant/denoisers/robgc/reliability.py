@@ -82,7 +82,7 @@ class Reliability:
         cls, x: Features, maps: dict[str, np.ndarray] | None, device: torch.device
     ) -> Reliability:
         """With no `maps`, it is the cosine of the features."""
-        squares = np.asarray((x * x).sum(1), np.float32)
+        squares = squared_norms(x)
         if maps is None:
             return cls(np.zeros((len(squares), 0), np.float32), *[_inverse_root(squares)] * 2)
         rows, to_unit = as_matrix(x, device), _inverse_root(squares)[:, None]
@@ -90,13 +90,17 @@ class Reliability:
         def mapped(name: str) -> np.ndarray:
             return (rows @ tensor(maps[name], device)).cpu().numpy() * to_unit
 
-        left, right = (squares + (mapped(name) ** 2).sum(1) for name in ("plain", "spread"))
+        left, right = (squares + squared_norms(mapped(name)) for name in ("plain", "spread"))
         return cls(mapped("shared"), _inverse_root(left), _inverse_root(right))
 
     def scores(self, pairs: CandidatePairs, feature_dots: np.ndarray) -> np.ndarray:
         out = pairs.dots(self.shared)
         _finish(pairs.starts, pairs.columns, out, feature_dots, self.left, self.right)
         return out
+
+
+def squared_norms(x: Features) -> np.ndarray:
+    return np.einsum("ij,ij->i", x, x) if isinstance(x, np.ndarray) else (x * x).sum(1)
 
 
 def _inverse_root(squares: np.ndarray) -> np.ndarray:
