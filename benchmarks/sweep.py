@@ -140,6 +140,7 @@ def python(*words):
     return partial(subprocess.run, [sys.executable, *words], check=True, capture_output=True)
 
 
+WRONG = np.full(1000, "corrected")
 # Each row turns `Inputs` into the call to time.
 ROWS = {
     "Graph": lambda g: partial(gd.Graph, g.graph.edge_index, g.graph.x, g.graph.y),
@@ -169,6 +170,9 @@ ROWS = {
     **{f"perturb {kind}": partial(noise, kind) for kind in KINDS},
     "audit": lambda g: partial(gd.audit, g.graph),
     "Audit.to_html": lambda g: partial(gd.audit(g.graph).to_html, g.out("html")),
+    "apply_review": lambda g: partial(
+        gd.apply_review, g.graph, gd.audit(g.graph).edges.head(1000).with_columns(review=WRONG)
+    ),
     "evaluate": evaluation,
     "Evaluation.to_html": lambda g: partial(evaluation(g)().to_html, g.out("html")),
     "$ condense": lambda g: command("condense", g.npz, "-o", g.out("decant")),
