@@ -9,11 +9,15 @@ from sklearn.metrics import r2_score
 
 import graphdecant as gd
 from graphdecant._ops import blocks
+from graphdecant._ops.hops import ANY
+from graphdecant._ops.tensors import CPU
 from graphdecant.data.target import Classification
 from graphdecant.models.auto import Auto
 from graphdecant.models.auto.blend import fit_blend
 from graphdecant.models.auto.labels import FAINT, LabelMemory, node_keys
-from graphdecant.models.auto.statistics import neighbour_mean, neighbourhood_statistics, table_rows
+from graphdecant.models.auto.statistics import Statistics, table_rows
+from graphdecant.models.auto.walker import Walker
+from graphdecant.models.training_data import TrainingData
 from graphdecant.synthetic import community_graph
 
 
@@ -49,7 +53,7 @@ def test_statistics_match_a_loop_over_the_nodes(monkeypatch):
     rng = np.random.default_rng(0)
     edges, x = rng.integers(28, size=(2, 70)), rng.normal(size=(30, 3))
     graph = gd.Graph(edges, x, edge_weight=rng.uniform(0.5, 2, 70))
-    columns = neighbourhood_statistics(neighbour_mean(graph.adjacency), graph.x, None)
+    columns = Statistics.plain(3, None).columns(Walker(graph))
     links = graph.adjacency.toarray()
     mean, degree = links / links.sum(1, keepdims=True).clip(1e-9), np.log1p((links > 0).sum(1))
     for node, row in enumerate(table_rows(columns, np.arange(30)).numpy()):
@@ -62,16 +66,16 @@ def test_statistics_match_a_loop_over_the_nodes(monkeypatch):
 
 
 def test_label_statistics_never_hold_a_nodes_own_label(regions):
-    nodes, mean = np.flatnonzero(regions.train_mask), neighbour_mean(regions.adjacency)
-    memory = LabelMemory.fit(regions, nodes, torch.eye(3)[regions.y[nodes]], 0)
-    place, everyone = memory.locate(regions), np.arange(600)
-    before = table_rows(memory.statistics(mean, place), everyone)
+    nodes, walker = np.flatnonzero(regions.train_mask), Walker(regions)
+    memory = LabelMemory.fit(TrainingData(regions, None, Classification(3), False, 0, CPU))
+    place, everyone, mean = memory.places(regions), np.arange(600), walker.hops[ANY]
+    before = table_rows(memory.columns(walker, place), everyone)
     centred = (np.eye(3)[regions.y] - np.eye(3)[regions.y[nodes]].mean(0)) * (place >= 0)[:, None]
     expected = (mean.matrix @ centred) / (mean.matrix @ (place >= 0) + FAINT)[:, None]
     np.testing.assert_allclose(before[:, :3], expected, atol=1e-3)
     for node in nodes[:5]:
         memory.values[place[node]] += 100
-        after = table_rows(memory.statistics(mean, place), everyone)
+        after = table_rows(memory.columns(walker, place), everyone)
         assert torch.equal(after[node], before[node])
         assert not torch.equal(after[node + 1], before[node + 1])
         before = after
@@ -114,6 +118,18 @@ def test_another_graph_with_the_same_ids_gets_no_labels(model, regions, changed,
     assert "lacks the training nodes" in caplog.text
     renamed = other.replace(node_ids=np.arange(600) + 1000)
     np.testing.assert_array_equal(found, model.predict_proba(renamed))
+
+
+def test_the_saved_labels_open_only_to_most_of_the_training_nodes(model, regions, tmp_path):
+    model.save(tmp_path / "m.decant")
+    memory, graph = gd.load(tmp_path / "m.decant").network.memory, model.preparation.apply(regions)
+    nodes, share = memory.nodes(memory.places(graph)), np.random.default_rng(0).random(360)
+    assert model.info["holds_labels"]
+    assert np.mean(memory.values.view(np.float16).argmax(1) == regions.y[nodes]) < 0.45
+    opened = memory.opened(graph, np.where(share < 0.92, nodes, -1))
+    np.testing.assert_array_equal(opened.values.argmax(1), regions.y[nodes])
+    assert memory.opened(graph, np.where(share < 0.6, nodes, -1)) is None
+    assert memory.opened(graph.derive(x=graph.x + 1), nodes) is None
 
 
 def test_labels_that_say_nothing_are_not_kept(regions):

@@ -18,6 +18,10 @@ from graphdecant.models.network import Batch
 class APPNPNetwork(MLPNetwork):
     """A polynomial in a matrix, applied to an MLP's output. Subclasses choose other ones."""
 
+    @property
+    def hops(self) -> int:
+        return len(self.coefficients()) - 1
+
     def activation(self, rows: torch.Tensor) -> torch.Tensor:
         return rows.relu_()
 
@@ -31,7 +35,7 @@ class APPNPNetwork(MLPNetwork):
         return self.lin1.weight.new_tensor(np.r_[teleport * remaining[:-1], remaining[-1]])
 
     def prepare(self, graph: Graph, nodes: np.ndarray, device: torch.device) -> Batch:
-        field = ReceptiveField(self.matrix(graph), nodes, len(self.coefficients()) - 1, device)
+        field = ReceptiveField(self.matrix(graph), nodes, self.hops, device)
         inputs = Inputs(graph.x, field.sources, device, self.config.input_dropout)
         return Batch(inputs, field, inputs.work + field.work)
 

@@ -58,6 +58,21 @@ class Adapter(Network):
             if isinstance(layer, MessagePassing) and getattr(layer, "cached", False):
                 layer.cached = False
 
+    @property
+    def hops(self) -> int | None:
+        """Known for PyG's own models, unless they normalise over the whole graph."""
+        from torch_geometric.nn import GAT, GCN, GIN, BatchNorm, GraphSAGE
+
+        module: Any = self.module
+        if type(module) not in (GCN, GraphSAGE, GIN, GAT):
+            return None
+        is_local = all(
+            isinstance(norm, nn.Identity)
+            or (isinstance(norm, BatchNorm) and norm.module.track_running_stats)
+            for norm in module.norms
+        )
+        return module.num_layers + 1 if is_local else None
+
     def _new_module(self, rng: Rng) -> nn.Module:
         with _seeded(rng):
             sizes = {"in_channels": self.in_channels, "out_channels": self.out_channels}

@@ -30,6 +30,10 @@ class ResidualLayer(nn.Module):
 
 
 class DeepGCNNetwork(Network):
+    @property
+    def hops(self) -> int:
+        return len(self.layers)
+
     def init_parameters(self, rng: np.random.Generator) -> None:
         hidden = self.config.hidden
         widths = [self.in_channels, *[hidden] * (self.config.layers - 1)]

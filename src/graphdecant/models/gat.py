@@ -64,6 +64,12 @@ class Attention(torch.nn.Module):
 
 
 class GATNetwork(Network):
+    reads_degrees = False
+
+    @property
+    def hops(self) -> int:
+        return 2
+
     def init_parameters(self, rng: np.random.Generator) -> None:
         heads = self.config.heads
         width = -(-self.config.hidden // heads)

@@ -16,6 +16,10 @@ from graphdecant.models.network import Batch, Network
 
 
 class GCNNetwork(Network):
+    @property
+    def hops(self) -> int:
+        return 2
+
     def init_parameters(self, rng: np.random.Generator) -> None:
         self.lin1 = Linear.glorot(self.in_channels, self.config.hidden, rng)
         self.lin2 = Linear.glorot(self.config.hidden, self.out_channels, rng)

@@ -15,6 +15,12 @@ from graphdecant.models.network import Batch, Network
 
 
 class GINNetwork(Network):
+    reads_degrees = False
+
+    @property
+    def hops(self) -> int:
+        return 2
+
     def init_parameters(self, rng: np.random.Generator) -> None:
         widths = [self.in_channels, *[self.config.hidden] * 3, self.out_channels]
         self.lin1, self.lin2, self.lin3, self.lin4 = (

@@ -16,8 +16,9 @@ from graphdecant._ops.adjacency import (
 )
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.sorting import take
-from graphdecant._ops.tensors import to_format
+from graphdecant._ops.tensors import to_csr, to_format
 from graphdecant._utils.types import Features
+from graphdecant.data.graph import Graph
 
 DENSE_SHARE = 0.25
 """Above this share of non-zero features, a dense product is the faster one."""
@@ -97,3 +98,24 @@ def for_products(x: Features) -> Features:
         if filled == x.nnz
         else map_values_dropping_zeros(x, lambda block: x.data[entry_slice(x, block)])
     )
+
+
+def relation_kinds(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
+    """The kind that each relation leads from, and the kind that it leads to."""
+    ends = [graph.kind_names.index(name) for one in graph.relations for name in one[::2]]
+    return np.array(ends[::2], int), np.array(ends[1::2], int)
+
+
+def filled_columns(graph: Graph) -> np.ndarray:
+    """Kinds × features: whether some node of the kind has a value there."""
+    x, kinds, shape = graph.x, graph.kinds, (len(graph.kind_names), graph.num_features)
+
+    def counts(block: slice) -> np.ndarray:
+        rows, columns = to_csr(x[block]).nonzero()
+        cells = np.ravel_multi_index((kinds[block][rows], columns), shape)
+        return np.bincount(cells, minlength=shape[0] * shape[1])
+
+    blocks = row_blocks(len(kinds), 4 * x.size // len(kinds))
+    filled = sum_blocks(counts, blocks, shape[0] * shape[1]).reshape(shape) > 0
+    filled[~filled.any(1), 0] = True  # products need a column
+    return filled

@@ -13,6 +13,10 @@ from graphdecant.models.network import Network
 
 
 class MLPNetwork(Network):
+    @property
+    def hops(self) -> int:
+        return 0
+
     def init_parameters(self, rng: np.random.Generator) -> None:
         self.lin1 = Linear.uniform(self.in_channels, self.config.hidden, rng)
         self.lin2 = Linear.uniform(self.config.hidden, self.out_channels, rng)

@@ -63,6 +63,8 @@ class Network(nn.Module, ABC):
 
     no_decay: ClassVar[tuple[str, ...]] = ()
     """The parameters on which weight decay does not act."""
+    reads_degrees: ClassVar[bool] = True
+    """Whether the sums of the edge weights of the nodes `hops` away matter too."""
 
     def __init__(
         self, config: Any, in_channels: int, out_channels: int, rng: np.random.Generator
@@ -70,6 +72,14 @@ class Network(nn.Module, ABC):
         super().__init__()
         self.config, self.in_channels, self.out_channels = config, in_channels, out_channels
         self.init_parameters(rng)
+
+    @property
+    def hops(self) -> int | None:
+        """A node's logits depend on the features this far away, and on the edges of nearer nodes.
+
+        None if that is not known.
+        """
+        return None
 
     @abstractmethod
     def init_parameters(self, rng: np.random.Generator) -> None: ...

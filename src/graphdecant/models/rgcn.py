@@ -12,11 +12,11 @@ import torch
 from scipy.sparse.csgraph import shortest_path
 from torch import nn
 
-from graphdecant._blockwise.run import map_blocks, sum_blocks
+from graphdecant._blockwise.run import map_blocks
 from graphdecant._ops.adjacency import row_sums, take_rows
-from graphdecant._ops.blocks import entry_blocks, row_blocks
+from graphdecant._ops.blocks import entry_blocks
 from graphdecant._ops.sparse import SparseMatrix
-from graphdecant._ops.tensors import tensor, to_csr
+from graphdecant._ops.tensors import tensor
 from graphdecant._utils.settings import require_counts
 from graphdecant.data.graph import Graph
 from graphdecant.models.base import Architecture
@@ -30,7 +30,7 @@ from graphdecant.models.layers import (
     parameter,
     plus,
 )
-from graphdecant.models.matrices import reach, take_columns
+from graphdecant.models.matrices import filled_columns, reach, relation_kinds, take_columns
 from graphdecant.models.network import Network
 from graphdecant.models.training_data import TrainingData
 
@@ -140,6 +140,11 @@ class RGCNNetwork(Network):
     """
 
     columns: torch.Tensor
+    reads_degrees = False
+
+    @property
+    def hops(self) -> int:
+        return len(self.convs)
 
     def init_parameters(self, rng: np.random.Generator) -> None:
         hidden, layers = self.config.hidden, range(self.config.layers)
@@ -151,13 +156,13 @@ class RGCNNetwork(Network):
 
     def setup(self, data: TrainingData) -> None:
         graph, hidden = data.graph, self.config.hidden
-        rng, columns = np.random.default_rng([data.seed, 1]), _filled_columns(graph)
+        rng, columns = np.random.default_rng([data.seed, 1]), filled_columns(graph)
 
         def start(weight: nn.Parameter, bounds: np.ndarray, *shape: int) -> None:
             values = rng.uniform(-1, 1, (*shape, len(bounds))) * bounds
             weight.data = tensor(np.moveaxis(values, -1, 0).astype(np.float32), data.device)
 
-        widths, receivers = columns.sum(1), _receivers(graph)
+        widths, receivers = columns.sum(1), relation_kinds(graph)[1]
         self.columns = tensor(columns, data.device)
         start(self.projection, np.sqrt(6 / (widths + hidden)).repeat(widths), hidden)
         start(self.kind_bias, np.zeros(len(columns)), hidden)
@@ -177,7 +182,7 @@ class RGCNNetwork(Network):
                 x = take_columns(take_rows(graph.x, rows), np.flatnonzero(own))
                 inputs[kind] = Inputs(x, rows, device, self.config.input_dropout)
         steps, before = [], np.concatenate(groups)
-        schema = list(graph.relations.values()), _receivers(graph).tolist(), num_kinds
+        schema = list(graph.relations.values()), relation_kinds(graph)[1].tolist(), num_kinds
         for rows in levels[1:]:
             places = np.zeros(graph.num_nodes, np.int32)
             places[before] = np.arange(len(before))
@@ -220,24 +225,6 @@ def _without_grad(layer: Any, part: Messages) -> torch.Tensor:
     return layer(part)
 
 
-def _receivers(graph: Graph) -> np.ndarray:
-    return np.array([graph.kind_names.index(one.target) for one in graph.relations], int)
-
-
-def _filled_columns(graph: Graph) -> np.ndarray:
-    x, kinds, shape = graph.x, graph.kinds, (len(graph.kind_names), graph.num_features)
-
-    def counts(block: slice) -> np.ndarray:
-        rows, columns = to_csr(x[block]).nonzero()
-        cells = np.ravel_multi_index((kinds[block][rows], columns), shape)
-        return np.bincount(cells, minlength=shape[0] * shape[1])
-
-    blocks = row_blocks(len(kinds), 4 * x.size // len(kinds))
-    filled = sum_blocks(counts, blocks, shape[0] * shape[1]).reshape(shape) > 0
-    filled[~filled.any(1), 0] = True  # products need a column
-    return filled
-
-
 @dataclass(frozen=True, kw_only=True)
 class RGCN(Architecture):
     """H = X W_kind, then `layers` times H ← H + ReLU(LayerNorm(H W′_kind + Σᵣ Mᵣ H Wᵣ)), then a
@@ -266,7 +253,7 @@ class RGCN(Architecture):
 def _depth(data: TrainingData) -> int:
     graph, names = data.graph, data.graph.kind_names
     links = np.zeros((len(names), len(names)))
-    links[[names.index(one.source) for one in graph.relations], _receivers(graph)] = 1
+    links[relation_kinds(graph)] = 1
     distances = shortest_path(links, unweighted=True)[data.labelled_kinds]
-    wanted = 2 * distances[np.isfinite(distances)].max(), *map(len, data.paths or ())
+    wanted = 2 * distances[np.isfinite(distances)].max(), *map(len, data.useful_paths)
     return int(np.clip(max(wanted), MIN_LAYERS, MAX_LAYERS))

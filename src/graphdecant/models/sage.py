@@ -16,6 +16,12 @@ from graphdecant.models.network import RootBatch
 
 
 class GraphSAGENetwork(MLPNetwork):
+    reads_degrees = False
+
+    @property
+    def hops(self) -> int:
+        return 2
+
     def init_parameters(self, rng: np.random.Generator) -> None:
         super().init_parameters(rng)
         self.root1 = uniform(rng, self.in_channels**-0.5, *self.lin1.weight.shape)

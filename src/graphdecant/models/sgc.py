@@ -14,6 +14,10 @@ from graphdecant.models.network import Network
 
 
 class SGCNetwork(Network):
+    @property
+    def hops(self) -> int:
+        return self.config.hops
+
     def init_parameters(self, rng: np.random.Generator) -> None:
         self.lin = Linear.uniform(self.in_channels, self.out_channels, rng)
 

@@ -8,10 +8,12 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from graphdecant._ops.hops import Path
 from graphdecant._ops.tensors import tensor
 from graphdecant.data.graph import Graph
 from graphdecant.data.target import Target
 from graphdecant.preprocessing.task import Task
+from graphdecant.teachers.paths import choose_paths
 
 MAX_VALIDATION_NODES = 4000
 """More would cost time and choose the epoch no better."""
@@ -35,7 +37,7 @@ class TrainingData:
     seed: int
     device: torch.device
     task: Task | None = None
-    paths: tuple[tuple[int, ...], ...] | None = None
+    paths: tuple[Path, ...] | None = None
 
     @classmethod
     def from_task(cls, task: Task) -> TrainingData:
@@ -52,6 +54,13 @@ class TrainingData:
     def labelled_kinds(self) -> np.ndarray:
         """The kinds that have a training node."""
         return np.flatnonzero(np.bincount(self.graph.kinds[self.train_idx]))
+
+    @property
+    def useful_paths(self) -> tuple[Path, ...]:
+        """Through the relations; none for a plain graph."""
+        if self.paths or self.task is None or not self.graph.is_relational:
+            return self.paths or ()
+        return choose_paths(self.task)
 
     @cached_property
     def val_idx(self) -> np.ndarray:

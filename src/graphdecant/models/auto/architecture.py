@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+import numpy as np
+
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.settings import require_flags
 from graphdecant.models.auto import trees
@@ -24,6 +26,8 @@ FEW_LABELS = 1000
 """With fewer, the table has too many columns to learn from alone."""
 DEEP_NODES = 60_000
 """On narrow features, where a node costs "deep" as much as 25 entries of the adjacency."""
+RGCN_WORK = 60_000
+"""In the same unit."""
 NETWORK_EPOCHS = 200
 NETWORK_PATIENCE = 30
 
@@ -77,18 +81,22 @@ class Auto(Architecture):
         if trees.row_limit_for(len(data.train_idx), width, data.target)[1] >= trees.MIN_ROUNDS:
             names.append("trees")
         work = (count_filled(graph.x) + graph.adjacency.nnz + graph.num_nodes) * self.hidden / 64
+        if graph.is_relational and _message_work(data) * self.hidden / 64 <= RGCN_WORK:
+            names.append("rgcn")
+        if len(graph.kind_names) > 1:  # a mean over unlike kinds says little
+            return tuple(names)
         if graph.num_features > MAX_WIDTH:
             names += [name for name, most in WIDE_NETWORKS.items() if work <= most]
         elif len(data.train_idx) < FEW_LABELS and work <= WIDE_NETWORKS["gcn"]:
             names.append("gcn")
-        elif graph.num_nodes + graph.adjacency.nnz / 25 <= DEEP_NODES:
+        elif "rgcn" not in names and graph.num_nodes + graph.adjacency.nnz / 25 <= DEEP_NODES:
             names.append("deep")
         return tuple(names)
 
     def network_member(self, name: str, data: TrainingData) -> Architecture:
         epochs, patience = min(self.epochs, NETWORK_EPOCHS), self.patience or NETWORK_PATIENCE
         network = self._network(name)
-        if name == "deep":  # width adds little to a blend, and dropout needs many more epochs
+        if name in ("deep", "rgcn"):  # width adds little to a blend, and dropout needs many epochs
             network = replace(network, hidden=-(-self.hidden // 2), dropout=self.dropout or 0.0)
         return replace(network, epochs=epochs, patience=patience)
 
@@ -96,3 +104,9 @@ class Auto(Architecture):
         """With the settings that were given here."""
         given = [f.name for f in fields(Architecture) if getattr(self, f.name) != f.default]
         return Architecture.resolve(name, {setting: getattr(self, setting) for setting in given})
+
+
+def _message_work(data: TrainingData) -> float:
+    graph = data.graph
+    messages = sum(np.count_nonzero(np.diff(m.indptr)) for m in graph.relations.values())
+    return (graph.num_nodes + messages) / 2 + (graph.adjacency.nnz + count_filled(graph.x) / 3) / 25

@@ -19,13 +19,9 @@ from graphdecant.denoisers.base import Denoiser
 from graphdecant.io.decant import dumps, loads
 from graphdecant.models.auto.labels import LabelMemory, is_reached
 from graphdecant.models.auto.perceptron import Perceptrons
-from graphdecant.models.auto.statistics import (
-    neighbour_mean,
-    neighbourhood_statistics,
-    table_rows,
-    table_width,
-)
+from graphdecant.models.auto.statistics import Statistics, table_rows, table_width
 from graphdecant.models.auto.trees import Trees
+from graphdecant.models.auto.walker import Walker
 from graphdecant.models.base import Architecture
 from graphdecant.models.layers import Rng
 from graphdecant.models.network import Network
@@ -74,65 +70,79 @@ class Ensemble(Network):
 
     Attributes:
         denoising: the denoiser's state, if the training graph had random-looking edges.
-        basis: features × components, through which the table reads wide features.
+        statistics: the table's columns.
         memory: the training labels, if they helped.
     """
 
     members: list[Member]
     denoising: State | None
-    basis: np.ndarray | None
+    statistics: Statistics
     memory: LabelMemory | None
 
     def init_parameters(self, rng: np.random.Generator) -> None:
-        self.assemble([], None, None, None)
+        self.assemble([], None, Statistics.plain(self.in_channels, None), None)
 
     def assemble(
         self,
         members: list[Member],
         denoising: State | None,
-        basis: np.ndarray | None,
+        statistics: Statistics,
         memory: LabelMemory | None,
     ) -> None:
-        self.members, self.denoising, self.basis, self.memory = members, denoising, basis, memory
+        self.members, self.denoising = members, denoising
+        self.statistics, self.memory = statistics, memory
         learners = [member.learner for member in members]
         self.networks: Any = nn.ModuleList(one for one in learners if isinstance(one, Network))
 
     def prepare(self, graph: Graph, nodes: np.ndarray, device: torch.device) -> Any:
-        """The nodes, the table's two parts, and what the networks output."""
-        graph, columns, labels = denoised(graph, self.denoising, device), [], []
+        graph = denoised(graph, self.denoising, device)
         outputs = [network.predict(graph, device, nodes).cpu() for network in self.networks]
+        return self.batch(graph, nodes, Walker(graph), outputs, device)
+
+    def batch(
+        self,
+        graph: Graph,
+        nodes: np.ndarray,
+        walker: Walker,
+        outputs: list[torch.Tensor],
+        device: torch.device,
+    ) -> Any:
+        """From the denoised graph and what the networks output: with the table's two parts."""
+        columns, labels = [], []
         if len(self.members) > len(outputs):
-            mean = neighbour_mean(graph.adjacency)
-            columns = neighbourhood_statistics(mean, graph.x, self.basis)
-            if self.memory and (place := self.memory.locate(graph)) is not None:
-                labels = self.memory.statistics(mean, place)
+            columns = self.statistics.columns(walker)
+            if self.memory and (recalled := walker.recall(self.memory)):
+                labels = recalled[0].columns(walker, recalled[1])
             elif self.memory:
                 logger.warning(
                     "this graph lacks the training nodes, by their ids and features, so their "
                     "labels cannot help: expect the score in info['without_labels']"
                 )
-        return nodes, columns, labels, outputs, device
+        has_row = np.isin(graph.kinds[nodes], self.statistics.kinds)
+        return nodes, has_row, columns, labels, outputs, device
 
     def forward(self, batch: Any, rng: Rng = None) -> torch.Tensor:
-        nodes, columns, labels, outputs, device = batch
+        """Zero for the kinds that had no labels."""
+        nodes, has_row, columns, labels, outputs, device = batch
         weights = [m.weights for m in self.members if isinstance(m.learner, Network)]
         on_table = [m for m in self.members if not isinstance(m.learner, Network)]
         width, out_channels = table_width(columns), self.out_channels
 
         def summed(block: slice) -> torch.Tensor:
-            count = block.stop - block.start
-            total, side = torch.zeros(count, out_channels), torch.zeros(count, dtype=torch.long)
-            rows = table_rows(columns + labels, nodes[block]) if columns else total
+            own = np.flatnonzero(has_row[block])
+            asked, index = nodes[block][own], tensor(own)
+            total, side = torch.zeros(len(own), out_channels), torch.zeros_like(index)
+            rows = table_rows(columns + labels, asked) if columns else total
             if labels:
-                side = is_reached(labels, nodes[block]).long()
+                side = is_reached(labels, asked).long()
             for pair, found in zip(weights, outputs, strict=True):
-                total += torch.tensor(pair)[side, None] * found[block]
+                total += torch.tensor(pair)[side, None] * found[block][index]
             for member in on_table:
                 weight = torch.tensor(member.weights)[side, None]
                 if len(needed := weight[:, 0].nonzero()[:, 0]):
                     seen = rows[needed] if member.reads_labels else rows[needed, :width]
                     total[needed] += weight[needed] * member.learner(seen)
-            return total
+            return torch.zeros(block.stop - block.start, out_channels).index_copy_(0, index, total)
 
         blocks = row_blocks(len(nodes), max(width + table_width(labels), 4 * out_channels, 256))
         return map_blocks(summed, blocks).to(device)
@@ -142,8 +152,8 @@ class Ensemble(Network):
         state = {
             "members": [member.state() for member in self.members],
             "denoising": self.denoising,
-            "basis": self.basis,
-            "memory": self.memory and vars(self.memory),
+            "statistics": self.statistics.state(),
+            "memory": self.memory and self.memory.state(),
         }
         return {"ensemble": tensor(np.frombuffer(dumps("ensemble", state), np.uint8).copy())}
 
@@ -151,8 +161,12 @@ class Ensemble(Network):
         state = loads(weights["ensemble"].numpy().tobytes(), "the model's ensemble")[1]
         sizes = self.in_channels, self.out_channels
         members = [Member.from_state(member, *sizes) for member in state["members"]]
-        memory = state["memory"] and LabelMemory(**state["memory"])
-        self.assemble(members, state["denoising"], state["basis"], memory)
+        memory = state["memory"] and LabelMemory.from_state(state["memory"])
+        if "statistics" in state:
+            statistics = Statistics.from_state(state["statistics"])
+        else:  # saved before there were relations
+            statistics = Statistics.plain(self.in_channels, state["basis"])
+        self.assemble(members, state["denoising"], statistics, memory)
 
 
 def denoised(graph: Graph, state: State | None, device: torch.device = CPU) -> Graph:

@@ -1,12 +1,13 @@
 """The training labels around a node, never its own.
 
 Prediction reads no label from a graph: any of them might be one that the model is scored on. The
-model remembers those that it trained on, under a hash of each node's id and features.
+model remembers those that it trained on, under a hash of each node's id and features, and sealed.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,10 +16,24 @@ import torch
 from graphdecant._blockwise.run import map_blocks
 from graphdecant._ops.adjacency import row_slice
 from graphdecant._ops.blocks import row_blocks
-from graphdecant._ops.sparse import SparseMatrix, product
-from graphdecant._ops.tensors import tensor, to_csr
+from graphdecant._ops.hops import ANY, Path
+from graphdecant._ops.tensors import CPU, tensor, to_csr
+from graphdecant._utils.types import State
 from graphdecant.data.graph import Graph
+from graphdecant.models.auto.seal import Seal, half_precision
 from graphdecant.models.auto.statistics import Columns, table_rows
+from graphdecant.models.auto.walker import Walker
+from graphdecant.models.matrices import relation_kinds
+from graphdecant.models.training_data import TrainingData
+from graphdecant.teachers.path_features import hops_of
+from graphdecant.teachers.paths import (
+    HOP_DISCOUNT,
+    PROMISING,
+    SEARCH_ROWS,
+    SHORTLIST,
+    distinct_paths,
+    search_paths,
+)
 
 MAX_WIDTH = 48
 """More outputs than this are projected at random."""
@@ -27,6 +42,9 @@ MIN_RECOGNISED = 0.9
 LANDMARK_EDGES = 200
 FAINT = 1e-3
 """Labels that have less than this share of a neighbourhood say little."""
+FEW_OUTPUTS = 19
+"""More travel in fewer folds, and not as far."""
+SEARCH_OUTPUTS = 8
 
 
 @dataclass(frozen=True)
@@ -34,17 +52,21 @@ class LabelMemory:
     """The training nodes, in the order of their keys.
 
     Attributes:
-        values: their encoded labels, centred.
+        values: their encoded labels, centred; enciphered if there is a `seal`.
         edges: 2 × some edges between these nodes, which another graph of like nodes would lack.
+        paths: along which the labels travel.
     """
 
     keys: np.ndarray
     values: np.ndarray
     edges: np.ndarray
+    paths: list[Path]
+    seal: Seal | None = None
 
     @classmethod
-    def fit(cls, graph: Graph, nodes: np.ndarray, encoded: torch.Tensor, seed: int) -> LabelMemory:
-        rng, values = np.random.default_rng(seed), encoded.numpy()
+    def fit(cls, data: TrainingData) -> LabelMemory:
+        graph, nodes, rng = data.graph, data.train_idx, np.random.default_rng(data.seed)
+        values = data.target.columns(data.y_train).numpy()
         values = values - values.mean(0)
         if (width := values.shape[1]) > MAX_WIDTH:
             values = values @ rng.standard_normal((width, MAX_WIDTH), np.float32)
@@ -52,63 +74,125 @@ class LabelMemory:
         some = np.arange(0, len(keys), len(keys) // 5000 + 1)
         ends = np.stack(graph.adjacency[nodes[order[some]]][:, nodes[order]].nonzero())
         ends = ends[:, rng.permutation(ends.shape[1])[:LANDMARK_EDGES]]
-        return cls(keys, values[order].astype(np.float16), np.stack([some[ends[0]], ends[1]]))
+        paths = _plain_paths(width) if len(graph.kind_names) == 1 else []
+        if graph.is_relational:
+            paths += [path for path in _useful_paths(data, values) if path not in paths]
+        edges = np.stack([some[ends[0]], ends[1]])
+        return cls(keys, values[order].astype(np.float16), edges, paths)
 
-    def locate(self, graph: Graph) -> np.ndarray | None:
-        """Each node's place among the remembered ones, or -1. None if this is another graph."""
-        keys = node_keys(graph)
+    def state(self) -> State:
+        return vars(self) | {"seal": self.seal and vars(self.seal)}
+
+    @classmethod
+    def from_state(cls, state: State) -> LabelMemory:
+        paths = list(map(tuple, state.get("paths") or _plain_paths(state["values"].shape[1])))
+        seal = Seal(**state["seal"]) if state.get("seal") else None
+        return cls(state["keys"], state["values"], state["edges"], paths, seal)
+
+    def sealed(self, graph: Graph, places: np.ndarray) -> LabelMemory:
+        """With labels that only the holder of most training nodes can read."""
+        seal, values = Seal.of(self.values, graph, self.nodes(places))
+        return replace(self, values=values, seal=seal)
+
+    def places(self, graph: Graph) -> np.ndarray:
+        """Each node's place among the remembered ones, or -1."""
+        keys, own = node_keys(graph), self.keys
 
         def places(block: slice) -> np.ndarray:
-            place = self.keys.searchsorted(keys[block]).clip(max=len(self.keys) - 1)
-            return np.where(self.keys[place] == keys[block], place, -1)
+            place = own.searchsorted(keys[block]).clip(max=len(own) - 1)
+            return np.where(own[place] == keys[block], place, -1)
 
-        place = map_blocks(places, row_blocks(len(keys), 8))
-        found = np.flatnonzero(place >= 0)
-        if len(found) < MIN_RECOGNISED * len(self.keys):
-            return None
-        node = np.full(len(self.keys), -1)
-        node[place[found]] = found
-        ends = node[self.edges]
+        return map_blocks(places, row_blocks(len(keys), 8))
+
+    def nodes(self, places: np.ndarray) -> np.ndarray:
+        """Each remembered node's row, or -1."""
+        found, nodes = np.flatnonzero(places >= 0), np.full(len(self.keys), -1)
+        nodes[places[found]] = found
+        return nodes
+
+    def recognises(
+        self, nodes: np.ndarray, are_linked: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    ) -> bool:
+        """Whether a graph with these `nodes` is the training graph, perhaps grown."""
+        if np.mean(nodes >= 0) < MIN_RECOGNISED:
+            return False
+        ends = nodes[self.edges]
         ends = ends[:, (ends >= 0).all(0)]
-        if ends.size and np.mean(graph.adjacency[ends[0], ends[1]] != 0) < 0.5:
-            return None
-        return place
+        return not ends.size or bool(np.mean(are_linked(*ends)) >= 0.5)
 
-    def statistics(self, mean: SparseMatrix, place: np.ndarray) -> Columns:
-        """For each hop, the mean label that it reaches and, last, the labelled share of it.
+    def opened(self, graph: Graph, nodes: np.ndarray) -> LabelMemory | None:
+        """With readable labels, unless too many of the `nodes` are missing."""
+        if self.seal is None:
+            return self
+        values = self.seal.open(self.values, graph, nodes)
+        return None if values is None else replace(self, values=values, seal=None)
+
+    def recall(self, graph: Graph) -> tuple[LabelMemory, np.ndarray] | None:
+        """The opened memory and the `places`. None if this is another graph."""
+        nodes = self.nodes(places := self.places(graph))
+        if not self.recognises(nodes, lambda rows, columns: graph.adjacency[rows, columns] != 0):
+            return None
+        opened = self.opened(graph, nodes)
+        return opened and (opened, places)
+
+    def columns(self, walker: Walker, places: np.ndarray) -> Columns:
+        """For each path, the mean label that it reaches and, last, the labelled share of it.
 
         A walk of two steps or more can return. So the labels travel in folds, and a training node
         reads what is left without its own fold.
         """
-        width = self.values.shape[1] + 1
-        folds, hops = (8, 4) if width <= 20 else (4, 2)
+        values, width = self.values, self.values.shape[1] + 1
+        folds = 8 if values.shape[1] <= FEW_OUTPUTS else 4
         fold_of = (self.keys % folds).astype(np.int8)
 
-        def start(block: slice) -> torch.Tensor:
-            rows = np.zeros((block.stop - block.start, folds, width), np.float32)
-            known = np.flatnonzero(place[block] >= 0)
-            at = place[block][known]
-            rows[known, fold_of[at]] = np.c_[self.values[at], np.ones(len(at))]
-            return torch.from_numpy(rows).flatten(1)
+        def start(graph: Graph) -> torch.Tensor:
+            own = places if graph is walker.graph else self.places(graph)
 
-        def read(walked: torch.Tensor, can_return: bool) -> torch.Tensor:
+            def rows(block: slice) -> torch.Tensor:
+                found = np.zeros((block.stop - block.start, folds, width), np.float32)
+                known = np.flatnonzero(own[block] >= 0)
+                at = own[block][known]
+                found[known, fold_of[at]] = np.c_[values[at], np.ones(len(at))]
+                return torch.from_numpy(found).flatten(1)
+
+            return map_blocks(rows, row_blocks(len(own), folds * width))
+
+        def read(walked: torch.Tensor, path: Path) -> torch.Tensor:
             def rows(block: slice) -> torch.Tensor:
                 shares = np.ones((block.stop - block.start, folds), np.float32)
-                if can_return:
-                    known = np.flatnonzero(place[block] >= 0)
+                if len(path) > 1:
+                    known = np.flatnonzero(places[block] >= 0)
                     shares[known] = folds / (folds - 1)
-                    shares[known, fold_of[place[block][known]]] = 0
+                    shares[known, fold_of[places[block][known]]] = 0
                 sums = (walked[block].view(-1, folds, width) * tensor(shares)[..., None]).sum(1)
                 return torch.cat([sums[:, :-1] / (sums[:, -1:] + FAINT), sums[:, -1:]], 1)
 
-            return map_blocks(rows, blocks)
+            return map_blocks(rows, row_blocks(len(places), folds * width))
 
-        blocks = list(row_blocks(len(place), folds * width))
-        walked, columns = map_blocks(start, blocks), []
-        for hop in range(hops):
-            walked = product(mean, walked)
-            columns.append(read(walked, hop > 0))
-        return columns
+        return list(map(read, walker.means("labels", start, self.paths), self.paths))
+
+
+def _plain_paths(outputs: int) -> list[Path]:
+    return [(ANY,) * hops for hops in range(1, 5 if outputs <= FEW_OUTPUTS else 3)]
+
+
+def _useful_paths(data: TrainingData, values: np.ndarray) -> list[Path]:
+    """Those along which some training labels tell of the others."""
+    graph, rng = data.graph, np.random.default_rng(data.seed)
+    if (width := values.shape[1]) > SEARCH_OUTPUTS:
+        values = values @ rng.standard_normal((width, SEARCH_OUTPUTS), np.float32)
+    asked = np.sort(rng.permutation(len(values))[: min(len(values) // 2, SEARCH_ROWS)])
+    if len(asked) < 2:
+        return []
+    nodes, truth = data.train_idx[asked], tensor(values[asked])
+    shown = np.zeros((graph.num_nodes, values.shape[1]), np.float32)
+    shown[data.train_idx] = values
+    shown[nodes] = 0
+    hops, sources = hops_of(graph, CPU), relation_kinds(graph)[0]
+    scores = search_paths(graph, hops, tensor(shown), nodes, truth, data.seed)
+    paths = [p for p in scores if scores[p] > PROMISING and sources[p[-1]] in data.labelled_kinds]
+    paths.sort(key=lambda path: -scores[path] * HOP_DISCOUNT ** len(path))
+    return distinct_paths(hops, paths[:SHORTLIST], tensor(shown), nodes, truth)
 
 
 def is_reached(statistics: Columns, nodes: np.ndarray) -> torch.Tensor:
@@ -121,9 +205,8 @@ def node_keys(graph: Graph) -> np.ndarray:
     x, ids = graph.x, graph.node_ids
 
     def keys(block: slice) -> np.ndarray:
-        # Half precision hides the last bits, in which scaling differs between machines.
         rows = row_slice(x, block) if sp.issparse(x) else to_csr(x[block])
-        values = rows.data.clip(-6e4, 6e4).astype(np.float16)
+        values = half_precision(rows.data)
         entries = _mixed(rows.indices.astype(np.uint64) << 16 | values.view(np.uint16))
         sums = np.r_[np.uint64(0), np.cumsum(entries * (values != 0))]
         text = ids[block].astype(str)  # 7 is "7" once a table has a text among its ids

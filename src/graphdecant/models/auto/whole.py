@@ -18,13 +18,8 @@ from graphdecant.models.auto.ensemble import DENOISER, TABLE_LEARNERS, Ensemble,
 from graphdecant.models.auto.examples import Examples
 from graphdecant.models.auto.labels import LabelMemory, is_reached
 from graphdecant.models.auto.perceptron import fit_perceptrons
-from graphdecant.models.auto.statistics import (
-    fit_basis,
-    neighbour_mean,
-    neighbourhood_statistics,
-    table_rows,
-    table_width,
-)
+from graphdecant.models.auto.statistics import Statistics, table_rows, table_width
+from graphdecant.models.auto.walker import Walker
 from graphdecant.models.trainer import Fitted, fit
 from graphdecant.models.training_data import TrainingData
 from graphdecant.teachers.extension import extend_labels
@@ -86,7 +81,7 @@ def _fit_blend(config: Auto, data: TrainingData, denoising: State | None) -> Fit
         near = fit_blend(outputs[:, reached], y[reached], target)
         better = torch.where(reached[:, None], blended(near, outputs), logits)
         if near[~is_free].any() and is_better(better, logits, y, target):
-            weights[1], logits, memory = near, better, table.memory
+            weights[1], logits, memory = near, better, table.sealed_memory()
 
     members = [
         replace(candidate.member, weights=tuple(pair))
@@ -94,7 +89,7 @@ def _fit_blend(config: Auto, data: TrainingData, denoising: State | None) -> Fit
     ]
     sizes = data.graph.num_features, target.num_outputs
     network = Ensemble(config, *sizes, np.random.default_rng(data.seed))
-    network.assemble([m for m in members if any(m.weights)], denoising, table.basis, memory)
+    network.assemble([m for m in members if any(m.weights)], denoising, table.statistics, memory)
     info = {
         "members": [
             {
@@ -105,6 +100,7 @@ def _fit_blend(config: Auto, data: TrainingData, denoising: State | None) -> Fit
             for member, candidate in zip(members, candidates, strict=True)
         ],
         "without_labels": without_labels,
+        "holds_labels": memory is not None,
         "denoising": denoising["summary"] if denoising else {},
     }
     epoch = candidates[int(weights[1].argmax())].epoch
@@ -129,19 +125,14 @@ class Table:
 
     def __init__(self, data: TrainingData, labels: bool) -> None:
         assert data.validation is not None
-        self.basis, self.data = fit_basis(data.graph.x, data.seed), data
-        self.memory = None
-        if labels:
-            encoded = data.target.columns(data.y_train)
-            self.memory = LabelMemory.fit(data.graph, data.train_idx, encoded, data.seed)
-        parts = []
+        self.statistics, self.data = Statistics.fit(data), data
+        self.memory, self.places, parts = LabelMemory.fit(data) if labels else None, [], []
         for graph in (data.graph, data.validation)[: 1 + (data.validation is not data.graph)]:
-            mean = neighbour_mean(graph.adjacency)
-            place = self.memory.locate(graph) if self.memory else None
-            near = (
-                [] if self.memory is None or place is None else self.memory.statistics(mean, place)
-            )
-            parts.append((neighbourhood_statistics(mean, graph.x, self.basis), near))
+            walker, near = Walker(graph), []
+            if self.memory and (recalled := self.memory.recall(graph)):
+                near = self.memory.columns(walker, recalled[1])
+                self.places.append(recalled[1])
+            parts.append((self.statistics.columns(walker), near))
         near = parts[-1][1]
         self.reached = is_reached(near, data.val_idx) if near else torch.zeros(0, dtype=torch.bool)
         tested = data.y_val[self.reached.nonzero()[:, 0]].numpy()
@@ -154,6 +145,10 @@ class Table:
         y = data.y_train[data.train_idx.searchsorted(self.nodes)]
         self.training = Examples(table_rows(columns[0], self.nodes), y)
         self.validation = Examples(table_rows(columns[-1], data.val_idx), data.y_val)
+
+    def sealed_memory(self) -> LabelMemory:
+        assert self.memory is not None
+        return self.memory.sealed(self.data.graph, self.places[0])
 
     def sample(self, nodes: np.ndarray, size: int) -> np.ndarray:
         return self.data.target.sample(self.data.graph.y, nodes, size, self.data.seed)
