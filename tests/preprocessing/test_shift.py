@@ -149,7 +149,7 @@ def test_no_statistic_is_one_nodes_value():
     x = np.random.default_rng(0).lognormal(10, 2, (300, 3)).astype(np.float32)
     x[20:, 2] = 0
     x[4:, 1] = 0
-    found = FeatureStatistics.fit(x, np.arange(300), Scaling.fit(x), numbered)
+    found = FeatureStatistics.fit(x, np.arange(300), Scaling.fit(x).measured("node"), numbered)
     assert found.columns.tolist() == [0, 2]
     assert not np.isin(np.r_[found.sizes, found.moments].astype(np.float32), x).any()
 
@@ -160,7 +160,9 @@ def test_no_part_of_a_public_graph_is_refused(shared_data):
         arrays = read_arrays(path)
         x, y = arrays["x"].astype(np.float32), arrays["y"]
         count = x.shape[0]
-        found = FeatureStatistics.fit(x, np.arange(count), Scaling.fit(x), numbered)
+        found = FeatureStatistics.fit(
+            x, np.arange(count), Scaling.fit(x).measured("node"), numbered
+        )
         parts = [rng.choice(count, size, replace=False) for size in (1, 3, 30, count)]
         if y.ndim == 1 and y.dtype.kind == "i" and len(np.unique(y)) < 50:
             parts += [np.flatnonzero(y == label) for label in np.unique(y)]

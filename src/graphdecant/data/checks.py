@@ -162,8 +162,13 @@ def is_value(item: object) -> bool:
     return item is not None and (same is True or same is np.True_)
 
 
-def soft_labels(value: Any, num_nodes: int, classes: np.ndarray) -> np.ndarray | None:
-    """A probability of each class for each node, from a column a class or a class number."""
+def soft_labels(
+    value: Any, num_nodes: int, classes: np.ndarray, labelled: Any = True
+) -> np.ndarray | None:
+    """A probability of each class for each node, from a column a class or a class number.
+
+    A node that is not `labelled` may have a row of zeros.
+    """
     if value is None:
         return None
     given = to_array(value, "y_soft")
@@ -176,6 +181,7 @@ def soft_labels(value: Any, num_nodes: int, classes: np.ndarray) -> np.ndarray |
         )
     soft = _floats(given, "y_soft")
     usable = (soft >= 0).all(1) & (np.abs(soft.sum(1) - 1) < 1e-3)
+    usable |= ~soft.any(1) & np.logical_not(labelled)
     if not usable.all():
         raise InputError(f"y_soft's row {np.argmin(usable)} is not probabilities that sum to 1")
     return among_classes(soft, classes) if is_numbered else soft
@@ -187,7 +193,7 @@ def among_classes(soft: np.ndarray, columns: np.ndarray) -> np.ndarray:
     if np.count_nonzero(kept) == np.count_nonzero(soft):
         return kept
     kept += np.finfo(np.float32).tiny
-    return kept / kept.sum(1, keepdims=True)
+    return kept / kept.sum(1, keepdims=True) * soft.any(1, keepdims=True)
 
 
 def mask(value: Any, field: str, num_nodes: int) -> np.ndarray:
@@ -228,6 +234,12 @@ def node_ids(value: Any, num_nodes: int) -> np.ndarray:
     """Distinct integers or strings; the row numbers when none are given."""
     if value is None:
         return np.arange(num_nodes)
+    ids = id_values(value, num_nodes)
+    require_distinct(ids, "node_ids")
+    return ids
+
+
+def id_values(value: Any, num_nodes: int) -> np.ndarray:
     ids = vector(value, "node_ids", num_nodes, "node")
     if ids.dtype.kind in "OT":
         present = [is_value(node_id) for node_id in ids]
@@ -236,9 +248,7 @@ def node_ids(value: Any, num_nodes: int) -> np.ndarray:
         ids = np.array(ids.tolist())
     if ids.dtype.kind == "f":
         ids = integers(ids, "node_ids")
-    ids = ids.copy() if ids.dtype.kind in "iu" else ids.astype(str)
-    require_distinct(ids, "node_ids")
-    return ids
+    return ids.copy() if ids.dtype.kind in "iu" else ids.astype(str)
 
 
 def selection(value: Any, num_nodes: int) -> np.ndarray:

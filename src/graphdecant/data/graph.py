@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from graphdecant._ops.adjacency import edge_list, induced_subgraph, take_rows, to_undirected
+from graphdecant._ops.adjacency import induced_subgraph, take_rows, to_undirected
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.types import Features
-from graphdecant.data import checks, labels, relations
+from graphdecant.data import checks, ids, labels, relations, times
+from graphdecant.data.kinds import Columns, as_given, filled_columns, type_codes
 from graphdecant.data.provenance import Provenance
-from graphdecant.data.relations import EDGE, NODE, EdgeSet, Relation
+from graphdecant.data.relations import EDGE, NODE, Direction, Edges, EdgeSet, Relation
+from graphdecant.data.schema import Schema
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -23,7 +25,9 @@ if TYPE_CHECKING:
 
 MASKS = ("train_mask", "val_mask", "test_mask")
 _NODE_FIELDS = ("x", "y", "node_ids", *MASKS)
-_RELATIONAL_FIELDS = ("directed", "kind_names", "_kinds", "_edge_sets")
+_RELATIONAL_FIELDS = ("kind_names", "_kinds", "_kind_columns", "_edge_sets")
+_EDGE_FIELDS = ("adjacency", "_edge_sets", "sums_repeats", "timeline")
+_EDGE_ARGUMENTS = {"edge_index", "edge_weight", "edge_type", "edge_time", "directed", "node_type"}
 
 
 class Graph:
@@ -47,8 +51,10 @@ class Graph:
         task: "classification", "regression" or "multilabel". By default, fractional numbers are a
             regression, and a matrix with several ones in a row is multilabel.
         directed: keep each edge's direction, from the first row of `edge_index` to the second.
+            With None it is assumed, and used only where validation shows a clear gain.
         edge_type: a name or a number for each edge.
-        node_type: a name or a number for each node: its kind.
+        node_type: a name or a number for each node: its kind. Ids may then repeat between kinds.
+        node_time, edge_time: a number or a date for each, for `split_by_time`.
 
     `relations` holds the edges by kinds, type and direction, and `adjacency` holds them all as one
     undirected matrix.
@@ -73,11 +79,18 @@ class Graph:
     encoding: Any
     """How a reader made `x` from a table's columns; None for features given as numbers."""
     provenance: Provenance = Provenance()
-    directed: bool = False
     kind_names: tuple[str, ...] = (NODE,)
     _kinds: np.ndarray | None = None
+    _kind_columns: Columns | None = None
     _edge_sets: tuple[EdgeSet, ...] | None = None
     """None for one undirected relation among one kind, which is `adjacency`."""
+    sums_repeats: bool = False
+    """Whether the weights of a repeated edge were added up."""
+    node_time: np.ndarray | None = None
+    timeline: Edges | None = None
+    """The timed edges as they were given. It stays when the edges are changed."""
+    cuts: tuple[float, float] | None = None
+    """The times from which edges and nodes are hidden from training, and from validation."""
 
     def __init__(
         self,
@@ -93,9 +106,11 @@ class Graph:
         class_names: Any = None,
         y_soft: Any = None,
         task: str | None = None,
-        directed: bool = False,
+        directed: Direction = False,
         edge_type: Any = None,
         node_type: Any = None,
+        node_time: Any = None,
+        edge_time: Any = None,
     ) -> None:
         x = checks.features(x)
         count = x.shape[0]
@@ -108,11 +123,16 @@ class Graph:
         else:
             train = checks.mask(train_mask, "train_mask", count)
         checks.disjoint(train_mask=train, val_mask=val, test_mask=test)
+        if directed not in (True, False, None):
+            raise InputError(f"directed is {directed!r}; expected True, False or None")
         if node_type is not None:
-            kinds, names = relations.type_codes(node_type, "node_type", count, "node")
+            kinds, names = type_codes(node_type, "node_type", count, "node")
             self._set(_kinds=kinds, kind_names=tuple(names))
+        if node_time is not None:
+            self._set(node_time=times.as_times(node_time, "node_time", count, "node"))
+        if node_ids is not None and self._kinds is not None:
+            node_ids = ids.qualified(checks.id_values(node_ids, count), kinds, self.kind_names)
         self._set(
-            adjacency=to_undirected(ends[0], ends[1], weights, count),
             x=x,
             y=y,
             y_soft=labels.soft_labels(y_soft, y, class_numbers(y)),
@@ -124,11 +144,16 @@ class Graph:
             self_loops=len(np.unique(ends[0][ends[0] == ends[1]])) == count,
             encoding=None,
         )
-        if directed or edge_type is not None or node_type is not None:
-            sets = relations.edge_sets(
-                ends, weights, edge_type, self.kinds, self.kind_names, directed
-            )
-            self._set(_edge_sets=sets, directed=bool(directed))
+        edges = Edges(ends[0], ends[1], weights)
+        if edge_type is not None:
+            types, names = type_codes(edge_type, "edge_type", ends.shape[1], "edge")
+            edges = replace(edges, types=types, names=names or [EDGE])
+        if edge_time is not None:
+            edge_times = times.as_times(edge_time, "edge_time", ends.shape[1], "edge")
+            sources, targets = ends.astype(np.int32)  # a copy, as the timeline is kept
+            edges = replace(edges, sources=sources, targets=targets, times=edge_times)
+        direction = None if directed is None else bool(directed)
+        self._set(**vars(self.with_edges(edges, directed=direction)))
 
     def _set(self, **fields: Any) -> None:
         for name, value in fields.items():
@@ -141,10 +166,15 @@ class Graph:
     def __repr__(self) -> str:
         kinds = {"classification": "classes={}", "multilabel": "tags={}"}
         target = kinds.get(self.task, "task='regression'").format(self.num_classes)
+        stated, extras = self.as_stated(), ""
+        if len(self.kind_names) > 1:
+            extras += f", kinds={len(self.kind_names)}"
+        if stated.is_relational:
+            extras += f", relations={len(stated.relations)}"
         return (
-            f"Graph(nodes={self.num_nodes}, edges={self.num_edges}, features={self.num_features}, "
-            f"{target}, train={self.train_mask.sum()}, "
-            f"val={self.val_mask.sum()}, test={self.test_mask.sum()})"
+            f"Graph(nodes={self.num_nodes}, edges={stated.num_edges}, "
+            f"features={self.num_features}, {target}, train={self.train_mask.sum()}, "
+            f"val={self.val_mask.sum()}, test={self.test_mask.sum()}{extras})"
         )
 
     @property
@@ -162,8 +192,12 @@ class Graph:
 
     @property
     def num_edges(self) -> int:
-        """Undirected edges, each counted once, without self-loops."""
-        return self.adjacency.nnz // 2
+        """The columns of `edge_index`. Self-loops do not count."""
+        stated = self.as_stated()
+        entries = (
+            one.incoming.nnz if stated.directed else one.num_edges for one in stated.edge_sets
+        )
+        return sum(entries)
 
     @property
     def num_features(self) -> int:
@@ -177,6 +211,31 @@ class Graph:
     def kinds(self) -> np.ndarray:
         """Each node's position in `kind_names`."""
         return np.zeros(self.num_nodes, np.int16) if self._kinds is None else self._kinds
+
+    @property
+    def node_type(self) -> np.ndarray | None:
+        """Each node's kind, as it was given; None if none were."""
+        return None if self.kind_names == (NODE,) else as_given(self.kind_names)[self.kinds]
+
+    @property
+    def kind_columns(self) -> Columns:
+        """Each kind's columns of `x`. Unless they were stated, those that it has values in."""
+        if len(self.kind_names) == 1:
+            return (slice(0, self.num_features),)
+        return self._kind_columns or filled_columns(self.x, self.kinds, len(self.kind_names))
+
+    @property
+    def stated_columns(self) -> Columns | None:
+        return self.kind_columns if len(self.kind_names) == 1 else self._kind_columns
+
+    @property
+    def own_ids(self) -> np.ndarray:
+        """`node_ids` without the "kind:" that keeps those of several kinds apart."""
+        return ids.unqualified(self.node_ids, self.kinds, self.kind_names)
+
+    def rows(self, nodes: Iterable[Any]) -> np.ndarray:
+        """The row of each node, given as (kind, id), as "kind:id", or by an unambiguous id."""
+        return ids.NodeIndex(self).rows(nodes)
 
     @property
     def edge_sets(self) -> tuple[EdgeSet, ...]:
@@ -197,6 +256,41 @@ class Graph:
         """Whether there is more to the edges than `adjacency` holds."""
         return len(self.kind_names) > 1 or len(self.relations) > 1
 
+    @property
+    def directed(self) -> bool:
+        """Whether any edges keep a direction, stated or assumed."""
+        return any(one.directed is not False for one in self.edge_sets)
+
+    @property
+    def assumed_direction(self) -> bool:
+        """Whether any direction is only the order of an edge's ends, which may mean nothing."""
+        return any(one.directed is None for one in self.edge_sets)
+
+    def with_kinds(
+        self, kinds: np.ndarray, names: Sequence[str], columns: Columns | None = None
+    ) -> Graph:
+        """With each node's position in `names`, unchecked. The edges are to be given afterwards."""
+        kinds = kinds.astype(np.int16, copy=False)
+        return self.derive(_kinds=kinds, kind_names=tuple(names), _kind_columns=columns)
+
+    def with_edges(
+        self,
+        edges: Edges,
+        directed: Direction | Sequence[Direction] = False,
+        sums_repeats: bool = False,
+    ) -> Graph:
+        """These nodes with other edges, unchecked. `directed` may differ between the types."""
+        reduce, count, sets = np.add if sums_repeats else np.maximum, self.num_nodes, None
+        if directed is False and edges.types is None and self.kind_names == (NODE,):
+            adjacency = to_undirected(edges.sources, edges.targets, edges.weights, count, reduce)
+        else:
+            sets = relations.edge_sets(edges, self.kinds, self.kind_names, directed, reduce)
+            adjacency = relations.merged(sets, count, reduce)
+        timeline = None if edges.times is None else edges
+        return self.derive(
+            adjacency=adjacency, _edge_sets=sets, sums_repeats=sums_repeats, timeline=timeline
+        )
+
     def with_edge_sets(self, sets: Iterable[EdgeSet]) -> Graph:
         """These nodes with other edges, unchecked."""
         sets = tuple(sets)
@@ -204,17 +298,78 @@ class Graph:
 
     def merged(self) -> Graph:
         """The graph as one undirected relation among one kind of node."""
-        return self.derive(adjacency=self.adjacency)
+        is_plain = self._edge_sets is None and self.kind_names == (NODE,)
+        return self if is_plain else self.derive(adjacency=self.adjacency)
+
+    def undirected(self) -> Graph:
+        """The graph without direction, but with its kinds and types."""
+        return self._undirected(range(len(self.edge_sets))) if self.directed else self
+
+    def as_stated(self) -> Graph:
+        """The graph without any direction that was only assumed."""
+        assumed = [place for place, one in enumerate(self.edge_sets) if one.directed is None]
+        return self._undirected(assumed) if assumed else self
+
+    def _undirected(self, places: Sequence[int]) -> Graph:
+        return Schema.of(self).undirected(places).conform(self)
+
+    def _edge_lists(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        stated = self.as_stated()
+        return [one.edge_list(stated.directed) for one in stated.edge_sets]
 
     @property
     def edge_index(self) -> np.ndarray:
-        """2 × E: each edge once, the smaller node first, in sorted order."""
-        return np.stack(edge_list(self.adjacency)[:2]).astype(np.int64)
+        """2 × E: each edge once, by type and in sorted order.
+
+        Without a stated direction the smaller node is first, or the one of the earlier kind.
+        """
+        ends = [np.stack(each[:2]) for each in self._edge_lists()]
+        return np.hstack([np.empty((2, 0), np.int64), *ends])
 
     @property
     def edge_weight(self) -> np.ndarray:
         """The weight of each column of `edge_index`."""
-        return edge_list(self.adjacency)[2]
+        return np.concatenate([np.empty(0, np.float32), *(each[2] for each in self._edge_lists())])
+
+    @property
+    def edge_type_names(self) -> list[str] | None:
+        """The type of each edge set; None if no types were given."""
+        names = [one.relation.name for one in self.edge_sets]
+        return None if set(names) <= {EDGE} else names
+
+    @property
+    def edge_type(self) -> np.ndarray | None:
+        """The type of each column of `edge_index`, as it was given; None if none were."""
+        stated = self.as_stated()
+        if (names := stated.edge_type_names) is None:
+            return None
+        return as_given(names).repeat([len(each[0]) for each in stated._edge_lists()])
+
+    @property
+    def edge_time(self) -> np.ndarray | None:
+        """When each column of `edge_index` first appeared; None if no times were given."""
+        if self.timeline is None:
+            return None
+        stated = self.as_stated()
+        pairs = zip(times.dated_rows(stated), stated._edge_lists(), strict=True)
+        return np.concatenate([[], *(times.first_times(rows, *ends[:2]) for rows, ends in pairs)])
+
+    def split_by_time(self, val_from: Any = None, test_from: Any = None) -> Graph:
+        """Labelled nodes train if they are before `val_from`, and test from `test_from` on.
+
+        A node's time is its `node_time`, or without those the time of its first edge. Training
+        then sees only what was there before the first date, and validation before the second.
+        Without `val_from`, a fifth of the training nodes validate.
+        """
+        return times.split(self, val_from, test_from)
+
+    def before(self, time: Any) -> Graph:
+        """The graph without its nodes and edges from that time on."""
+        cut = times.as_time(time, "time")
+        graph = times.with_edges_before(self, cut)
+        if self.node_time is not None and (is_later := self.node_time >= cut).any():
+            return graph.subgraph(~is_later)
+        return graph if graph is self else graph.following_edges()
 
     @property
     def training_labels(self) -> np.ndarray:
@@ -224,7 +379,8 @@ class Graph:
     @property
     def nbytes(self) -> int:
         """Bytes of the features, edges and labels."""
-        return _nbytes(self.x) + _nbytes(self.adjacency) + self.y.nbytes
+        edges = sum(map(_nbytes, self.as_stated().relations.values()))
+        return _nbytes(self.x) + edges + self.y.nbytes
 
     @property
     def is_scaled(self) -> bool:
@@ -273,6 +429,9 @@ class Graph:
         Other features count as raw numbers, and other edges as not denoised.
         """
         fields = {name: getattr(self, name) for name in (*_NODE_FIELDS, "class_names")}
+        fields |= {"node_type": self.node_type, "node_time": self.node_time}
+        if "node_type" in changes:
+            fields["node_ids"] = self.own_ids
         if np.array_equal(self.train_mask, self.labelled & ~self.val_mask & ~self.test_mask):
             fields["train_mask"] = None
         task = changes.pop("task", None)
@@ -289,33 +448,73 @@ class Graph:
                 )
         elif "y" not in changes:
             fields["y_soft"] = self.y_soft
-        if "edge_index" not in changes:
-            fields |= {"edge_index": self.edge_index, "edge_weight": self.edge_weight}
-        changed = Graph(**(fields | changes))
+        changed = self._rebuilt(fields | changes, changes)
         graph = changed.derive(
             encoding=self.encoding,
             provenance=self.provenance,
             self_loops=changed.self_loops if "edge_index" in changes else self.self_loops,
+            cuts=self.cuts,
         )
         if "x" in changes:
             scaling = self.provenance.scaling if same_values(self.x, graph.x) else None
             provenance = replace(self.provenance, encoding=None, scaling=scaling)
             graph = graph.derive(encoding=self.encoding if scaling else None, provenance=provenance)
-        if changes.keys() & {"edge_index", "edge_weight"}:
-            return graph if same_values(self.adjacency, graph.adjacency) else graph.rewired()
+        if changes.keys() & _EDGE_ARGUMENTS:
+            own, new = self.as_stated().relations, graph.as_stated().relations
+            is_same = own.keys() == new.keys() and all(same_values(own[k], new[k]) for k in own)
+            return graph if is_same else graph.rewired()
         return graph
+
+    def _rebuilt(self, arguments: dict[str, Any], changes: dict[str, Any]) -> Graph:
+        """A graph of those arguments, with whatever of these edges they do not change."""
+        changed = changes.keys() & _EDGE_ARGUMENTS
+        if not changed:
+            graph = Graph(None, **arguments)
+            if graph.num_nodes == self.num_nodes:
+                graph = graph.derive(**{name: getattr(self, name) for name in _EDGE_FIELDS})
+                return self._with_own_kinds(graph, changes)
+        own, direction = self.as_stated(), changes.get("directed", False)
+        if direction is not False and changed == {"directed"}:
+            own = self.derive(_edge_sets=tuple(replace(s, directed=True) for s in self.edge_sets))
+        edges: dict[str, Any] = {"directed": own.directed}
+        if "edge_index" not in changes:
+            edges |= {
+                name: getattr(own, name) for name in ("edge_index", "edge_weight", "edge_type")
+            }
+        elif "edge_type" not in changes and own.edge_type_names:
+            raise InputError("this graph has types of edge: give edge_type with the new edge_index")
+        graph = Graph(**(edges | arguments))
+        if "edge_time" not in changes and graph.num_nodes >= self.num_nodes:
+            graph = graph.derive(timeline=self.timeline, sums_repeats=self.sums_repeats)
+        graph = self._with_own_kinds(graph, changes)
+        is_known = own.relations.keys() >= graph.relations.keys()
+        if own.is_relational and is_known and not changed & {"directed", "node_type"}:
+            # Relations keep their places, even if they have lost all their edges.
+            return replace(Schema.of(own), columns=graph.stated_columns).conform(graph)
+        return graph
+
+    def _with_own_kinds(self, graph: Graph, changes: dict[str, Any]) -> Graph:
+        """What the constructor cannot be told: kinds without nodes, columns and ids as stored."""
+        if self._kinds is None or "node_type" in changes:
+            return graph
+        is_same = "x" not in changes or same_values(self.x, graph.x)
+        graph = graph.with_kinds(
+            self.kinds, self.kind_names, self._kind_columns if is_same else None
+        )
+        return graph if "node_ids" in changes else graph.derive(node_ids=self.node_ids)
 
     def rewired(self) -> Graph:
         """For a copy that was given other edges: the graph with all that follows from them."""
-        return self.derive(provenance=replace(self.provenance, denoiser=None))._following_edges()
+        return self.derive(provenance=replace(self.provenance, denoiser=None)).following_edges()
 
     def with_edges_of(self, other: Graph) -> Graph:
         """These nodes and features, with the edges of `other`, which has the same nodes."""
         provenance = replace(self.provenance, denoiser=other.provenance.denoiser)
-        edges = {name: getattr(other, name) for name in ("adjacency", *_RELATIONAL_FIELDS)}
+        edges = {name: getattr(other, name) for name in (*_EDGE_FIELDS, "kind_names", "_kinds")}
         return self.derive(**edges, provenance=provenance)
 
-    def _following_edges(self) -> Graph:
+    def following_edges(self) -> Graph:
+        """With any features that come from the edges taken from them again."""
         return self if self.encoding is None else self.encoding.follow_edges(self)
 
     def derive(self, **fields: Any) -> Graph:
@@ -327,6 +526,8 @@ class Graph:
         copy, own = object.__new__(Graph), vars(self)
         if "adjacency" in fields and "_edge_sets" not in fields:
             own = {name: value for name, value in own.items() if name not in _RELATIONAL_FIELDS}
+        elif self._kind_columns and fields.get("x", self.x).shape[1] != self.num_features:
+            own = own | {"_kind_columns": None}
         copy._set(**(own | fields))
         return copy
 
@@ -335,7 +536,7 @@ class Graph:
         nodes = checks.selection(nodes, self.num_nodes)
         if np.array_equal(nodes, np.arange(self.num_nodes)):
             return self
-        rows = {name: take_rows(getattr(self, name), nodes) for name in _NODE_FIELDS}
+        rows: State = {name: take_rows(getattr(self, name), nodes) for name in _NODE_FIELDS}
         if self.y_soft is not None and self.task == "multilabel":
             rows["y_soft"] = self.y_soft[nodes]
         elif self.y_soft is not None:
@@ -344,24 +545,37 @@ class Graph:
         if self._edge_sets is not None:
             sets = [one.map(lambda edges: induced_subgraph(edges, nodes)) for one in self.edge_sets]
             rows |= {"_edge_sets": tuple(sets), "_kinds": self.kinds[nodes]}
+        if self.node_time is not None:
+            rows["node_time"] = self.node_time[nodes]
+        if self.timeline is not None:
+            rows["timeline"] = times.among(self.timeline, nodes, self.num_nodes)
         graph = self.derive(adjacency=induced_subgraph(self.adjacency, nodes), **rows)
-        return graph if len(nodes) == self.num_nodes else graph._following_edges()
+        return graph if len(nodes) == self.num_nodes else graph.following_edges()
 
     def state(self) -> State:
-        """The graph's arrays and JSON, for a `.decant` file."""
-        state = {k: v for k, v in vars(self).items() if k not in ("encoding", "provenance")}
-        if state.pop("_edge_sets", None) is None:
-            return {k: v for k, v in state.items() if k not in _RELATIONAL_FIELDS}
-        sets = {str(place): one.state() for place, one in enumerate(self.edge_sets)}
-        return state | {"kind_names": list(self.kind_names), "edge_sets": sets}
+        """The graph's arrays and JSON, for a `.decant` file. Times are not among them."""
+        names = ("adjacency", *_NODE_FIELDS, "y_soft", "class_names", "self_loops")
+        state = {name: getattr(self, name) for name in names}
+        if self.y.dtype.kind == "f" and (~self.labelled & ~self.train_mask).any():
+            state |= {"y": np.nan_to_num(self.y), "labelled": self.labelled}  # a file holds no NaN
+        if self._edge_sets is None:
+            return state
+        return state | {
+            "kinds": self.kinds,
+            "kind_names": self.kind_names,
+            "kind_columns": [[each.start, each.stop] for each in self._kind_columns or ()],
+            "edge_sets": [one.state() for one in self.edge_sets],
+        }
 
     @classmethod
     def from_state(cls, state: State) -> Graph:
-        graph = object.__new__(cls)
-        state = dict(state)
-        if (sets := state.pop("edge_sets", None)) is not None:
-            state["_edge_sets"] = tuple(EdgeSet.from_state(sets[str(k)]) for k in range(len(sets)))
-            state["kind_names"] = tuple(state["kind_names"])
+        graph, state = object.__new__(cls), dict(state)
+        if "labelled" in state:
+            state["y"] = labels.only(state["y"], state.pop("labelled"))
+        if "edge_sets" in state:
+            state["_edge_sets"] = tuple(map(EdgeSet.from_state, state.pop("edge_sets")))
+            state["_kinds"], state["kind_names"] = state.pop("kinds"), tuple(state["kind_names"])
+            state["_kind_columns"] = tuple(slice(*c) for c in state.pop("kind_columns")) or None
         graph._set(**state, encoding=None)
         return graph
 

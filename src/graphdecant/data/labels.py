@@ -228,7 +228,7 @@ def tag_matrix(rows: Sequence[Collection[Any] | None], first: np.ndarray | None)
 def soft_labels(value: Any, y: np.ndarray, classes: np.ndarray) -> np.ndarray | None:
     """A probability of each class or tag for each node."""
     if value is None or task_of(y) == "classification":
-        return checks.soft_labels(value, len(y), classes)
+        return checks.soft_labels(value, len(y), classes, is_known(y))
     if task_of(y) == "regression":
         raise InputError("y_soft goes with classes or tags; a regression has y alone")
     soft = np.array(checks.to_array(value, "y_soft"), np.float32)

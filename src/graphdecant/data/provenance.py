@@ -8,6 +8,7 @@ from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from graphdecant._blockwise.run import sum_blocks
 from graphdecant._ops.blocks import row_blocks
@@ -35,6 +36,7 @@ class Provenance:
         is_structural: whether that encoding derived the features from the edges.
         is_condensed: whether the nodes and their labels are a condenser's.
         sources: where the graph was read from. They are not packed.
+        review: the labels and edges that a reviewer settled, a `Review`. It is not packed.
     """
 
     encoding: bytes | None = None
@@ -43,13 +45,14 @@ class Provenance:
     is_structural: bool = False
     is_condensed: bool = False
     sources: tuple[Any, ...] = ()
+    review: Any = None
 
 
 def has_structural_features(graph: Graph) -> bool:
     own = graph.provenance
-    return (
-        graph.encoding.is_structural if graph.encoding else bool(own.encoding and own.is_structural)
-    )
+    if graph.encoding:
+        return any(encoder.kind == "structure" for encoder in graph.encoding.encoders)
+    return bool(own.encoding and own.is_structural)
 
 
 def pack(graph: Graph) -> np.ndarray | None:
@@ -89,7 +92,8 @@ def unpack(packed: np.ndarray, graph: Graph) -> Graph:
     shape, features, edges = header["shape"], np.array(header["features"]), header["edges"]
     if not _has_features(graph, shape, features):
         records |= {"encoding": None, "scaling": None}
-    if edges and not np.allclose(_edge_sums(graph), edges, rtol=1e-6, atol=0):
+    found = _edge_sums(graph) if edges else []
+    if edges and (len(found) != len(edges) or not np.allclose(found, edges, rtol=1e-6, atol=0)):
         records["denoiser"] = None
     records["is_structural"] = bool(records["encoding"] and header["is_structural"])
     records["is_condensed"] = bool(records["scaling"] and header.get("is_condensed"))
@@ -122,6 +126,11 @@ def _feature_sums(graph: Graph) -> np.ndarray:
 
 def _edge_sums(graph: Graph) -> list[float]:
     """Sums that change with the edges, but not with the order of the nodes."""
-    weights, degrees = graph.adjacency.data, np.diff(graph.adjacency.indptr).astype(np.float64)
+    # Relation by relation, so that a changed type or direction shows.
+    return [value for matrix in graph.as_stated().relations.values() for value in _sums(matrix)]
+
+
+def _sums(matrix: sp.csr_array) -> list[float]:
+    weights, degrees = matrix.data, np.diff(matrix.indptr).astype(np.float64)
     total = sum_blocks(lambda b: weights[b].sum(dtype=np.float64), row_blocks(len(weights), 1))
     return [len(weights), float(total), float(degrees @ degrees)]

@@ -16,12 +16,22 @@ from graphdecant._utils.torch_state import default_torch_state
 from graphdecant._utils.types import State
 from graphdecant.data.graph import Graph
 from graphdecant.data.provenance import Provenance
+from graphdecant.data.review import recall, remember, restore
+from graphdecant.data.schema import Schema
 from graphdecant.denoisers.base import Denoiser, unweighted
 from graphdecant.io.decant import dumps, loads
 from graphdecant.io.encoding.record import with_encoding
+from graphdecant.preprocessing.by_kind import KindScaling, scaling_from_state
 from graphdecant.preprocessing.edge_weights import relative_weights
 from graphdecant.preprocessing.scaling import Scaling
-from graphdecant.preprocessing.shift import FeatureStatistics, Shift, numbered
+from graphdecant.preprocessing.shift import Shift, numbered
+from graphdecant.preprocessing.statistics import (
+    Statistics,
+    fit_statistics,
+    shifts_in,
+    statistics_from_state,
+    statistics_state,
+)
 from graphdecant.preprocessing.task import Task, require_graph
 
 if TYPE_CHECKING:
@@ -37,21 +47,28 @@ class Preparation:
     """The fitted table encoding, scaling and denoiser. Results and models both carry one.
 
     Attributes:
-        statistics: what new features are compared with. Files of version 1 have none.
+        statistics: what new features are compared with, by kind if there are several. Files of
+            version 1 have none.
         relative_weights: False in files of version 1, which took edge weights in their own unit.
         sources: where the fitted graph was read from. They are not saved.
         label_prior: of a condensed graph, the true "rates" of the labels, and the calibration of
             its "soft_labels". It is here so that it stays with that graph through any export.
+        schema: the kinds and relations that every graph is brought into.
+        paths: of a condensed graph, those through the relations that its teacher read.
+        review: the fitted graph's settled edges, under hashes of the ids.
     """
 
     encoding: Encoding | None
-    scaling: Scaling
+    scaling: Scaling | KindScaling
     denoiser: Denoiser | None = None
     denoiser_state: State = field(default_factory=dict)
-    statistics: FeatureStatistics | None = None
+    statistics: Statistics | None = None
     relative_weights: bool = False
     sources: tuple[Any, ...] = ()
     label_prior: State | None = None
+    schema: Schema = field(default_factory=Schema)
+    paths: list[list[int]] | None = None
+    review: State | None = None
 
     def __post_init__(self) -> None:
         # A graph's encoding holds the user's table, which must not live on in a result.
@@ -62,24 +79,29 @@ class Preparation:
         cls, graph: Graph, task: Task, denoiser: Denoiser | None = None, state: State | None = None
     ) -> Preparation:
         """What takes a raw graph to the form of `task`, which was built from `graph`."""
+        schema = Schema.of(task.graph, task.ignored).stated()
+        if len(graph.kind_names) > 1:
+            kinds = np.unique(graph.kinds[graph.train_mask & graph.labelled])
+            schema = replace(schema, labelled_kinds=tuple(graph.kind_names[k] for k in kinds))
         if graph.is_scaled:
             earlier = cls.of(graph)
-            return (
-                replace(earlier, denoiser=denoiser, denoiser_state=state or {})
-                if denoiser
-                else earlier
-            )
+            earlier = replace(earlier, review=remember(graph) or earlier.review)
+            if denoiser:
+                return replace(
+                    earlier, denoiser=denoiser, denoiser_state=state or {}, schema=schema
+                )
+            return earlier if earlier.denoiser else replace(earlier, schema=schema)
         encoding, statistics = with_encoding(graph).encoding, None
         rows = np.argsort(graph.node_ids, kind="stable")
-        if task.inductive:
+        if task.graph.num_nodes < graph.num_nodes:
             rows = rows[graph.node_ids.searchsorted(task.graph.node_ids, sorter=rows)]
+            encoding = (
+                graph.encoding.anchored_in(task.graph.node_ids) if graph.encoding else encoding
+            )
         if encoding is None or not encoding.is_structural:
-            describe = encoding.features if encoding else numbered
-            statistics = FeatureStatistics.fit(graph.x, rows, task.scaling, describe)
-        elif task.inductive and graph.encoding is not None:
-            encoding = encoding.anchored_in(task.graph.node_ids)
-        sources = graph.provenance.sources
-        return cls(encoding, task.scaling, denoiser, state or {}, statistics, True, sources)
+            statistics = fit_statistics(graph, rows, task.scaling, encoding)
+        fitted = encoding, task.scaling, denoiser, state or {}, statistics
+        return cls(*fitted, True, graph.provenance.sources, schema=schema, review=remember(graph))
 
     @classmethod
     def of(cls, graph: Graph) -> Preparation:
@@ -118,7 +140,8 @@ class Preparation:
         target = resolve_device(device)
         if recalibrate and self.denoiser is None:
             raise InputError("recalibrate needs a denoiser, and this was made without one")
-        scaled = self._scaled(graph, allow_shift)
+        require_graph(graph)
+        scaled = self.schema.conform(self.scaled(recall(graph, self.review), allow_shift))
         if self.relative_weights:
             scaled = relative_weights(scaled)
         if self.denoiser is None or _is_record(scaled.provenance.denoiser, self._records[1]):
@@ -128,13 +151,15 @@ class Preparation:
             state = self.denoiser.recalibrated(state, bare, target)
         denoise = self.denoiser.apply if weighted else self.denoiser.apply_unweighted
         provenance = replace(scaled.provenance, denoiser=self._records[1])
-        return denoise(state, bare, target).derive(encoding=scaled.encoding, provenance=provenance)
+        clean = restore(denoise(state, bare, target), scaled)
+        return clean.derive(encoding=scaled.encoding, provenance=provenance)
 
-    def _scaled(self, graph: Graph, allow_shift: bool) -> Graph:
+    def scaled(self, graph: Graph, allow_shift: bool) -> Graph:
+        """The graph with the fitted features, and its edges as they were."""
         require_graph(graph)
         graph = with_encoding(graph)
         if record := graph.provenance.scaling:
-            earlier = Scaling(**loads(record)[1]["scaling"])
+            earlier = scaling_from_state(loads(record)[1]["scaling"])
             if _same_scaling(earlier, Scaling.fit(graph.x, "none")):
                 graph = graph.derive(provenance=replace(graph.provenance, scaling=None))
             elif _same_scaling(earlier, self.scaling) and _same_columns(
@@ -146,8 +171,8 @@ class Preparation:
                     "this graph's features were already scaled by another result, which cannot be "
                     "undone: give the graph as it was read, before transform"
                 )
-        graph = self.encode(graph)
-        x = self.scaling.apply(graph.x)
+        graph = self.schema.conform_nodes(self.encode(graph))
+        x = self.scaling.scale(graph)
         self._check_shift(graph, allow_shift)
         encoding = self.encoding or (graph.encoding and graph.encoding.fitted())
         provenance = replace(graph.provenance, scaling=self._records[0])
@@ -162,7 +187,7 @@ class Preparation:
             named = self.encoding or graph.encoding
             are_matched = bool(self.encoding and graph.encoding)
             describe = named.features if named else numbered
-            shifts += self.statistics.shifts(graph.x, describe, are_matched)
+            shifts += shifts_in(graph, self.statistics, describe, are_matched)
         gross = [shift.message for shift in shifts if shift.is_gross]
         messages = gross or [shift.message for shift in shifts]
         others = len(messages) - MAX_NAMED_SHIFTS
@@ -177,6 +202,8 @@ class Preparation:
 
     def mark_condensed(self, graph: Graph) -> Graph:
         """A graph that was condensed from prepared ones, with the provenance that says so."""
+        if graph.is_relational:
+            graph = self.schema.conform(graph)
         provenance = Provenance(None, *self._records, is_condensed=True, sources=self.sources)
         return graph.derive(encoding=self.encoding, provenance=provenance)
 
@@ -191,12 +218,15 @@ class Preparation:
     def state(self) -> State:
         return {
             "encoding": self.encoding and self.encoding.state(),
-            "scaling": vars(self.scaling),
-            "statistics": self.statistics and vars(self.statistics),
+            "scaling": self.scaling.state(),
+            "statistics": self.statistics and statistics_state(self.statistics),
             "relative_weights": self.relative_weights,
             "label_prior": self.label_prior,
             "denoiser": self.denoiser and self.denoiser.describe(),
             "denoiser_state": self.denoiser_state,
+            "schema": self.schema.state(),
+            "paths": self.paths,
+            "review": self.review,
         }
 
     @classmethod
@@ -209,12 +239,15 @@ class Preparation:
             encoding = Encoding.from_state(state["encoding"])
         return cls(
             encoding,
-            Scaling(**state["scaling"]),
+            scaling_from_state(state["scaling"]),
             saved and Denoiser.resolve(saved["name"], saved["settings"]),
             state["denoiser_state"],
-            statistics and FeatureStatistics(**statistics),
+            statistics and statistics_from_state(statistics),
             state.get("relative_weights", False),
             label_prior=state.get("label_prior"),
+            schema=Schema.from_state(state["schema"]) if "schema" in state else Schema(),
+            paths=state.get("paths"),
+            review=state.get("review"),
         )
 
 
@@ -234,8 +267,8 @@ def _is_record(found: bytes | None, own: bytes) -> bool:
     return found is not None and (found == own or dumps(*loads(found)) == own)
 
 
-def _same_scaling(first: Scaling, second: Scaling) -> bool:
-    return dumps("scaling", vars(first)) == dumps("scaling", vars(second))
+def _same_scaling(first: Scaling | KindScaling, second: Scaling | KindScaling) -> bool:
+    return dumps("scaling", first.state()) == dumps("scaling", second.state())
 
 
 def _same_columns(first: Encoding | None, second: Encoding | None) -> bool:

@@ -44,7 +44,7 @@ class Result:
     def __post_init__(self) -> None:
         graph = self.preparation.mark_condensed(self.graph)
         if graph.y_soft is None and graph.task == "multilabel":
-            graph = graph.derive(y_soft=graph.y)
+            graph = graph.derive(y_soft=np.nan_to_num(graph.y))
         elif (
             graph.y_soft is None and graph.task == "classification"
         ):  # so that one training loop serves every condenser

@@ -34,7 +34,7 @@ def relative_weights(graph: Graph) -> Graph:
 def _over_median(adjacency: sp.csr_array) -> sp.csr_array:
     if not adjacency.nnz:
         return adjacency
-    unit = np.float64(_median(adjacency.data))
+    unit = np.float64(median_weight(adjacency.data))
 
     def divided(block: slice) -> np.ndarray:
         ratios = adjacency.data[entry_slice(adjacency, block)] / unit
@@ -43,7 +43,7 @@ def _over_median(adjacency: sp.csr_array) -> sp.csr_array:
     return map_values(adjacency, divided)
 
 
-def _median(weights: np.ndarray) -> np.float32:
+def median_weight(weights: np.ndarray) -> np.float32:
     """The upper median, from two counting passes: positive floats sort as their bits do."""
     bits, blocks = weights.view(np.uint32), list(row_blocks(len(weights), 4))
 

@@ -1,11 +1,14 @@
 """Finding the columns that restate the label, and so promise an accuracy that will not last."""
 
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
 
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.tensors import dense, to_csr
 from graphdecant.data.graph import Graph
+from graphdecant.data.labels import only
 from graphdecant.data.target import fit_target
 
 SAMPLE_NODES = 600
@@ -36,6 +39,12 @@ def leaking_columns(graph: Graph) -> list[str] | list[int]:
 
     It is judged on a sample of the training and validation nodes, with every class alike.
     """
+    if len(graph.kind_names) > 1:  # else a kind's columns would give its classes away
+        known = graph.train_mask | graph.val_mask
+        found: list[Any] = []
+        for kind in np.unique(graph.kinds[known & graph.labelled]):
+            found += leaking_columns(graph.merged().derive(y=only(graph.y, graph.kinds == kind)))
+        return list(dict.fromkeys(found))
     if graph.task != "classification" and (graph.train_mask & graph.labelled).any():
         target, known = fit_target(graph, None), graph.labelled
         strata = np.full(graph.num_nodes, -1)

@@ -14,8 +14,9 @@ from graphdecant._ops.adjacency import map_values, matrix_blocks, row_slice, wit
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.tensors import to_csr
 from graphdecant._utils.errors import InputError
-from graphdecant._utils.types import Features
+from graphdecant._utils.types import Features, State
 from graphdecant.data import checks
+from graphdecant.data.graph import Graph
 from graphdecant.preprocessing.idf import inverse_frequency
 from graphdecant.preprocessing.squashing import Squashing
 
@@ -94,23 +95,38 @@ class Scaling:
             squashing=vars(squashing) if squashing else None,
         )
 
+    def scale(self, graph: Graph) -> Features:
+        return self.apply(graph.x)
+
+    def measured(self, kind: str) -> np.ndarray:
+        """The columns that hold measurements. A row of words is normalised, so has no unit."""
+        return (self.factor != 0) & ~self.words
+
+    def state(self) -> State:
+        return vars(self)
+
     def apply(self, x: Features) -> Features:
-        if x.shape[1] != len(self.factor):
-            raise InputError(f"x has {x.shape[1]} columns, but {len(self.factor)} were fitted")
+        require_width(x, len(self.factor))
         if not sp.issparse(x):
             scaled = map_blocks(
-                lambda block: self._rows(x[block]), row_blocks(len(x), 2 * x.shape[1])
+                lambda block: self.apply_to_block(x[block]), row_blocks(len(x), 2 * x.shape[1])
             )
         elif self.centre.any():
-            scaled = map_csr_blocks(lambda block: self._rows(row_slice(x, block)), matrix_blocks(x))
+            scaled = map_csr_blocks(
+                lambda block: self.apply_to_block(row_slice(x, block)), matrix_blocks(x)
+            )
         else:
-            scaled = map_values(x, lambda block: self._rows(row_slice(x, block)).data)
+            scaled = map_values(x, lambda block: self.apply_to_block(row_slice(x, block)).data)
+        return self.checked(scaled)
+
+    @staticmethod
+    def checked(scaled: Features) -> Features:
         checks.require_finite(
             scaled, "it is too far from the values that the scaling was fitted to"
         )
         return scaled
 
-    def _rows(self, x: Features) -> Any:
+    def apply_to_block(self, x: Features) -> Any:
         if self.squashing:
             x = Squashing(**self.squashing).apply(x)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -135,6 +151,11 @@ class Scaling:
         stretch = np.repeat(self.length / np.where(norms > 0, norms, 1), np.diff(x.indptr))
         values *= np.where(is_word, stretch, 1)
         return with_values(x, values)
+
+
+def require_width(x: Features, fitted: int) -> None:
+    if x.shape[1] != fitted:
+        raise InputError(f"x has {x.shape[1]} columns, but {fitted} were fitted")
 
 
 def _fit_squashing(

@@ -8,15 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._utils.types import Features
-
-if TYPE_CHECKING:  # reading tables imports this module, and must not load torch
-    from graphdecant.preprocessing.scaling import Scaling
 
 SAMPLE_ROWS = (256, 4096)
 SAMPLE_VALUES = 1 << 17
@@ -69,22 +66,25 @@ class FeatureStatistics:
 
     @classmethod
     def fit(
-        cls, x: Features, rows: np.ndarray, scaling: Scaling, describe: Describe
+        cls, x: Features, rows: np.ndarray, measured: np.ndarray, describe: Describe
     ) -> FeatureStatistics:
-        """From those `rows` of `x` that `scaling` was fitted to."""
+        """From those `rows` of `x` that were fitted, whose `measured` columns have a unit."""
         sample = x[rows[_sample(x, len(rows))]]
         filled = _filled(sample)
         # The bound by width keeps a sparse sample small when it is made dense.
-        least = max(ENOUGH / sample.shape[0], 0.05 * (x.shape[1] > 256))
-        columns = np.flatnonzero((filled >= least) & (scaling.factor != 0) & ~scaling.words)
+        least = max(ENOUGH / sample.shape[0], 0.05 * (np.count_nonzero(filled) > 256))
+        columns = np.flatnonzero((filled >= least) & measured)
         _, sizes, moments = _measure(sample, columns, describe(columns), FEW)
         mantissas, exponents = np.frexp(sizes[[0, -1]])  # one node may still decide an end
         sizes[[0, -1]] = np.ldexp(np.ceil(8 * mantissas) / 8, exponents)
         return cls(len(rows), filled.astype(np.float32), columns, sizes, moments)
 
-    def shifts(self, x: Features, describe: Describe, are_named: bool) -> Iterator[Shift]:
-        """How `x` differs. Features that `are_named` were matched by name, so are in order."""
-        nodes, sample = x.shape[0], x[_sample(x, x.shape[0])]
+    def shifts(
+        self, x: Features, describe: Describe, are_named: bool, rows: np.ndarray | None = None
+    ) -> Iterator[Shift]:
+        """How `x` differs, or its `rows`. Features that `are_named` were matched by name."""
+        nodes = x.shape[0] if rows is None else len(rows)
+        sample = x[_sample(x, nodes) if rows is None else rows[_sample(x, nodes)]]
         filled, described = _filled(sample), describe(self.columns)
         counts, sizes, moments = _measure(sample, self.columns, described, 1)
         if not are_named and nodes >= ENOUGH:

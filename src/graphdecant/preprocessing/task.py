@@ -14,7 +14,11 @@ from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import Graph
 from graphdecant.data.holdout import Holdout
 from graphdecant.data.labels import is_known, only
+from graphdecant.data.relations import Relation, settled
+from graphdecant.data.schema import Schema
 from graphdecant.data.target import Classification, Target, fit_target
+from graphdecant.data.times import with_edges_before
+from graphdecant.preprocessing.by_kind import KindScaling
 from graphdecant.preprocessing.inputs import scale_inputs
 from graphdecant.preprocessing.scaling import Scaling
 
@@ -30,21 +34,23 @@ class Task:
     Attributes:
         graph: the graph to learn on. `train_mask` marks the labels that teach.
         validation: the graph to choose on, by the labels in its `val_mask`, which is never empty.
-            It is `graph` itself unless the task is inductive.
+            It is `graph` itself unless the task is inductive or split by time.
         holdout: the rule that cut the validation nodes, if the user gave none.
         notes: what the user should be told, shared by all tasks derived from this one.
+        ignored: the relations whose edges all come after the first cut in time.
     """
 
     graph: Graph
     validation: Graph
     classes: np.ndarray
-    scaling: Scaling
+    scaling: Scaling | KindScaling
     holdout: Holdout | None
     inductive: bool
     target: Target
     seed: int
     device: torch.device
     notes: list[str] = field(default_factory=list)
+    ignored: tuple[Relation, ...] = ()
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -83,12 +89,25 @@ class Task:
                 f"No validation node is of class {classes[absent[0]].item()!r}, so a fifth of the "
                 "training labels validated instead."
             )
-        learn, choose = _visible(graph, y, inductive)
+        if holdout and graph.cuts:
+            graph = graph.derive(cuts=(graph.cuts[0],) * 2)
+        learn, choose = _learning_graphs(graph, y, inductive)
         target.check_validation(choose.y[choose.val_mask])
-        fitted, scaled, choose = scale_inputs(learn, choose, scaling)
-        return cls(
-            scaled, choose, classes, fitted, holdout, inductive, target, int(seed), device, notes
+        fitted, learn, choose = scale_inputs(learn, choose, scaling)
+        task = cls(
+            learn, choose, classes, fitted, holdout, inductive, target, int(seed), device, notes
         )
+        return task._with_early_relations() if graph.cuts and graph.is_relational else task
+
+    def _with_early_relations(self) -> Task:
+        """Not even which relations there are may come from after the cut."""
+        sets = self.graph.edge_sets
+        ignored = tuple(one.relation for one in sets if not one.num_edges)
+        schema = Schema.of(self.graph.derive(_edge_sets=settled(sets)), ignored)
+        if ignored:
+            names = ", ".join(dict.fromkeys(repr(relation.name) for relation in ignored))
+            self.note(f"No edge of type {names} comes before the cut, so such edges are not used.")
+        return replace(self.map_graphs(schema.conform), ignored=ignored)
 
     @property
     def num_classes(self) -> int:
@@ -193,7 +212,7 @@ def _absent_from_validation(graph: Graph, codes: np.ndarray) -> np.ndarray:
     return np.flatnonzero((validation == 0) & (training >= 5) & (missed_by_chance < 1e-3))
 
 
-def _visible(graph: Graph, y: np.ndarray, inductive: bool) -> tuple[Graph, Graph]:
+def _learning_graphs(graph: Graph, y: np.ndarray, inductive: bool) -> tuple[Graph, Graph]:
     """The graphs to learn on and to choose on, in id order so that row order changes nothing."""
     y = only(y, graph.train_mask | graph.val_mask)
     train, val = graph.train_mask & is_known(y), graph.val_mask & is_known(y)
@@ -205,11 +224,39 @@ def _visible(graph: Graph, y: np.ndarray, inductive: bool) -> tuple[Graph, Graph
         test_mask=np.zeros_like(val),
         class_names=None,
     )
+    choose = visible(known, "val_mask", inductive, graph)
+    is_same = not inductive and (graph.cuts is None or graph.cuts[0] == graph.cuts[1])
+    return choose if is_same else visible(known, "train_mask", inductive, graph), choose
+
+
+def visible(graph: Graph, mask: str, inductive: bool, masks: Graph | None = None) -> Graph:
+    """What the nodes of a mask may see, in id order so that row order changes nothing.
+
+    Args:
+        masks: the same nodes with the masks to go by, if not those of `graph`.
+    """
+    masks = masks or graph
+    own, keep = masks.train_mask | getattr(masks, mask), np.ones(graph.num_nodes, bool)
+    if inductive:  # kinds without labels are the context of all others
+        has_labels = np.bincount(graph.kinds, masks.train_mask | masks.val_mask) > 0
+        keep = own | ~has_labels[graph.kinds]
+    past = graph
+    if graph.cuts and mask != "test_mask":
+        cut = graph.cuts[mask == "val_mask"]
+        past = with_edges_before(graph, cut)
+        keep &= _present(past, cut, own, mask)
     order = np.argsort(graph.node_ids, kind="stable")
-    if not inductive:
-        whole = known.subgraph(order)
-        return whole, whole
-    return (
-        known.subgraph(order[graph.train_mask[order]]),
-        known.subgraph(order[(graph.train_mask | graph.val_mask)[order]]),
-    )
+    seen = past.subgraph(order[keep[order]])
+    return seen.following_edges() if past is not graph and keep.all() else seen
+
+
+def _present(past: Graph, cut: float, own: np.ndarray, mask: str) -> np.ndarray:
+    """The nodes before the cut. One without a time may be known only from a later edge."""
+    time = np.full(past.num_nodes, np.nan) if past.node_time is None else past.node_time
+    if (is_late := own & (time >= cut)).any():
+        raise InputError(
+            f"{mask} has node {past.node_ids[is_late][0].item()!r}, which is later than the "
+            "graph's split by time allows: split it by time again"
+        )
+    is_linked = (np.diff(past.adjacency.indptr) > 0) | (past.timeline is None)
+    return (time < cut) | (np.isnan(time) & (own | is_linked))
