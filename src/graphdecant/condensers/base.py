@@ -13,6 +13,7 @@ from graphdecant._utils.types import State
 from graphdecant.data.checks import to_array
 from graphdecant.data.graph import Graph
 from graphdecant.data.labels import task_of
+from graphdecant.data.relations import EdgeSet
 from graphdecant.data.target import QUANTILE_BINS
 from graphdecant.preprocessing.task import Task
 
@@ -34,6 +35,11 @@ class Condenser(Registered, ABC):
     """How the condensed nodes are shared among the classes, unless the user says."""
     needs_classes: ClassVar[bool] = True
     """If not, for numbers and tags the `labels` are all 0, and the state holds the nodes' "y"."""
+
+    @property
+    def reads_relations(self) -> bool:
+        """If not, the method is given the graph as one undirected relation among one kind."""
+        return False
 
     def check(self, graph: Graph) -> None:
         if self.needs_classes:
@@ -60,11 +66,17 @@ class Condenser(Registered, ABC):
         """The condensed graph of the state's "x", and its "adjacency" and "y_soft" if any.
 
         With "y_soft" may go "soft_labels": the class "rates" and the "temperature" under which a
-        network that learns it is calibrated.
+        network that learns it is calibrated. A method that reads relations gives each node's
+        "kinds" and the states of its "edge_sets".
         """
-        return condensed_graph(
+        graph = condensed_graph(
             state["x"], state.get("y", state["labels"]), state.get("adjacency"), state.get("y_soft")
         )
+        if "edge_sets" not in state:
+            return graph
+        graph = graph.with_kinds(state["kinds"], task.graph.kind_names, task.graph.kind_columns)
+        sets = state["edge_sets"]
+        return graph.with_edge_sets(EdgeSet.from_state(sets[str(k)]) for k in range(len(sets)))
 
 
 def condensed_graph(x: Any, labels: Any, adjacency: Any = None, y_soft: Any = None) -> Graph:

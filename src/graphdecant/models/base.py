@@ -27,6 +27,7 @@ _MODULES = {
     "gin": "models.gin",
     "deep": "models.deep",
     "rgcn": "models.rgcn",
+    "metapath": "models.metapath",
     "gprgnn": "models.gprgnn",
     "pcnet": "models.pcnet",
     "gcn-lpa": "models.gcn_lpa",

@@ -32,6 +32,7 @@ class Checkpoint:
     denoiser_state: State
     mended: np.ndarray
     soft_labels: State | None = None
+    paths: list[list[int]] | None = None
 
 
 def alternate(
@@ -85,13 +86,14 @@ def alternate(
         if run["best"] is None or score >= run["best"]["score"]:
             run["best"] = {"score": score, "graph": snapshot.state(), "denoiser": run["denoiser"]}
             run["best"]["soft_labels"] = run["condenser"].get("soft_labels")
+            run["best"]["paths"] = run["condenser"].get("paths")
         run["step"] = step
         if progress_file:
             progress_file.write(run)
     mended = np.flatnonzero(task.graph.train_mask & (clean.groups != task.groups))
     best = run["best"]
     graph = Graph.from_state(best["graph"])
-    return Checkpoint(graph, best["denoiser"], mended, best.get("soft_labels"))
+    return Checkpoint(graph, best["denoiser"], mended, best.get("soft_labels"), best.get("paths"))
 
 
 def validation_score(condensed: Graph, task: Task) -> float:

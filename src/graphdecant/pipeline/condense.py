@@ -17,10 +17,12 @@ from graphdecant.denoisers.base import Denoiser
 from graphdecant.pipeline.allocation import Allocation, condensed_size
 from graphdecant.pipeline.alternation import alternate
 from graphdecant.pipeline.calibration import label_rates
+from graphdecant.pipeline.direction import build_task
 from graphdecant.pipeline.preparation import Preparation, needed_denoiser
 from graphdecant.pipeline.result import Result
+from graphdecant.pipeline.review import apply_review
 from graphdecant.preprocessing.leakage import leakage_notes
-from graphdecant.preprocessing.task import Task, require_graph
+from graphdecant.preprocessing.task import Task
 
 MANY_CLASSES = 100
 
@@ -37,6 +39,7 @@ def condense(
     budget: str | None = None,
     metric: str | None = None,
     scaling: str = "auto",
+    review: Any = None,
     seed: int = 0,
     device: str | torch.device = "cpu",
     checkpoint: str | os.PathLike[str] | None = None,
@@ -58,19 +61,31 @@ def condense(
         metric: what validation judges by (docs/targets.md). By default "accuracy" for classes,
             "r2" for numbers and "average-precision" for tags.
         scaling: "auto", "row-sum" or "none".
+        review: the tables of an audit with a reviewer's marks (docs/audit.md).
         checkpoint: a file that keeps the progress, from which the same call resumes.
         memory: a budget such as "4GiB". Large arrays beyond it go to scratch files.
         scratch: a folder that keeps each finished pass, from which the same call resumes.
         client: a `dask.distributed.Client` whose workers run the passes.
     """
     condenser = Condenser.resolve(method)
-    require_graph(graph)
+    graph = apply_review(graph, review)
     condenser.check(graph)
     cleaner = needed_denoiser(graph, None if denoiser is None else Denoiser.resolve(denoiser))
     with open_workspace(graph, memory, scratch, client, device):
-        task = Task.build(
-            graph, inductive=inductive, scaling=scaling, metric=metric, seed=seed, device=device
+        merging = [m for m in (condenser, cleaner) if m and not m.reads_relations]
+        task = build_task(
+            graph.merged() if merging else graph,
+            inductive=inductive,
+            scaling=scaling,
+            metric=metric,
+            seed=seed,
+            device=device,
         )
+        if merging and graph.as_stated().is_relational:
+            task.note(
+                f"{merging[0].describe()['name']} is defined for one undirected relation, so the "
+                "graph's relations and kinds were merged."
+            )
         budget = condenser.budget if budget is None else budget
         class_counts = _class_counts(graph, task)
         size = condensed_size(size, ratio, int(class_counts.sum()), len(class_counts))
@@ -82,7 +97,7 @@ def condense(
     if isinstance(task.target, Regression):
         y = task.target.decode(y)
     elif graph.task == "classification":
-        y = class_numbers(graph.y[graph.train_mask])[y]
+        y = np.r_[class_numbers(graph.y[graph.train_mask]), -1][y]
     info = {
         "method": condenser.describe(),
         "denoiser": cleaner and cleaner.describe(),
@@ -103,9 +118,10 @@ def condense(
         }
     if len(best.mended):
         info["mended_ids"] = task.graph.node_ids[best.mended].tolist()
+    preparation = Preparation.fit(graph, task, cleaner, best.denoiser_state)
     return Result(
         best.graph.derive(y=y, class_names=_trained_names(graph), self_loops=True),
-        replace(Preparation.fit(graph, task, cleaner, best.denoiser_state), label_prior=prior),
+        replace(preparation, label_prior=prior, paths=best.paths),
         task.holdout,
         info,
     )

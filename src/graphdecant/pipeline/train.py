@@ -120,6 +120,7 @@ class TrainingRun:
             ):
                 metric = source.info["metric"]
             data = _condensed_data(source.graph, metric, seed, device)
+            data = replace(data, paths=tuple(map(tuple, source.preparation.paths or ())) or None)
             run = cls(data, source.graph.classes(), source.preparation, bool(inductive), weighted)
             if validation is not None and source.holdout is not None:
                 validation = _held_out(source, validation)

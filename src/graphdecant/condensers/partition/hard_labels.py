@@ -21,12 +21,17 @@ STEPS, RATE = 40, 0.03
 
 def in_class_order(small: SmallGraph, labels: np.ndarray) -> SmallGraph:
     """The nodes reordered so that the hard `labels` agree with the soft ones as far as they can."""
-    logits, order = small.logits.cpu().numpy(), np.arange(len(labels))
-    parts = 1 + len(labels) // MATCHED_AT_ONCE
-    for nodes in (np.arange(part, len(labels), parts) for part in range(parts)):
-        order[nodes] = nodes[linear_sum_assignment(-logits[nodes][:, labels[nodes]].T)[1]]
+    order = class_order(small.logits.cpu().numpy(), labels)
     adjacency = induced_subgraph(small.adjacency, order)
     return replace(small, adjacency=adjacency, x=small.x[order], logits=small.logits[order])
+
+
+def class_order(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """For each of the `labels`, the row of `logits` that takes it."""
+    order, parts = np.arange(len(labels)), 1 + len(labels) // MATCHED_AT_ONCE
+    for nodes in (np.arange(part, len(labels), parts) for part in range(parts)):
+        order[nodes] = nodes[linear_sum_assignment(-logits[nodes][:, labels[nodes]].T)[1]]
+    return order
 
 
 @torch.enable_grad()

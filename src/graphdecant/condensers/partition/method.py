@@ -14,6 +14,7 @@ from graphdecant.condensers.partition.centres import class_centres
 from graphdecant.condensers.partition.hard_labels import in_class_order, with_margin
 from graphdecant.condensers.partition.prototypes import Pool, SmallGraph
 from graphdecant.condensers.partition.refinement import refine
+from graphdecant.condensers.partition.relational import method as relational
 from graphdecant.data.target import Multilabel
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.extension import extend_labels
@@ -59,10 +60,16 @@ class Partition(Condenser):
     def __post_init__(self) -> None:
         require_flags(self, "refine", "extend")
 
+    @property
+    def reads_relations(self) -> bool:
+        return self.refine
+
     def choose_size(self, task: Task, most: int, labels_for: Callable[[int], np.ndarray]) -> int:
         """The smallest size from which a student validates about as well as the teacher, or else
         about as well as from any size."""
         least = super().choose_size(task, most, labels_for)
+        if task.graph.is_relational:
+            return relational.choose_size(task, least, most)
         if not self.refine or least == most or task.is_constant:
             return least
         pool = self._pool(task, least)
@@ -89,6 +96,8 @@ class Partition(Condenser):
         return size
 
     def step(self, state: State, task: Task) -> State:
+        if task.graph.is_relational:
+            return relational.step(state, task)
         counts = np.bincount(state["labels"])
         if task.is_constant and task.target.task != "classification":
             nodes = np.flatnonzero(task.graph.train_mask)[: counts[0]]

@@ -1,0 +1,1 @@
+"""The default condenser's steps for a graph with several relations or kinds of node."""
