@@ -48,11 +48,14 @@ def stock_rgcn(w, graph, layers):
     types = torch.repeat_interleave(torch.tensor([m.nnz for m in matrices]))
     projections = w["projection"].view(2, 2, -1)
     h = torch.einsum("nf,nfh->nh", x, projections[kinds]) + w["kind_bias"][kinds]
-    conv = pyg.RGCNConv(8, 8, len(matrices), root_weight=False, bias=False)
-    for k in range(layers):
-        own = {"weight": w[f"convs.{k}.weight"]}
-        sent = torch.func.functional_call(conv, own, (h, edges, types))
-        sent = sent + w[f"convs.{k}.bias"][kinds]
+    conv = pyg.RGCNConv(9, 8, len(matrices), root_weight=False, bias=False)
+    for k in range(layers):  # the fixed standardisation and the biases fold into the weights
+        centre = nn.functional.pad(w[f"convs.{k}.centre"], (0, 0, 2, 0))
+        scale = nn.functional.pad((w[f"convs.{k}.variance"] + 1e-3).rsqrt(), (0, 0, 2, 0), value=1)
+        weight = w[f"convs.{k}.weight"] * scale[..., None]
+        bias = w[f"convs.{k}.bias"][:, None] - centre[:, None] @ weight
+        inputs = nn.functional.pad(h, (0, 1), value=1), edges, types
+        sent = torch.func.functional_call(conv, {"weight": torch.cat([weight, bias], 1)}, inputs)
         norm = w[f"norms.{k}.weight"], w[f"norms.{k}.bias"]
         h = h + nn.functional.layer_norm(sent, [8], *norm).relu()
     return h @ w["head.weight"] + w["head.bias"]
@@ -65,7 +68,7 @@ def test_rgcn_has_the_logits_and_gradients_of_stock_layers(shop, layers, monkeyp
     trainer.advance(3)
     network, nodes = trainer.network, np.arange(0, 300, 37)
     weights = dict(network.named_parameters())
-    expected = stock_rgcn(weights, data.graph, layers)
+    expected = stock_rgcn(network.state_dict(keep_vars=True), data.graph, layers)
     found = network(network.prepare(data.graph, nodes, CPU))
     torch.testing.assert_close(found, expected[nodes], atol=1e-4, rtol=1e-4)
     ours, stock = (

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import torch
 from torch import nn
+from torch.nn.parameter import is_lazy
 
 from graphdecant._ops.adjacency import to_directed, to_undirected
 from graphdecant._ops.tensors import CPU
@@ -96,6 +97,8 @@ class Adapter(Network):
                     f"model has a layer with num_relations={layer.num_relations}, but the graph "
                     f"has {count}, reversed edges included: let model take num_relations="
                 )
+        if not any(map(is_lazy, [*self.parameters(), *self.buffers()])):
+            return
         batch = self.prepare(data.graph, data.train_idx, data.device)
         with torch.no_grad():  # lazy parameters get their sizes, and their values from the seed
             self.eval()(batch, np.random.default_rng(data.seed))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ import scipy.sparse as sp
 import torch
 from scipy.sparse.csgraph import shortest_path
 from torch import nn
+from torch.nn.functional import batch_norm
 
 from graphdecant._blockwise.run import map_blocks
 from graphdecant._ops.adjacency import row_sums, take_rows
@@ -36,6 +38,7 @@ from graphdecant.models.training_data import TrainingData
 
 MIN_LAYERS, MAX_LAYERS = 2, 4
 """Of the default depth."""
+MIN_VARIANCE = 1e-3
 
 
 class Messages(NamedTuple):
@@ -45,14 +48,13 @@ class Messages(NamedTuple):
         means: messages × the previous layer's rows: the own rows by kind, then each relation's.
         counts: of the messages of each kind and each relation.
         sums: nodes × messages.
-        own, kinds: each node's place among the previous layer's rows, and its kind.
+        own: each node's place among the previous layer's rows.
     """
 
     means: SparseMatrix
     counts: list[int]
     sums: SparseMatrix
     own: torch.Tensor
-    kinds: torch.Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +102,6 @@ class Step:
             list(map(len, rows)),
             SparseMatrix(sums.tocsr(), self.device),
             tensor(self.places[nodes], self.device),
-            tensor(kinds, self.device).long(),
         )
 
     @cached_property
@@ -111,16 +112,34 @@ class Step:
 
 
 class RelationalConv(nn.Module):
-    """H W_kind + b_kind + Σᵣ Mᵣ H Wᵣ. `weight` holds the kinds' matrices, then the relations'."""
+    """H W_kind + b_kind + Σᵣ (standardised Mᵣ H) Wᵣ + bᵣ, over the relations that a node has.
+
+    A mean over many neighbours varies little, and would be drowned by a node's own row. Its
+    `centre` and `variance` are those of the last training step, and fixed afterwards.
+    `weight` and `bias` hold the kinds' parameters, then the relations'.
+    """
+
+    centre: torch.Tensor
+    variance: torch.Tensor
 
     def __init__(self) -> None:
         super().__init__()
         self.weight, self.bias = parameter(np.zeros(0)), parameter(np.zeros(0))
+        self.register_buffer("centre", torch.zeros(0))
+        self.register_buffer("variance", torch.zeros(0))
 
-    def forward(self, hidden: torch.Tensor, messages: Messages) -> torch.Tensor:
-        means = (messages.means @ hidden).split(messages.counts)
-        sent = [part @ w for part, w in zip(means, self.weight.unbind(), strict=True) if len(part)]
-        return (messages.sums @ torch.cat(sent)).add_(self.bias.index_select(0, messages.kinds))
+    def forward(self, hidden: torch.Tensor, part: Messages, rate: float, rng: Rng) -> torch.Tensor:
+        means, sent = (part.means @ hidden).split(part.counts), []
+        relations = itertools.count(len(self.centre) - len(means))  # negative for the kinds
+        for r, rows, weight, bias in zip(relations, means, self.weight, self.bias, strict=False):
+            if not len(rows):
+                continue
+            if r >= 0:
+                learns = rng is not None and len(rows) > 1
+                statistics = self.centre[r], self.variance[r]
+                rows = batch_norm(rows, *statistics, training=learns, momentum=1, eps=MIN_VARIANCE)
+            sent.append(torch.addmm(bias, dropout(rows, rate, rng), weight))
+        return part.sums @ torch.cat(sent)
 
 
 class RGCNBatch(NamedTuple):
@@ -170,7 +189,9 @@ class RGCNNetwork(Network):
         senders = np.r_[np.ones(len(columns)), np.bincount(receivers, minlength=1)[receivers]]
         for conv in self.convs:
             start(conv.weight, np.sqrt(3 / hidden / senders), hidden, hidden)
-            start(conv.bias, np.zeros(len(columns)), hidden)
+            start(conv.bias, 0 * senders, hidden)
+            conv.centre = torch.zeros(len(receivers), hidden, device=data.device)
+            conv.variance = torch.ones_like(conv.centre)
 
     def prepare(self, graph: Graph, nodes: np.ndarray, device: torch.device) -> RGCNBatch:
         kinds, num_kinds, levels = graph.kinds, len(self.columns), [nodes]
@@ -206,8 +227,7 @@ class RGCNNetwork(Network):
 def _layer(
     conv: nn.Module, norm: nn.Module, hidden: torch.Tensor, rate: float, rng: Rng, part: Messages
 ) -> torch.Tensor:
-    added = dropout(norm(conv(hidden, part)).relu_(), rate, rng)
-    return added + hidden.index_select(0, part.own)
+    return norm(conv(hidden, part, rate, rng)).relu_() + hidden.index_select(0, part.own)
 
 
 def _on_blocks(layer: Any, step: Step, hidden: torch.Tensor) -> torch.Tensor:
@@ -228,7 +248,8 @@ def _without_grad(layer: Any, part: Messages) -> torch.Tensor:
 @dataclass(frozen=True, kw_only=True)
 class RGCN(Architecture):
     """H = X W_kind, then `layers` times H ← H + ReLU(LayerNorm(H W′_kind + Σᵣ Mᵣ H Wᵣ)), then a
-    linear head. Mᵣ averages over the neighbours in relation r, by their edges' weights.
+    linear head. Mᵣ averages over the neighbours in relation r, by their edges' weights, and its
+    output is batch-normalised.
 
     Attributes:
         layers: by default from 2 to 4, to reach the farthest kind and come back, and to cover the

@@ -110,11 +110,6 @@ class Trainer:
         self._best_state = deepcopy(self.network.state_dict())
         return True
 
-    def release(self) -> None:
-        """Free the graph-sized arrays of a paused run. `advance` makes them again."""
-        for name in ("objective", "validation_batch"):
-            vars(self).pop(name, None)
-
     def fitted(self) -> Fitted:
         """The network at its best epoch. It trains no further."""
         if self._best_state is not None:
