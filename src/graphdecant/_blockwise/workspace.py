@@ -71,6 +71,11 @@ class Workspace:
         if size >= self.allowance:
             path = self.scratch.room_for(f"{name or uuid.uuid4().hex}.npy", size)
             return ArrayFile.create(path, shape, dtype)
+        return self.reserve(shape, dtype)
+
+    def reserve(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        """Unfilled memory, which counts against the allowance while it lives."""
+        size = int(np.prod(shape)) * dtype.itemsize
         # Of the same type, or SciPy would take the array for a small part of it and make a copy.
         whole = np.empty(int(np.prod(shape)) + ALIGNMENT, dtype)
         if np.isfinite(self.allowance):

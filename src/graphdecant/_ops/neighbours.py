@@ -133,13 +133,13 @@ def _exact_search(rows: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tenso
     for block in row_blocks(len(rows), len(rows), rows.device):
         products = rows[block] @ rows.T
         products.diagonal(block.start).fill_(-torch.inf)
-        found.append(_topk(products, k))
+        found.append(top_columns(products, k))
     return torch.cat([values for values, _ in found]), torch.cat(
         [positions for _, positions in found]
     )
 
 
-def _topk(products: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
+def top_columns(products: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
     """`topk`, at the cost of `products`. A few rounds of NumPy's argmax beat it on the CPU."""
     if not products.is_cpu or k > FEW_NEIGHBOURS:
         return products.topk(k)

@@ -8,10 +8,12 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant._ops.adjacency import entry_slice, map_values
+from graphdecant._ops.tensors import CPU
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.registry import Registered
 from graphdecant._utils.types import State
 from graphdecant.data.graph import Graph
+from graphdecant.denoisers.growing import GrowingEdges
 from graphdecant.preprocessing.task import Task
 
 
@@ -44,6 +46,10 @@ class Denoiser(Registered, ABC):
     @abstractmethod
     def apply(self, state: State, graph: Graph, device: torch.device) -> Graph:
         """`graph` with cleaned edges. It reads features and edges, and nothing else."""
+
+    def growing(self, state: State, graph: Graph) -> tuple[Graph, GrowingEdges | None]:
+        """`apply` on the CPU, and what keeps its result up to date without applying it again."""
+        return self.apply(state, graph, CPU), None
 
     def has_faint_edges(self, state: State) -> bool:
         """Whether layers that take no weights need `apply_unweighted`, which lists fewer edges."""

@@ -4,11 +4,14 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from graphdecant._ops.tensors import CPU
 from graphdecant._utils.settings import require_flags
 from graphdecant._utils.types import State
 from graphdecant.data.graph import Graph
 from graphdecant.denoisers.base import Denoiser
+from graphdecant.denoisers.growing import GrowingEdges
 from graphdecant.denoisers.posterior.edges import PairModel, score_edges
+from graphdecant.denoisers.posterior.growing import GrowingPosterior
 from graphdecant.denoisers.posterior.labels import mend_labels
 from graphdecant.denoisers.posterior.migration import migrated
 from graphdecant.denoisers.posterior.selection import select_weighting
@@ -67,6 +70,15 @@ class Posterior(Denoiser):
         model, weighting = _restored(state)
         edges = model.score(graph, device)
         return _adapted(weighting, model.pairs, edges.model).apply(graph, edges)
+
+    def growing(self, state: State, graph: Graph) -> tuple[Graph, GrowingEdges | None]:
+        if "relations" in state or _restored(state)[0].encoder.mean_degree is None:
+            return super().growing(state, graph)
+        model, weighting = _restored(state)
+        edges, around = model.score_fully(graph, CPU, keep_signals=True)
+        weighting = _adapted(weighting, model.pairs, edges.model)
+        growing = GrowingPosterior(model, weighting, edges, around)
+        return weighting.apply(graph, edges), growing if growing.could_settle else None
 
     def has_faint_edges(self, state: State) -> bool:
         return "unweighted" in migrated(state)

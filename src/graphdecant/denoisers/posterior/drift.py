@@ -43,19 +43,22 @@ class NoiseReference:
         rate = float((edge_scores <= median).float().mean())
         return cls(weights, median, rate, len(edges)) if rate < 0.45 else None
 
-    def added_share(self, likeness: torch.Tensor) -> float:
-        """The share of these edges that is new noise, or 0 unless there clearly is some."""
-        if not len(likeness):
-            return 0.0
+    def count_unlike(self, likeness: torch.Tensor) -> int:
+        """How many of these edges are less alike than the median random pair."""
 
         def below(block: slice) -> np.ndarray:
             scores = likeness[block] @ likeness.new_tensor(self.weights)
             return (scores <= self.median).sum().double().cpu().numpy()
 
-        blocks = row_blocks(len(likeness), 4, likeness.device)
-        rate, room = float(sum_blocks(below, blocks)) / len(likeness), 0.5 - self.rate
+        return int(sum_blocks(below, row_blocks(len(likeness), 4, likeness.device)))
+
+    def added_share(self, unlike: int, count: int) -> float:
+        """The share of `count` edges that is new noise, or 0 unless there clearly is some."""
+        if not count:
+            return 0.0
+        rate, room = unlike / count, 0.5 - self.rate
         pooled = (rate + self.rate) / 2
-        error = (pooled * (1 - pooled) * (1 / len(likeness) + 1 / self.count)) ** 0.5
+        error = (pooled * (1 - pooled) * (1 / count + 1 / self.count)) ** 0.5
         if rate - self.rate <= MIN_RISE * room + STANDARD_ERRORS * error:
             return 0.0
         return min((rate - self.rate) / room, MAX_RISE)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,6 +15,7 @@ from graphdecant._blockwise.run import map_blocks, map_csr_blocks, sum_blocks
 from graphdecant._blockwise.threads import thread_map
 from graphdecant._ops.adjacency import map_values, matrix_blocks, row_slice, row_sums, to_undirected
 from graphdecant._ops.blocks import row_blocks
+from graphdecant._ops.buckets import bucket_neighbours, unpacked
 from graphdecant._ops.neighbours import nearest_neighbours
 from graphdecant._ops.numbering import EdgeIndexer, edge_values_by_entry
 from graphdecant._ops.pairs import NodePairs
@@ -21,7 +24,12 @@ from graphdecant._ops.tensors import tensor
 from graphdecant.denoisers.posterior.drift import NoiseReference
 from graphdecant.denoisers.posterior.mixture import Mixture
 from graphdecant.denoisers.posterior.same_class import SameClassModel
-from graphdecant.denoisers.posterior.signals import MIN_NORM, NeighbourhoodSignals, NodeSignals
+from graphdecant.denoisers.posterior.signals import (
+    LIKENESS,
+    MIN_NORM,
+    NeighbourhoodSignals,
+    NodeSignals,
+)
 from graphdecant.teachers.validation import sample_indices
 
 FITTED_EDGES = 20_000
@@ -34,12 +42,20 @@ FEATURE_NEIGHBOURS = 8
 
 @dataclass(frozen=True)
 class PairModel:
-    """`first` scores a pair by its nodes. `final` adds their neighbours, as `first` trusts them."""
+    """`first` scores a pair by its nodes' features, so no other edge changes what it says (in
+    earlier files, also by their degrees). `final` adds their neighbours, as `first` trusts them.
+    """
 
     first: Mixture
     final: Mixture
     same_class: SameClassModel | None = None
     reference: NoiseReference | None = None
+
+    def judged(self, signals: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The log odds of being real, and the log probability of one class."""
+        same = self.same_class
+        agreement = same.log_agreement(signals) if same else signals[-1].clone()
+        return self.final.log_odds(signals), agreement
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +68,8 @@ class EdgeScores:
         log_odds: that an edge is real.
         log_agreement: the log probability that its ends are of one class.
         embedding, norms, logits: the nodes', as in `NodeSignals` and `NeighbourhoodSignals`.
+        is_local: as in `NodeSignals`.
+        near_signals: edges × `NeighbourhoodSignals.near_signals`, if they were asked for.
     """
 
     numbering: EdgeIndexer
@@ -62,6 +80,8 @@ class EdgeScores:
     embedding: torch.Tensor
     norms: torch.Tensor
     logits: torch.Tensor
+    is_local: bool = True
+    near_signals: torch.Tensor | None = None
 
     @property
     def adjacency(self) -> sp.csr_array:
@@ -106,25 +126,35 @@ class EdgeScores:
             self._neighbours[key] = self._find_neighbours(*key)
         return self._neighbours[key]
 
-    def _find_neighbours(self, min_degree: int | None, min_agreement: float) -> sp.csr_array:
-        adjacency, norms, logits, count = self.adjacency, self.norms, self.logits, len(self.norms)
-        found, similarity = nearest_neighbours(self.embedding, FEATURE_NEIGHBOURS)
+    @cached_property
+    def nearest(self) -> np.ndarray:
+        """The keys of `bucket_neighbours`."""
+        return bucket_neighbours(self.embedding, FEATURE_NEIGHBOURS)
+
+    def chosen(self, min_degree: int | None, min_agreement: float) -> np.ndarray:
+        """`chosen_neighbours` of every node."""
+        norms, logits, count = self.norms, self.logits, len(self.norms)
+        keys = self.nearest if self.is_local else None
+        earlier = () if self.is_local else nearest_neighbours(self.embedding, FEATURE_NEIGHBOURS)
         room = np.full(count, FEATURE_NEIGHBOURS, np.int32)
         if min_degree is not None:
             room = min_degree - self.trusted_degrees
 
-        def pairs(block: slice) -> tuple[np.ndarray, np.ndarray]:
-            others = found[block]
-            agreement = (logits[others].softmax(2) * logits[block, None].softmax(2)).sum(2)
-            usable = (norms[block, None] > MIN_NORM) & (norms[others] > MIN_NORM)
-            usable &= (similarity[block] > 0) & (agreement >= min_agreement)
-            usable &= usable.cumsum(1) <= tensor(room[block, None], found.device)
-            own = torch.arange(block.start, block.stop, device=found.device)[:, None]
-            others = others.where(usable, own)  # an unusable pair becomes a loop, which drops out
-            return own.expand_as(others).int().cpu().numpy(), others.int().cpu().numpy()
+        def rows(block: slice) -> np.ndarray:
+            own = np.arange(block.start, block.stop)
+            found = [part[block] for part in earlier] if keys is None else unpacked(keys[block])
+            return chosen_neighbours(own, found, norms, logits, room[block], min_agreement)
 
         width = FEATURE_NEIGHBOURS * max(8, 2 * logits.shape[1])
-        sources, targets = map_blocks(pairs, row_blocks(count, width, found.device))
+        return map_blocks(rows, row_blocks(count, width, norms.device))
+
+    def _find_neighbours(self, min_degree: int | None, min_agreement: float) -> sp.csr_array:
+        adjacency, targets = self.adjacency, self.chosen(min_degree, min_agreement)
+        count, width = targets.shape
+        sources = map_blocks(
+            lambda b: np.arange(b.start, b.stop, dtype=np.int32)[:, None].repeat(width, 1),
+            row_blocks(count, width),
+        )
         near = to_undirected(sources.reshape(-1), targets.reshape(-1), None, count)
 
         def unlinked(block: slice) -> sp.csr_array:
@@ -134,12 +164,34 @@ class EdgeScores:
         return map_csr_blocks(unlinked, matrix_blocks(near))
 
 
+def chosen_neighbours(
+    nodes: np.ndarray,
+    nearest: Sequence[Any],
+    norms: torch.Tensor,
+    logits: torch.Tensor,
+    room: np.ndarray,
+    min_agreement: float,
+) -> np.ndarray:
+    """Those that each node takes of its `nearest` (rows, and how alike they are), up to its `room`.
+
+    The node itself stands in the places of the others: a loop, which drops out.
+    """
+    own, others, alike = (tensor(part, norms.device) for part in (nodes[:, None], *nearest))
+    agreement = (logits[others].softmax(2) * logits[own].softmax(2)).sum(2)
+    usable = (norms[own] > MIN_NORM) & (norms[others] > MIN_NORM)
+    usable &= (alike > 0) & (agreement >= min_agreement)
+    usable &= usable.cumsum(1) <= tensor(room[:, None], norms.device)
+    return others.where(usable, own).int().cpu().numpy()
+
+
 def score_edges(
     adjacency: sp.csr_array,
     nodes: NodeSignals,
     model: PairModel | None = None,
     labels: np.ndarray | None = None,
     seed: int = 0,
+    *,
+    keep_signals: bool = False,
 ) -> tuple[EdgeScores, NeighbourhoodSignals]:
     """Without a `model`, one is fitted to a sample of these very edges and the training `labels`.
 
@@ -154,16 +206,19 @@ def score_edges(
         absent = random_pairs(adjacency, max(len(chosen), MIN_RANDOM_PAIRS), seed)
         samples = [(NodePairs(rows, columns, device), True), (NodePairs(*absent, device), False)]
         direct = thread_map(lambda sample: nodes.signals(*sample), samples, device)
-        first = Mixture.fit(*direct)
+        first = Mixture.fit(*(part[: LIKENESS if nodes.is_local else None] for part in direct))
 
     def first_pass(block: slice) -> tuple[torch.Tensor, torch.Tensor]:
         pairs = NodePairs(*numbering.ends(block)[:2], device)
         likeness = nodes.likeness(pairs)
-        return likeness.T, first.log_ratio(nodes.signals(pairs, True, likeness))
+        signals = likeness if nodes.is_local else nodes.signals(pairs, True, likeness)
+        return likeness.T, first.log_ratio(signals)
 
     entry_edges = numbering.of_entries()
     likeness, ratios = map_blocks(first_pass, numbering.blocks(device, nodes.pair_width // 2))
-    if model and model.reference and (added := model.reference.added_share(likeness)):
+    reference = model.reference if model else None
+    added = reference and reference.added_share(reference.count_unlike(likeness), len(likeness))
+    if model and added:
         model = replace(model, first=model.first.diluted(added), final=model.final.diluted(added))
     trusted = _trusted(adjacency, entry_edges, ratios, model.first if model else first)
     del ratios
@@ -179,18 +234,17 @@ def score_edges(
             None if labels is None else SameClassModel.fit(signals[0], labels[ends]),
             NoiseReference.fit(first.weights[:width], direct[0][:width].T, direct[1][:width].T),
         )
-    final, same_class = model.final, model.same_class
+    judged = model.judged
 
-    def second_pass(block: slice) -> tuple[torch.Tensor, torch.Tensor]:
+    def second_pass(block: slice) -> tuple[torch.Tensor, ...]:
         rows, columns, places = numbering.ends(block)
         pairs, own = NodePairs(rows, columns, device), tensor(trusted.data.take(places), device)
-        signals = around.signals(pairs, own, nodes.signals(pairs, True, likeness[block].T))
-        agreement = same_class.log_agreement(signals) if same_class else signals[-1].clone()
-        return final.log_odds(signals), agreement
+        near = around.near_signals(pairs, own, nodes.signals(pairs, True, likeness[block].T))
+        return *judged(around.with_classes(pairs, own, near)), *[near.T] * keep_signals
 
-    odds, agreement = map_blocks(second_pass, numbering.blocks(device))
-    of_nodes = nodes.embedding, nodes.norms, around.logits
-    return EdgeScores(numbering, entry_edges, model, odds, agreement, *of_nodes), around
+    odds, agreement, *kept = map_blocks(second_pass, numbering.blocks(device))
+    of_nodes = nodes.embedding, nodes.norms, around.logits, nodes.is_local
+    return EdgeScores(numbering, entry_edges, model, odds, agreement, *of_nodes, *kept), around
 
 
 def _trusted(

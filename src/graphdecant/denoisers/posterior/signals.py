@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +23,10 @@ MIN_NORM = 1e-6
 """Features that are no longer than this count as blank."""
 AGREEMENT_FLOOR = 0.02
 """Added to the probability of one class, so that two sure and different guesses are no proof."""
+LIKENESS = 3
+"""The first signals, which read only the two nodes' features."""
+DEGREE_STEPS = 8
+"""The mean degree is taken in this many steps to a doubling, so a few more edges do not move it."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ class NodeEncoder:
     """The fitted maps from a node's features to an embedding and to class probabilities.
 
     `mixing[a, b]` is how much more often classes a and b are joined than at random.
+    `mean_degree` is the fitted graph's. Earlier files have none, and their signals are not local.
     """
 
     directions: np.ndarray
@@ -36,6 +42,14 @@ class NodeEncoder:
     class_weight: np.ndarray
     class_bias: np.ndarray
     mixing: np.ndarray
+    mean_degree: float | None = None
+
+    def degree_unit(self, mean_degree: float) -> float:
+        """What degrees are divided by, in a graph of this mean degree."""
+        if self.mean_degree is None:
+            return mean_degree + 1
+        steps = round(DEGREE_STEPS * np.log2((mean_degree + 1) / (self.mean_degree + 1)))
+        return (self.mean_degree + 1) * 2 ** (steps / DEGREE_STEPS)
 
 
 class NodeSignals:
@@ -53,10 +67,10 @@ class NodeSignals:
         device: torch.device,
         logits: torch.Tensor | None = None,
     ) -> None:
-        self.device = device
+        self.device, self.is_local = device, encoder.mean_degree is not None
         x = self.x = as_matrix(auto_format(graph.x), device)
         directions, centre, weight, bias, mixing = (
-            tensor(part, device) for part in vars(encoder).values()
+            tensor(part, device) for part in list(vars(encoder).values())[:5]
         )
 
         def encoded(block: slice) -> tuple[torch.Tensor, ...]:
@@ -73,7 +87,14 @@ class NodeSignals:
         self.logits = tables[3] if logits is None else logits
         self.mixing = mixing
         self.degree = tensor(np.diff(graph.adjacency.indptr).astype(np.float32), device)
-        self.mean_degree = graph.adjacency.nnz / graph.num_nodes
+        self.degree_unit = encoder.degree_unit(graph.adjacency.nnz / graph.num_nodes)
+
+    def among_first(self, adjacency: sp.csr_array) -> NodeSignals:
+        """For the edges among the first nodes, with degrees in the whole graph's unit."""
+        first, count = copy.copy(self), adjacency.shape[0]
+        first.embedding, first.logits = self.embedding[:count], self.logits[:count]
+        first.degree = tensor(np.diff(adjacency.indptr).astype(np.float32), self.device)
+        return first
 
     @property
     def pair_width(self) -> int:
@@ -104,7 +125,7 @@ class NodeSignals:
         """`likeness`, which may be known already, and both relative degrees."""
         ends = pairs.ends(self.degree)
         degrees = torch.stack([torch.maximum(*ends), torch.minimum(*ends)])
-        degrees = degrees.add_(float(not joined)).div_(self.mean_degree + 1).log_()
+        degrees = degrees.add_(float(not joined)).div_(self.degree_unit).log_()
         return torch.cat([self.likeness(pairs) if likeness is None else likeness, degrees])
 
 
@@ -114,6 +135,18 @@ def _norms(x: Matrix, block: slice) -> torch.Tensor:
     part = row_slice(x.matrix, block)
     squares = row_sums(np.square(part.data, dtype=np.float64), part.indptr)
     return tensor(np.sqrt(squares).astype(np.float32), x.device)
+
+
+def message(beliefs: torch.Tensor, mixing: torch.Tensor) -> torch.Tensor:
+    """What nodes with these logits say of their neighbours' classes."""
+    return (beliefs.softmax(1) @ mixing).log_()
+
+
+def context_rows(sums: torch.Tensor, own: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """From the `sums` of the neighbours' embeddings: the context, and its products with `own`."""
+    around = sums.add_(own)
+    products = (around.square(), around * own, own.square())
+    return around, torch.stack([product.sum(1) for product in products], 1)
 
 
 class NeighbourhoodSignals:
@@ -128,24 +161,18 @@ class NeighbourhoodSignals:
         embedding, logits, mixing = nodes.embedding, nodes.logits, nodes.mixing
 
         def context(block: slice) -> tuple[torch.Tensor, torch.Tensor]:
-            own = embedding[block]
-            around = step.matmul_rows(block, embedding).add_(own)
-            products = (around.square(), around * own, own.square())
-            return around, torch.stack([product.sum(1) for product in products], 1)
+            return context_rows(step.matmul_rows(block, embedding), embedding[block])
 
         # Two rounds. A node's message holds its neighbours' features, but leaving out an edge
         # removes the whole message that crossed it.
-        def message(beliefs: torch.Tensor) -> torch.Tensor:
-            return (beliefs.softmax(1) @ mixing).log_()
-
         blocks = step.blocks(logits.shape[1])
-        messages = map_blocks(lambda b: message(logits[b]), product_blocks(logits, 1))
+        messages = map_blocks(lambda b: message(logits[b], mixing), product_blocks(logits, 1))
         messages = map_blocks(
-            lambda b: message(step.matmul_rows(b, messages).add_(logits[b])), blocks
+            lambda b: message(step.matmul_rows(b, messages).add_(logits[b]), mixing), blocks
         )
         self.messages = messages
         self.logits = map_blocks(lambda b: step.matmul_rows(b, messages).add_(logits[b]), blocks)
-        self.context, self._products = map_blocks(context, step.blocks(embedding.shape[1]))
+        self.context, self.products = map_blocks(context, step.blocks(embedding.shape[1]))
 
     def signals(self, pairs: NodePairs, own: torch.Tensor, direct: torch.Tensor) -> torch.Tensor:
         """All signals: the `direct` ones, common neighbours, the neighbourhoods' cosine, how well
@@ -153,8 +180,17 @@ class NeighbourhoodSignals:
 
         `own` is each pair's weight in `trusted`, to be left out.
         """
+        return self.with_classes(pairs, own, self.near_signals(pairs, own, direct))
+
+    def near_signals(
+        self, pairs: NodePairs, own: torch.Tensor, direct: torch.Tensor
+    ) -> torch.Tensor:
+        """Those that change only if one of the two nodes gains an edge."""
         shape = torch.stack([self._common(pairs).log1p_(), self._cosine(pairs, own, direct[0])])
-        return torch.cat([direct, shape, self._classes(pairs, own).T])
+        return torch.cat([direct, shape])
+
+    def with_classes(self, pairs: NodePairs, own: torch.Tensor, near: torch.Tensor) -> torch.Tensor:
+        return torch.cat([near, self._classes(pairs, own).T])
 
     def absent_signals(self, rows: np.ndarray, columns: np.ndarray) -> torch.Tensor:
         """All signals for pairs that have no edge."""
@@ -166,10 +202,11 @@ class NeighbourhoodSignals:
         is_small = torch.maximum(*pairs.ends(self.nodes.degree)) <= HUB_DEGREE
         counted = np.flatnonzero(is_small.cpu().numpy())
         common = np.zeros(len(pairs), np.float32)
-        common[counted] = sparse_pair_dots(
-            self.trusted, pairs.rows[counted], pairs.columns[counted]
-        )
+        common[counted] = self._overlaps(pairs.rows[counted], pairs.columns[counted])
         return tensor(common, self.nodes.device)
+
+    def _overlaps(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return sparse_pair_dots(self.trusted, rows, columns)
 
     def _cosine(self, pairs: NodePairs, own: torch.Tensor, alike: torch.Tensor) -> torch.Tensor:
         """Of c₁ − own · e₂ and c₂ − own · e₁, for contexts c and embeddings e with e₁·e₂ = `alike`.
@@ -177,7 +214,7 @@ class NeighbourhoodSignals:
         Multiplied out, it takes three dot products a pair.
         """
         (c1, c2), (e1, e2) = pairs.sides(self.context), pairs.sides(self.nodes.embedding)
-        (cc1, ce1, ee1), (cc2, ce2, ee2) = (end.T for end in pairs.ends(self._products))
+        (cc1, ce1, ee1), (cc2, ce2, ee2) = (end.T for end in pairs.ends(self.products))
         overlap = pairs.dots(c1, c2) - own * (ce1 + ce2 - own * alike)
         left = cc1 - own * (2 * pairs.dots(c1, e2) - own * ee2)
         right = cc2 - own * (2 * pairs.dots(e1, c2) - own * ee1)

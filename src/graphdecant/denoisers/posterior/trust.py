@@ -10,7 +10,7 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant._blockwise.run import sum_blocks
-from graphdecant._ops.adjacency import matrix_blocks, row_slice
+from graphdecant._ops.adjacency import induced_subgraph, matrix_blocks, row_slice
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.decomposition import principal_directions
 from graphdecant._ops.logistic import Linear
@@ -36,6 +36,9 @@ MISFIT = 0.25
 This much less, and the signals have changed their meaning, as degrees do in a noisy lattice."""
 MIN_REFIT_EDGES = 1000
 """Fewer do not determine a mixture."""
+PREFIX_BITS = 5
+MIN_PREFIX_EDGES = 0.85
+"""The share of the edges that the nodes which a mixture is fitted again on must hold."""
 
 
 @dataclass(frozen=True)
@@ -51,19 +54,39 @@ class TrustModel:
     pairs: PairModel
     refits: bool = True
 
-    @single_threaded()
     def score(self, graph: Graph, device: torch.device) -> EdgeScores:
-        nodes = NodeSignals(graph, self.encoder, device)
-        edges = score_edges(graph.adjacency, nodes, self.pairs)[0]
-        if not self.refits or graph.num_edges < MIN_REFIT_EDGES:
-            return edges
-        share = self.pairs.final.share
-        if edges.model.final.share == share and 1 - edges.mean_trust() < share + MISFIT:
-            return edges
-        del edges
-        pairs = score_edges(graph.adjacency, nodes)[0].model
-        pairs = replace(pairs, same_class=self.pairs.same_class, reference=None)
-        return score_edges(graph.adjacency, nodes, pairs)[0]
+        return self.score_fully(graph, device)[0]
+
+    @single_threaded()
+    def score_fully(
+        self, graph: Graph, device: torch.device, *, keep_signals: bool = False
+    ) -> tuple[EdgeScores, NeighbourhoodSignals]:
+        adjacency, nodes = graph.adjacency, NodeSignals(graph, self.encoder, device)
+        edges, around = score_edges(adjacency, nodes, self.pairs, keep_signals=keep_signals)
+        if not self.may_refit(edges.numbering.count):
+            return edges, around
+        is_diluted = edges.model.final.share != self.pairs.final.share
+        if not is_diluted and self.describes(edges.mean_trust()):
+            return edges, around
+        del edges, around
+        pairs = replace(self._refitted(graph, nodes), same_class=self.pairs.same_class)
+        pairs = replace(pairs, reference=None)
+        return score_edges(adjacency, nodes, pairs, keep_signals=keep_signals)
+
+    def may_refit(self, num_edges: int) -> bool:
+        return self.refits and num_edges >= MIN_REFIT_EDGES
+
+    def describes(self, mean_trust: float) -> bool:
+        return 1 - mean_trust < self.pairs.final.share + MISFIT
+
+    def _refitted(self, graph: Graph, nodes: NodeSignals) -> PairModel:
+        """On the first rows only, so that a few more nodes do not change every weight."""
+        adjacency, count = graph.adjacency, prefix_rows(graph.num_nodes)
+        if nodes.is_local and count < graph.num_nodes:
+            prefix = induced_subgraph(adjacency, np.arange(count))
+            if prefix.nnz >= MIN_PREFIX_EDGES * adjacency.nnz:
+                return score_edges(prefix, nodes.among_first(prefix))[0].model
+        return score_edges(adjacency, nodes)[0].model
 
     def state(self) -> State:
         parts = {"encoder": self.encoder, **vars(self.pairs)}
@@ -78,6 +101,12 @@ class TrustModel:
             NoiseReference(**state["reference"]) if "reference" in state else None,
         )
         return cls(NodeEncoder(**state["encoder"]), pairs, state["refits"])
+
+
+def prefix_rows(count: int) -> int:
+    """`count`, rounded down by at most a sixteenth."""
+    shift = max(count.bit_length() - PREFIX_BITS, 0)
+    return count >> shift << shift
 
 
 class Trust(NamedTuple):
@@ -113,6 +142,7 @@ def fit_trust(graph: Graph, classifier: Linear, logits: torch.Tensor, seed: int)
         classifier.weight[:, 0].cpu().numpy(),
         classifier.bias[0].cpu().numpy(),
         _mixing(graph.adjacency, guesses.astype(np.int32), logits.shape[1]),
+        graph.adjacency.nnz / graph.num_nodes,
     )
     nodes = NodeSignals(graph, encoder, logits.device, logits)
     labels = np.where(graph.train_mask, graph.y, -1)

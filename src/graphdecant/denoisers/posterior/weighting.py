@@ -152,12 +152,13 @@ class EdgeWeighting:
         """Self-loops are listed as in a condensed graph, so a mean over neighbours is defined."""
         return graph.derive(adjacency=self.adjacency(edges), self_loops=True)
 
+    def edge_weights(self, edges: EdgeScores) -> np.ndarray:
+        table = EvidenceTable.of(edges)
+        return map_blocks(lambda b: self.weights(table.of_edges(b)).cpu().numpy(), table.blocks())
+
     def adjacency(self, edges: EdgeScores) -> sp.csr_array:
         """The weighted edges, without those of weight 0, and the feature neighbours."""
-        table, adjacency = EvidenceTable.of(edges), edges.adjacency
-        weights = map_blocks(
-            lambda b: self.weights(table.of_edges(b)).cpu().numpy(), table.blocks()
-        )
+        adjacency, weights = edges.adjacency, self.edge_weights(edges)
         values = edge_values_by_entry(adjacency, edges.entry_edges, weights)
         if not self.neighbours:
             return map_values_dropping_zeros(adjacency, values)
