@@ -141,6 +141,7 @@ def python(*words):
 
 
 WRONG = np.full(1000, "corrected")
+FEW_NETWORKS = {name: {"model": name, "epochs": EPOCHS} for name in ("gcn", "sage", "mlp")}
 # Each row turns `Inputs` into the call to time.
 ROWS = {
     "Graph": lambda g: partial(gd.Graph, g.graph.edge_index, g.graph.x, g.graph.y),
@@ -173,8 +174,10 @@ ROWS = {
     "apply_review": lambda g: partial(
         gd.apply_review, g.graph, gd.audit(g.graph).edges.head(1000).with_columns(review=WRONG)
     ),
+    "search": lambda g: partial(gd.search, g.graph, FEW_NETWORKS, progress=False),
     "evaluate": evaluation,
     "Evaluation.to_html": lambda g: partial(evaluation(g)().to_html, g.out("html")),
+    "$ search": lambda g: command("search", g.npz, "--model", "gcn", "--grid", f"epochs={EPOCHS}"),
     "$ condense": lambda g: command("condense", g.npz, "-o", g.out("decant")),
     "$ train": lambda g: command(
         "train", g.result_file, g.npz, "--epochs", EPOCHS, "-o", g.out("decant")

@@ -1,50 +1,56 @@
-"""Search hyper-parameters on the condensed graph, and compare with the same search on the whole.
+"""Search over PyG's networks, a module of your own and their training settings.
 
-python examples/search.py [GRAPH] uses a generated graph unless a file with a split is given.
+python examples/search.py [GRAPH] uses a generated graph unless a file is given. It writes
+search.html, and keeps its runs in the folder search-runs, from which a second call resumes.
 """
 
 import sys
-import time
 from itertools import product
+from pathlib import Path
 
-import numpy as np
-from scipy.stats import spearmanr
+import torch
+from torch_geometric.nn import GAT, GCN, GraphSAGE, SAGEConv
 
 import graphdecant as gd
-from graphdecant.models.base import Architecture
 from graphdecant.synthetic import community_graph
 
-GRID = {"hidden": (4, 64), "learning_rate": (0.001, 0.01), "weight_decay": (5e-4, 0.02, 0.2)}
+
+class Residual(torch.nn.Module):
+    def __init__(self, in_channels, out_channels, hidden_channels, num_layers, dropout):
+        super().__init__()
+        self.first = torch.nn.Linear(in_channels, hidden_channels)
+        layers = [SAGEConv(hidden_channels, hidden_channels) for _ in range(num_layers)]
+        self.layers, self.dropout = torch.nn.ModuleList(layers), torch.nn.Dropout(dropout)
+        self.head = torch.nn.Linear(hidden_channels, out_channels)
+
+    def forward(self, x, edge_index):
+        x = self.first(x)
+        for layer in self.layers:
+            x = x + self.dropout(layer(x, edge_index).relu())
+        return self.head(x)
 
 
-def search(source, graph, candidates):
-    """Each candidate's validation accuracy after training on `source`, and the seconds taken."""
-    start = time.perf_counter()
-    models = [
-        gd.train(source, Architecture.resolve("gcn", settings), validation=graph, epochs=100)
-        for settings in candidates
-    ]
-    scores = np.array([model.info["validation"]["score"] for model in models])
-    return scores, time.perf_counter() - start
-
-
-def main(graph):
-    candidates = [dict(zip(GRID, values, strict=True)) for values in product(*GRID.values())]
-    result = gd.condense(graph)
-    small, small_seconds = search(result, graph, candidates)
-    whole, whole_seconds = search(graph, graph, candidates)
-    print("condensed  whole")
-    for settings, on_small, on_whole in zip(candidates, small, whole, strict=True):
-        print(f"{on_small:9.1%} {on_whole:6.1%}  {settings}")
-    correlation = spearmanr(small, whole).statistic
-    print(f"Spearman rank correlation: {correlation:.2f}")
-    print(
-        f"The condensed graph's choice scores {whole[small.argmax()]:.1%} on the whole graph, "
-        f"whose best is {whole.max():.1%}."
-    )
-    print(f"Search time: {small_seconds:.1f} s condensed, {whole_seconds:.1f} s whole.")
-    return correlation
+def main(graph, folder=Path(), epochs=150):
+    candidates = {
+        f"{module.__name__}, rate {rate}, dropout {dropout}": {
+            "model": module,
+            "hidden_channels": 32,  # these three go to the module
+            "num_layers": 2,
+            "dropout": dropout,
+            "learning_rate": rate,
+            "epochs": epochs,
+            "patience": 30,
+        }
+        for module, rate, dropout in product(
+            (GCN, GraphSAGE, GAT, Residual), (0.005, 0.02), (0, 0.3)
+        )
+    }
+    candidates["built-in deep"] = {"model": "deep", "epochs": epochs}
+    found = gd.search(graph, candidates, checkpoint=folder / "search-runs")
+    found.to_html(folder / "search.html")
+    print(found)
+    return found
 
 
 if __name__ == "__main__":
-    main(gd.read(sys.argv[1]) if len(sys.argv) > 1 else community_graph(3000, 12000))
+    main(gd.read(sys.argv[1]) if len(sys.argv) > 1 else community_graph(5000, 20000))

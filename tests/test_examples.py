@@ -11,8 +11,10 @@ def test_own_csvs(tmp_path):
     assert written["user_id"].to_list() == [f"{number:06}" for number in range(1500)]
 
 
-def test_search():
-    assert search.main(community_graph(3000, 12000)) > 0.6
+def test_search(tmp_path, small_graph):
+    found = search.main(small_graph, tmp_path, epochs=8)
+    assert found.table["error"].is_null().all() and found.table["score"][0] > 0.6
+    assert found.best in (tmp_path / "search.html").read_text(encoding="utf-8")
 
 
 def test_stock_pyg():

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from graphdecant.pipeline.train import train
     from graphdecant.reports.audit.findings import audit
     from graphdecant.reports.evaluation.evaluate import evaluate
+    from graphdecant.reports.search.run import search
     from graphdecant.synthetic.noise import perturb
 
 # Imported on first use, so that `graphdecant --help` never waits for torch.
@@ -40,6 +41,7 @@ _HOMES = {
     "load": "pipeline.load",
     "perturb": "synthetic.noise",
     "read": "io.read",
+    "search": "reports.search.run",
     "train": "pipeline.train",
 }
 
@@ -59,6 +61,7 @@ __all__ = [
     "load",
     "perturb",
     "read",
+    "search",
     "train",
 ]
 

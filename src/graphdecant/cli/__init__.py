@@ -12,6 +12,7 @@ from graphdecant.cli.demo import demo
 from graphdecant.cli.files import export, info
 from graphdecant.cli.learning import condense, predict, train
 from graphdecant.cli.reporting import audit, evaluate
+from graphdecant.cli.searching import search
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -19,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_LEARNING = (condense, train, predict, denoise, audit, evaluate, perturb)
+_LEARNING = (condense, train, search, predict, denoise, audit, evaluate, perturb)
 for job in (*_LEARNING, convert, export, info, demo):
     app.command()(as_command(job))
 

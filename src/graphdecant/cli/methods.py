@@ -150,12 +150,12 @@ def configured(settings: list[str] | None, **names: str) -> dict[str, Any]:
         if part not in names:
             forms = " or ".join(f"{name}.{setting}" for name in names)
             raise InputError(f"--set has {key!r}; here it takes {forms}")
-        chosen[part][setting.replace("-", "_")] = _value(text)
+        chosen[part][setting.replace("-", "_")] = setting_value(text)
     families: dict[str, Any] = {"method": Condenser, "denoiser": Denoiser, "model": Architecture}
     return {part: families[part].resolve(name, chosen[part]) for part, name in names.items()}
 
 
-def _value(text: str) -> Any:
+def setting_value(text: str) -> Any:
     """A number, a boolean, None or a list if the text spells one; else the text."""
     try:
         return (
