@@ -83,7 +83,7 @@ def test_a_sacrificed_class_is_announced_and_a_balanced_metric_saves_it():
     rng = np.random.default_rng(0)
     y = (rng.random(4000) < 0.04).astype(int)
     graph = with_split(rng.normal(size=(4000, 4)) + 0.5 * y[:, None], y)
-    assert "class 1 " in gd.condense(graph).info["notes"][-1]
+    assert "class 1 " in gd.condense(graph, metric="accuracy").info["notes"][-1]
     result = gd.condense(graph, metric="balanced-accuracy")
     predicted = gd.train(result, validation=graph).predict(graph)
     assert predicted[graph.test_mask & (y == 1)].mean() > 0.5

@@ -52,3 +52,11 @@ def test_each_loss_has_the_residual_of_its_link_as_gradient(target, y):
     torch.testing.assert_close(target.link(target.inverse_link(predictions)), predictions)
     assert target.score(target.inverse_link(target.columns(y)), y) == pytest.approx(1)
     assert Target.from_state(target.state()) == target
+
+
+@pytest.mark.parametrize("metric", ["r2", "mae"])
+def test_a_numbers_gradients_are_those_of_its_losses(metric):
+    target, y = Regression(metric=metric), torch.tensor([0.0, 1.0, -2.0])
+    outputs = torch.tensor([[0.01], [3.0], [-2.5]], requires_grad=True)
+    expected = torch.autograd.grad(target.losses(outputs, y).sum(), outputs)[0]
+    torch.testing.assert_close(target.gradients(outputs, y), expected)

@@ -145,3 +145,13 @@ def test_the_command_line_predicts_in_the_users_units_and_names(graph, tmp_path,
         assert r2_score(graph.y, predicted) > 0.7
     else:
         assert (predicted.str.contains("z").to_numpy() == graph.y[:, 0]).mean() > 0.8
+
+
+def test_the_mean_absolute_error_is_served_by_the_median():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1500, 2))
+    median = x[:, 0]
+    graph = gd.Graph(None, x, median + 5 * (rng.random(1500) < 0.3) * (x[:, 1] > 0))
+    for source, validation in ((graph, None), (gd.condense(graph, 40, metric="mae"), graph)):
+        model = gd.train(source, "mlp", metric="mae", validation=validation)
+        assert np.abs(model.predict(graph) - median).mean() < 0.2  # the mean is 0.75 away

@@ -136,3 +136,15 @@ def test_reports_show_both_rankings_and_the_curves(rare, tmp_path, run):
     printed = run(["predict", model, data, "--share", "0.1", "-o", str(tmp_path / "p.csv")])
     assert (tmp_path / "p.csv").read_text().count("fraud") == 150
     assert "ROC-AUC" in printed
+
+
+def test_the_default_condenser_does_not_give_up_a_faint_rare_class():
+    rng = np.random.default_rng(0)
+    y, part = (rng.random(4000) < 0.04).astype(int), np.arange(4000) % 2
+    graph = gd.Graph(None, rng.normal(size=(4000, 4)) + 0.4 * y[:, None], y, val_mask=part == 0)
+    result = gd.condense(graph, 60)
+    assert result.info["metric"] == "roc-auc"
+    assert result.graph.y_soft[:, 1].max() > 0.5
+    model = gd.train(result, "mlp")
+    assert roc_auc_score(y, model.predict_proba(graph)[:, 1]) > 0.68
+    assert model.predict_proba(graph)[:, 1].mean() == pytest.approx(y.mean(), abs=0.01)

@@ -18,6 +18,8 @@ CLASS_WEIGHT_POWER = dict.fromkeys(SCORERS, 0.0) | {"macro-f1": 0.5, "balanced-a
 """A class weighs its size to the minus this: as far as the metric favours small classes."""
 QUANTILE_BINS = 5
 TAG_STRATA = 16
+ROUNDED_ERROR = 0.02
+"""In standard deviations. Below it, the absolute error is rounded off to have a gradient."""
 RANKED_POSITIVES = 300
 """About how many a sample needs to compare two rankings."""
 
@@ -90,6 +92,15 @@ class Target(ABC):
     @abstractmethod
     def losses(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         """The loss of each row."""
+
+    def gradients(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        """Of each row's loss in its outputs."""
+        return self.link(outputs) - self.columns(y)
+
+    def curvatures(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        """What a Newton step divides the `gradients` by."""
+        predicted = self.link(outputs)
+        return predicted * (1 - predicted) + 1e-6
 
     @abstractmethod
     def link(self, outputs: torch.Tensor) -> torch.Tensor:
@@ -226,7 +237,19 @@ class Regression(Target):
         return np.array([*(f"up to {b:,.4g}" for b in borders), f"above {borders[-1]:,.4g}"])
 
     def losses(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        return (outputs - self.columns(y))[:, 0].square() / 2
+        errors = (outputs - self.columns(y))[:, 0]
+        if self.metric == "mae":
+            return (errors.square() + ROUNDED_ERROR**2).sqrt() - ROUNDED_ERROR
+        return errors.square() / 2
+
+    def gradients(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        return (outputs - self.columns(y)) * self.curvatures(outputs, y)
+
+    def curvatures(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        """For "mae", of the parabola that touches the loss from above: its own is mostly 0."""
+        if self.metric == "mae":
+            return ((outputs - self.columns(y)).square() + ROUNDED_ERROR**2).rsqrt()
+        return torch.ones_like(outputs)
 
     def link(self, outputs: torch.Tensor) -> torch.Tensor:
         return outputs

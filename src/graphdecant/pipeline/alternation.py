@@ -10,10 +10,13 @@ import torch
 from graphdecant._ops.tensors import dense, tensor
 from graphdecant._utils.types import State
 from graphdecant.condensers.base import Condenser
+from graphdecant.condensers.partition import Partition
 from graphdecant.data.graph import Graph
 from graphdecant.denoisers.base import Denoiser
 from graphdecant.pipeline.allocation import Allocation
 from graphdecant.pipeline.checkpoint import CheckpointFile
+from graphdecant.pipeline.distillation import distilled
+from graphdecant.pipeline.review import restore_task
 from graphdecant.preprocessing.task import Task
 from graphdecant.progress import track
 from graphdecant.teachers.students import ReceptiveField, StudentScorer
@@ -50,7 +53,11 @@ def alternate(
     """
 
     def cleaned(state: State) -> Task:
-        return denoiser.clean_task(state, task) if denoiser else task
+        return restore_task(denoiser.clean_task(state, task), task) if denoiser else task
+
+    def taught(clean: Task) -> Task:
+        has_teacher = isinstance(condenser, Partition) and condenser.refine and condenser.extend
+        return distilled(clean) if has_teacher else clean
 
     progress_file = (
         None
@@ -65,7 +72,9 @@ def alternate(
     clean = cleaned(run["denoiser"])
     if "size" not in run:
         most = int(allocation.class_counts.sum())
-        run["size"] = allocation.size or condenser.choose_size(clean, most, allocation.labels)
+        run["size"] = allocation.size or condenser.choose_size(
+            taught(clean), most, allocation.labels
+        )
     labels = allocation.labels(run["size"])
     # Settled once, because a condenser may derive its length from a graph that then changes.
     length = run.setdefault("length", max(condenser.steps(clean), 1))
@@ -75,7 +84,7 @@ def alternate(
     for step in track(range(run["step"] + 1, total + 1), "Condensing"):
         if (step - 1) % length == 0:
             run["condenser"] = condenser.start(clean, labels)
-        run["condenser"] = condenser.step(run["condenser"], clean)
+        run["condenser"] = condenser.step(run["condenser"], taught(clean))
         if step % interval and step < total:
             continue
         snapshot = condenser.snapshot(run["condenser"], clean)

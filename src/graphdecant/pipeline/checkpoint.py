@@ -69,7 +69,10 @@ class CheckpointFile:
 
 def _digest(graph: Graph) -> list[str]:
     arrays = [graph.y, graph.train_mask, graph.val_mask, np.array(graph.x.shape)]
-    for matrix in (graph.adjacency, graph.x):
+    if review := graph.provenance.review:
+        arrays += [np.frombuffer(part.tobytes(), np.uint8) for part in vars(review).values()]
+    arrays.append(graph.kinds)
+    for matrix in (*graph.relations.values(), graph.x):
         if isinstance(matrix, np.ndarray):
             arrays.append(matrix)
         else:

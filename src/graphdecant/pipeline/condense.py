@@ -23,8 +23,11 @@ from graphdecant.pipeline.result import Result
 from graphdecant.pipeline.review import apply_review
 from graphdecant.preprocessing.leakage import leakage_notes
 from graphdecant.preprocessing.task import Task
+from graphdecant.teachers.validation import ranking_a_rare_class
 
 MANY_CLASSES = 100
+MAX_CLASSES = 4000
+"""The soft labels of ten nodes a class then take 640 MB."""
 
 
 @default_torch_state()
@@ -81,6 +84,8 @@ def condense(
             seed=seed,
             device=device,
         )
+        if metric is None:
+            task = ranking_a_rare_class(task)
         if merging and graph.as_stated().is_relational:
             task.note(
                 f"{merging[0].describe()['name']} is defined for one undirected relation, so the "
@@ -153,5 +158,10 @@ def _class_counts(graph: Graph, task: Task) -> np.ndarray:
             f"y has {task.num_classes} classes among {class_counts.sum()} training labels: "
             "it looks like an id or a measurement, not a class; "
             "for a measurement, give `task='regression'`"
+        )
+    elif task.num_classes > MAX_CLASSES:
+        raise InputError(
+            f"y has {task.num_classes:,} classes, and at most {MAX_CLASSES:,} can be condensed: "
+            "merge the rare ones, or make them unknown"
         )
     return class_counts

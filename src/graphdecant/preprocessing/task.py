@@ -162,9 +162,6 @@ class Task:
         if text not in self.notes:
             self.notes.append(text)
 
-    def clear_cache(self) -> None:
-        self._cache.clear()
-
     def cached(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """`compute()`, once for this task. A newly denoised task computes it again."""
         if key not in self._cache:

@@ -20,17 +20,25 @@ CONFIDENT_SHARE = 0.6
 ROUNDS = 2
 
 
+def has_few_labels(task: Task) -> bool:
+    few = min(task.graph.num_nodes / 3, ENOUGH_LABELS_A_CLASS * task.num_classes)
+    return task.target.task == "classification" and task.graph.train_mask.sum() <= few
+
+
 def extend_labels(task: Task) -> Task:
     """The task with labels on more nodes, if few are labelled and validation gains by it.
 
     A guide predicts every node from far-reaching propagation. Its predictions become labels on
     the ELU set (where label propagation agrees), on the most confident nodes, or on all nodes.
     """
-    given = task.graph.training_labels
-    few = min(task.graph.num_nodes / 3, ENOUGH_LABELS_A_CLASS * task.num_classes)
-    if task.target.task != "classification" or task.graph.train_mask.sum() > few:
+    if not has_few_labels(task) or task.graph.y_soft is not None:  # `y_soft` has every node
         return task
-    features = smoothed(task, task.graph)
+    return task.cached(extend_labels, lambda: _extended(task)) or task
+
+
+def _extended(task: Task) -> Task | None:
+    """None without a gain: a task in its own cache would never be freed."""
+    given, features = task.graph.training_labels, smoothed(task, task.graph)
     # Each step of a fit to sparse features would take all of PageRank's hops.
     filters = (TWO_HOPS, NO_HOPS, PAGERANK)[
         : 3 if features.is_dense or not features.is_large else 2
@@ -46,7 +54,7 @@ def extend_labels(task: Task) -> Task:
         if leader is best:
             break
         best, guides = leader, [fit_probe(leader)]
-    return best
+    return None if best is task else best
 
 
 def _best_guidance(task: Task, guides: list[Probe]) -> tuple[np.ndarray, np.ndarray]:

@@ -17,10 +17,7 @@ def fit_glm(
     start: Linear | None,
     steps: int,
 ) -> Linear:
-    """For each row w of `row_weights`, minimise Σ_i w_i · loss_i + penalty · ‖W‖² / 2 by L-BFGS.
-
-    A target's link is canonical, so the gradient in the outputs is the residual.
-    """
+    """For each row w of `row_weights`, minimise Σ_i w_i · loss_i + penalty · ‖W‖² / 2."""
     (rows, width), truth = design.shape, target.columns(y)
     weights, shape = row_weights.T[:, :, None], (width + 1, len(row_weights), target.num_outputs)
     mean = (design.T @ truth.new_full((rows, 1), 1 / rows))[:, 0]  # centring speeds the descent
@@ -36,7 +33,8 @@ def fit_glm(
         loss = (losses * row_weights).sum(
             dtype=torch.float64
         ) + penalty * linear.weight.square().sum() / 2
-        residuals = ((target.link(outputs) - truth[:, None]) * weights).flatten(1)
+        residuals = torch.stack([target.gradients(own, y) for own in outputs.unbind(1)], 1)
+        residuals = (residuals * weights).flatten(1)
         total = residuals.sum(0, keepdim=True)
         gradient = design.T @ residuals - mean[:, None] * total + penalty * linear.weight.flatten(1)
         return float(loss), torch.cat([gradient, total]).cpu().double().numpy().ravel()

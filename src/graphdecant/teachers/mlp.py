@@ -17,11 +17,12 @@ from graphdecant.data.target import Target
 from graphdecant.teachers.layers import linear
 
 HIDDEN = 64
-MIN_RANK = 16
+RANK = 16
 """Wider features are projected to this many columns, or to one a class, by one map for all hops."""
 BATCH = 256
 LEARNING_RATE = 0.015
 WEIGHT_DECAY = 3e-4
+FREE_RANK, FREE_DECAY = 128, 2e-5
 MAX_STEPS = 1000
 CHECK_EVERY = 40
 """Steps between two looks at validation, and about how many the weights are averaged over."""
@@ -60,11 +61,16 @@ class HopMLP(nn.Module):
     typical_degree: torch.Tensor
 
     def __init__(
-        self, data: HopFeatures, directions: torch.Tensor, classes: int, generator: torch.Generator
+        self,
+        data: HopFeatures,
+        directions: torch.Tensor,
+        classes: int,
+        generator: torch.Generator,
+        rank: int = RANK,
     ) -> None:
         super().__init__()
         hops, width = data.hops.shape[1:]
-        rank = min(width, max(MIN_RANK, classes))
+        rank = min(width, max(rank, classes))
         self.register_buffer("centre", data.hops.mean(0))
         spread = (data.hops - self.centre).square_().mean((0, 2)).sqrt_()[:, None]
         self.register_buffer("spread", spread.where(spread > 1e-6, 1.0))
@@ -95,14 +101,19 @@ def fit_mlp(
     directions: torch.Tensor,
     target: Target,
     seed: int,
+    are_predicted: bool = False,
 ) -> HopMLP:
-    """The running average of the weights, at the step of the least validation loss."""
+    """The running average of the weights, at the step of the least validation loss.
+
+    Labels that `are_predicted` have no noise to overfit, so the perceptron gets more freedom.
+    """
+    rank, decay = (FREE_RANK, FREE_DECAY) if are_predicted else (RANK, WEIGHT_DECAY)
     (data, y), generator = training, torch.Generator().manual_seed(seed)
-    network = HopMLP(data, directions, target.num_outputs, generator).to(y.device)
+    network = HopMLP(data, directions, target.num_outputs, generator, rank).to(y.device)
     average = copy.deepcopy(network).requires_grad_(False)
     averaged, current = list(average.parameters()), [p.data for p in network.parameters()]
     optimiser = torch.optim.Adam(
-        network.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True
+        network.parameters(), LEARNING_RATE, weight_decay=decay, fused=True
     )
     weights = target.sample_weight(y)
     batches = torch.multinomial(weights.cpu(), MAX_STEPS * BATCH, True, generator=generator)

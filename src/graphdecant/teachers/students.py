@@ -174,7 +174,12 @@ class StudentScorer:
     """Scores what students learn from small graphs whose features are coordinates in `basis`."""
 
     def __init__(self, task: Task, basis: torch.Tensor, layers: int = 2) -> None:
-        self.task, self.validator = task, Validator(task, TRIAL_NODES)
+        self.target, self.seed, self.validator = (
+            task.target,
+            task.seed,
+            Validator(task, TRIAL_NODES),
+        )
+        self._rows = Validator.of(task).nodes.searchsorted(self.validator.nodes)
         coordinates = product(features_of(task, task.validation), basis)
         self.field = ReceptiveField.around(
             task.validation.adjacency, coordinates, self.validator.nodes, layers
@@ -182,13 +187,12 @@ class StudentScorer:
 
     def score_of(self, logits: torch.Tensor) -> float:
         """For logits on all nodes of the task's own validator, of which the scorer has a sample."""
-        rows = Validator.of(self.task).nodes.searchsorted(self.validator.nodes)
-        return self.validator.score(logits[rows])
+        return self.validator.score(logits[self._rows])
 
     def logits(self, field: ReceptiveField, y: torch.Tensor, family: str) -> torch.Tensor:
         """A new student's, on the validator's nodes."""
-        generator = torch.Generator().manual_seed(self.task.seed)
-        student = Student(family, field.x, self.task.target, generator, TRIAL_RATE)
+        generator = torch.Generator().manual_seed(self.seed)
+        student = Student(family, field.x, self.target, generator, TRIAL_RATE)
         return student.fit(field, y, TRIAL_STEPS).requires_grad_(False)(self.field)
 
     def score(self, field: ReceptiveField, y: torch.Tensor, families: tuple[str, ...]) -> float:

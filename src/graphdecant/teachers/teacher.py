@@ -10,13 +10,19 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant._ops.decomposition import principal_directions
+from graphdecant._ops.propagation import TWO_HOPS
 from graphdecant._ops.sparse import Matrix, gcn_adjacency, product
 from graphdecant._ops.tensors import tensor
 from graphdecant.data.graph import Graph
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.linear import Probe, features_of, fit_probe, smoothed
 from graphdecant.teachers.mlp import HopFeatures, HopMLP, fit_mlp, hop_features
-from graphdecant.teachers.validation import Validator, row_limit_for
+from graphdecant.teachers.validation import (
+    Validator,
+    has_many_classes,
+    row_limit_for,
+    sample_indices,
+)
 
 MAX_WIDTH = 128
 PRINCIPAL_WIDTH = 32
@@ -34,16 +40,17 @@ class Teacher:
     """Calibrated logits: `linear_share` of the probe's, and `mlp_share` of the perceptron's.
 
     Attributes:
+        mlp: None, like `validation_features`, where there are too many classes to try one.
         components: features × k, through which the perceptron reads wide features.
         validation_features, validation_logits, score: on the validator's nodes.
     """
 
     probe: Probe
-    mlp: HopMLP
+    mlp: HopMLP | None
     components: torch.Tensor | None
     linear_share: float
     mlp_share: float
-    validation_features: HopFeatures
+    validation_features: HopFeatures | None
     validation_logits: torch.Tensor
     score: float
     is_far_from_linear: bool
@@ -54,7 +61,9 @@ class Teacher:
 
     def blend(self, probe_logits: torch.Tensor, features: HopFeatures) -> torch.Tensor:
         logits = probe_logits * self.linear_share
-        return logits if self.is_linear else logits + self.mlp_share * self.mlp(features)
+        return (
+            logits + self.mlp_share * self.mlp(features) if self.mlp and self.mlp_share else logits
+        )
 
     def logits(self, task: Task, nodes: np.ndarray) -> torch.Tensor:
         """For some nodes of the task's graph; by the probe alone if that comes close."""
@@ -76,18 +85,33 @@ def fit_teacher(task: Task) -> Teacher:
     return task.cached(Teacher, lambda: _fit(task))
 
 
+def with_predictions(task: Task, predictions: np.ndarray) -> Task:
+    """The task with a better model's predictions for every node as `y_soft`.
+
+    Its teacher's perceptron learns those, and its probe is the same as before.
+    """
+    other = task.on(task.graph.derive(y_soft=predictions), task.validation)
+    other.cached((Probe, TWO_HOPS), lambda: fit_probe(task))
+    return other
+
+
 def _fit(task: Task) -> Teacher:
     probe, validator, graph = fit_probe(task), Validator.of(task), task.graph
+    if has_many_classes(task):
+        logits = probe.validation_logits
+        factor = validator.inverse_temperature(logits)
+        return Teacher(probe, None, None, factor, 0, None, factor * logits, probe.score, False)
     components, directions = None, probe_directions(probe, task)
+    limit = row_limit_for(TRAINING_ROWS, task.num_classes)
+    if graph.y_soft is None:
+        nodes = task.target.sample(graph.y, np.flatnonzero(graph.train_mask), limit, task.seed)
+        y, width = graph.y[nodes], PRINCIPAL_WIDTH
+    else:
+        nodes = sample_indices(graph.num_nodes, limit, task.seed)
+        y, width = graph.y_soft[nodes], MAX_WIDTH
     if graph.num_features > MAX_WIDTH:
-        components = principal_directions(graph.x, PRINCIPAL_WIDTH, task.seed).to(task.device)
+        components = principal_directions(graph.x, width, task.seed).to(task.device)
         directions = directions[: components.shape[1], :0]
-    nodes = task.target.sample(
-        graph.y,
-        np.flatnonzero(graph.train_mask),
-        row_limit_for(TRAINING_ROWS, task.num_classes),
-        task.seed,
-    )
 
     def features(of: Graph, rows: np.ndarray) -> HopFeatures:
         return hop_features(of.adjacency, _narrow(features_of(task, of), components), rows)
@@ -97,10 +121,10 @@ def _fit(task: Task) -> Teacher:
         training, held_out = both.take(slice(len(nodes))), both.take(slice(len(nodes), None))
     else:
         training, held_out = features(graph, nodes), features(task.validation, validator.nodes)
-    y = tensor(graph.y[nodes], task.device)
     some = slice(None, None, 1 + held_out.hops.numel() // STOPPING_VALUES)
     stopping = held_out.take(some), validator.labels[some]
-    mlp = fit_mlp((training, y), stopping, directions, task.target, task.seed)
+    examples = training, tensor(y, task.device)
+    mlp = fit_mlp(examples, stopping, directions, task.target, task.seed, graph.y_soft is not None)
     linear_share, mlp_share, logits, score, is_far = fit_shares(task, probe, mlp(held_out))
     return Teacher(probe, mlp, components, linear_share, mlp_share, held_out, logits, score, is_far)
 

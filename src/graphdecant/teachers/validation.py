@@ -1,5 +1,7 @@
 """Scoring logits on the validation nodes."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
@@ -10,6 +12,8 @@ from graphdecant.data.target import CLASS_WEIGHT_POWER
 from graphdecant.preprocessing.task import Task
 
 MAX_NODES = 8000
+MANY_CLASSES = 256
+RARE, MIN_POSITIVES = 0.1, 10
 RESOLUTION = 0.04
 RANKING_RESOLUTION = {"roc-auc": 0.04, "average-precision": 0.08}
 """Over the root of the number of positives."""
@@ -98,10 +102,10 @@ class Validator:
         """The factor on `logits` with the least loss: one over the temperature."""
         if self._has_classes:
             return 1 / fit_temperature(logits, self.labels, self.weights)
-        truth, factor = self.target.columns(self.labels), 1.0
+        factor = 1.0
 
         def slope(at: float) -> float:
-            return float(((self.target.link(logits * at) - truth) * logits).sum())
+            return float((self.target.gradients(logits * at, self.labels) * logits).sum())
 
         for _ in range(4):  # Newton's steps, held to a factor of 3
             here = slope(factor)
@@ -153,6 +157,24 @@ class Validator:
             return float((mixed.clamp_min(1e-9).log() @ self.weights).max())
 
         return max((plain * 1.25**step for step in range(9)), key=likelihood)
+
+
+def ranking_a_rare_class(task: Task) -> Task:
+    """The task under "roc-auc" if one of its two classes is rare, where no metric was named.
+
+    Nearly all of a Brier score is then the class's rate, and what helps to find it hardly shows.
+    """
+    if task.target.task != "classification" or task.num_classes != 2:
+        return task
+    counts = np.bincount(task.validation.y[task.validation.val_mask], minlength=2)
+    if not MIN_POSITIVES <= counts.min() < RARE * counts.sum():
+        return task
+    return replace(task, target=replace(task.target, metric="roc-auc"))
+
+
+def has_many_classes(task: Task) -> bool:
+    """Whether a table of nodes × classes is too dear to compute hundreds of times."""
+    return task.target.task == "classification" and task.num_classes > MANY_CLASSES
 
 
 def row_limit_for(rows: int, num_classes: int) -> int:

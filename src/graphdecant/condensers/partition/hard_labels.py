@@ -11,7 +11,6 @@ from graphdecant._ops.sparse import gcn_adjacency
 from graphdecant._ops.tensors import tensor
 from graphdecant.condensers.partition.prototypes import Pool, SmallGraph
 from graphdecant.condensers.partition.wiring import MATCHED_AT_ONCE
-from graphdecant.teachers.validation import Validator
 
 MARGIN = 1.0
 """In calibrated logits. Much more would empty the borders, where soft labels say most."""
@@ -41,7 +40,7 @@ def with_margin(small: SmallGraph, pool: Pool, labels: np.ndarray) -> SmallGraph
     A network that trains on hard labels draws its border midway between the nearest nodes.
     """
     probe, device = pool.teacher.probe, small.x.device
-    inverse_temperature = Validator.of(pool.task).inverse_temperature(probe.validation_logits)
+    inverse_temperature = pool.validator.inverse_temperature(probe.validation_logits)
     weight, step = pool.basis.T @ probe.model.weight[:, 0], gcn_adjacency(small.adjacency, device)
     x, y = small.x.clone().requires_grad_(), tensor(labels, device)[:, None]
     optimiser = torch.optim.Adam([x], RATE * float(small.x.std(correction=0)), fused=True)

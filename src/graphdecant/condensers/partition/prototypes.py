@@ -34,13 +34,15 @@ MAX_DEGREE = 32
 """With more neighbours among a few hundred nodes, all neighbourhoods would look alike."""
 OUTPUT_WEIGHT = 2.0
 """In clustering, that of the teacher's numbers or tags, in units of their spread."""
+SMOOTH = 0.5
+"""Of the features' variance, what may be left beside the neighbours' mean."""
 STRAY = 0.3
 """How far a paired node lies towards its real row. Further, it would hide the class."""
 PAIRED_TEMPERATURE = 2.0
 """Softer labels tell of more classes at once."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SmallGraph:
     """`x` is in the coordinates of the teacher's subspace.
 
@@ -54,10 +56,14 @@ class SmallGraph:
 
 
 class Pool:
-    """A sample of the nodes, labelled or not, as the teacher sees them."""
+    """A sample of the nodes, labelled or not, as the teacher sees them.
+
+    A task's cache holds its pool, so a pool must not hold the task: neither would be freed.
+    """
 
     def __init__(self, task: Task, size: int) -> None:
-        graph, self.task, self.teacher = task.graph, task, fit_teacher(task)
+        graph, self.teacher, self.validator = task.graph, fit_teacher(task), Validator.of(task)
+        self.graph, self.target, self.seed, self.device = graph, task.target, task.seed, task.device
         labelled = task.target.sample(graph.y, np.flatnonzero(graph.train_mask), size, task.seed)
         self.nodes = np.union1d(labelled, sample_indices(graph.num_nodes, size, task.seed))
         self.basis = teacher_subspace(self.teacher, task)
@@ -74,7 +80,7 @@ class Pool:
 
     def small_graph(self, counts: np.ndarray) -> SmallGraph:
         """With counts[k] nodes that stand for class k, class after class."""
-        rng = np.random.default_rng(self.task.seed)
+        rng = np.random.default_rng(self.seed)
         chosen = self._prototypes(counts, rng)
         hops = self.hops[chosen]
         degrees = self.degrees[chosen].clip(max=min(len(chosen) // 2, MAX_DEGREE))
@@ -83,15 +89,30 @@ class Pool:
             (part / self.spreads[1:, None]).reshape(len(chosen), -1)
             for part in (hops[:, :2], hops[:, 1:])
         )
-        real = self.task.graph.adjacency[self.nodes[chosen]]
+        real = self.graph.adjacency[self.nodes[chosen]]
         edges = herd_edges(offered, wanted, degrees, rng)
-        x = tensor(fit_features(edges, hops, self.spreads), self.task.device)
+        x = tensor(fit_features(edges, hops, self.spreads), self.device)
         adjacency = with_degrees(edges, row_sums(real.data, real.indptr))
         return SmallGraph(
             adjacency, x, self.teacher.small_graph_logits(adjacency, x @ self.basis.T)
         )
 
-    def paired_graph(self, counts: np.ndarray) -> SmallGraph:
+    @property
+    def is_smooth(self) -> bool:
+        """Whether a node's row is mostly that of its neighbours, as a position in the graph is."""
+        own, around = (self.hops[self.degrees > 0, hop] for hop in (0, 1))
+        return bool(np.square(own - around).sum() < SMOOTH * len(own) * self.spreads[0] ** 2)
+
+    def edgeless_graph(self, counts: np.ndarray) -> SmallGraph:
+        """Typical nodes alone, with the labels that they have among their real neighbours.
+
+        Where features are smooth, a node stands for its neighbours better than any other few can.
+        """
+        chosen = self._prototypes(counts, np.random.default_rng(self.seed))
+        x = tensor(self.hops[chosen, :2].mean(1), self.device)
+        return SmallGraph(sp.csr_array((len(x), len(x)), dtype=np.float32), x, self.logits[chosen])
+
+    def paired_graph(self, task: Task, counts: np.ndarray) -> SmallGraph:
         """Smoothed features, labelled by the probe. Half of the nodes come in joined pairs that
         stray from their mean in opposite ways, which shows that a node's own row is noisy.
 
@@ -99,7 +120,7 @@ class Pool:
         mostly their noise. Weight decay would also flatten a network on rows as short as smoothed
         ones, so they are stretched to the length of real rows.
         """
-        task, probe, pairs = self.task, final_probe(self.task), counts // 4
+        probe, pairs = final_probe(task), counts // 4
         chosen = self._prototypes(counts - pairs, np.random.default_rng(task.seed))
         own = tensor(self.hops[chosen, 0], task.device)
         smooth = smoothed(task, task.graph).times(self.nodes[chosen], self.basis)
@@ -108,9 +129,7 @@ class Pool:
         seen = (weight - weight.mean(1, keepdim=True)) @ seen
         stretch = ROW_NORM / float(smooth.var(0, correction=0).sum().sqrt().clamp(1e-3, ROW_NORM))
         logits = smooth @ weight + probe.model.bias / stretch
-        logits *= (
-            Validator.of(task).inverse_temperature(probe.validation_logits) / PAIRED_TEMPERATURE
-        )
+        logits *= self.validator.inverse_temperature(probe.validation_logits) / PAIRED_TEMPERATURE
 
         place = np.concatenate([np.arange(count) for count in counts])
         is_second = (place < 2 * pairs.repeat(counts)) & (place % 2 == 1)
@@ -126,7 +145,7 @@ class Pool:
         scales = np.array([1, 1, 0.5], np.float32) / self.spreads  # the second hop echoes the first
         hops = (self.hops * scales[:, None]).reshape(len(self.hops), -1)
         points = np.c_[hops, 0.5 * log_degrees / (log_degrees.std() + 0.3)]
-        return typical_rows(self.task.target, self.logits, points, counts, rng)
+        return typical_rows(self.target, self.logits, points, counts, rng)
 
 
 def typical_rows(

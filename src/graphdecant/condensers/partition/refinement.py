@@ -27,10 +27,10 @@ def refine(small: SmallGraph, pool: Pool, rounds: int) -> SmallGraph:
     """Gradient matching. In turn, a student of each family trains on the small graph, which then
     moves so that the student's gradient on it is nearer to that on real nodes, as the teacher
     labels them."""
-    task, generator = pool.task, torch.Generator().manual_seed(pool.task.seed)
-    rows = sample_indices(len(pool.nodes), REAL_NODES, task.seed)
-    real = ReceptiveField.around(task.graph.adjacency, pool.coordinates, pool.nodes[rows], DEPTH)
-    real_labels = task.target.link(pool.logits[rows])
+    target, generator = pool.target, torch.Generator().manual_seed(pool.seed)
+    rows = sample_indices(len(pool.nodes), REAL_NODES, pool.seed)
+    real = ReceptiveField.around(pool.graph.adjacency, pool.coordinates, pool.nodes[rows], DEPTH)
+    real_labels = target.link(pool.logits[rows])
     x, logits = (part.clone().requires_grad_() for part in (small.x, small.logits))
     field = ReceptiveField.whole(small.adjacency, x)
     rates = FEATURE_RATE * float(small.x.std(correction=0)), LOGIT_RATE
@@ -39,9 +39,9 @@ def refine(small: SmallGraph, pool: Pool, rounds: int) -> SmallGraph:
     for turn in track(range(rounds), "Refining"):
         family = TURNS[turn % len(TURNS)]
         if family not in students or students[family].age >= LIFETIME:
-            students[family] = Student(family, x, task.target, generator, STUDENT_RATE)
+            students[family] = Student(family, x, target, generator, STUDENT_RATE)
         student = students[family]
-        student.fit(field._replace(x=x.detach()), task.target.link(logits.detach()), STEPS_A_ROUND)
+        student.fit(field._replace(x=x.detach()), target.link(logits.detach()), STEPS_A_ROUND)
         wanted = torch.autograd.grad(student.loss(real, real_labels), list(student.parameters()))
         for group, rate in zip(optimiser.param_groups, rates, strict=True):
             group["lr"] = rate * min(1, 2 * (1 - turn / rounds))

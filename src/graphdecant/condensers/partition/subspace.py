@@ -23,6 +23,7 @@ def teacher_subspace(teacher: Teacher, task: Task) -> torch.Tensor:
     known = probe_directions(teacher.probe, task)
     if teacher.is_linear:
         return known
+    assert teacher.validation_features
     validator, (hops, log_degree) = Validator.of(task), teacher.validation_features
     components = teacher.components
     if not teacher.linear_share:
@@ -53,6 +54,7 @@ def teacher_subspace(teacher: Teacher, task: Task) -> torch.Tensor:
 @torch.enable_grad()
 def _input_gradients(teacher: Teacher, task: Task) -> torch.Tensor:
     """Of the loss on some validation nodes: a row for each node and hop, at that hop's scale."""
+    assert teacher.mlp and teacher.validation_features
     rows = slice(None, None, 1 + len(teacher.validation_logits) // GRADIENT_ROWS)
     hops, log_degree = teacher.validation_features.take(rows)
     hops = hops.clone().requires_grad_()
