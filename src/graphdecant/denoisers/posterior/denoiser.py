@@ -14,6 +14,7 @@ from graphdecant.denoisers.posterior.edges import PairModel, score_edges
 from graphdecant.denoisers.posterior.growing import GrowingPosterior
 from graphdecant.denoisers.posterior.labels import mend_labels
 from graphdecant.denoisers.posterior.migration import migrated
+from graphdecant.denoisers.posterior.relational.cleaning import RelationalCleaner
 from graphdecant.denoisers.posterior.selection import select_weighting
 from graphdecant.denoisers.posterior.signals import NodeSignals
 from graphdecant.denoisers.posterior.trust import TrustModel, fit_task_trust
@@ -44,29 +45,20 @@ class Posterior(Denoiser):
 
     def _fit(self, task: Task) -> tuple[State, Task]:
         def fit() -> tuple[State, Task]:
-            if task.graph.is_relational:
-                return {"relations": {}, "summary": {"random_looking_share": 0.0}}, task
-            model, edges = fit_task_trust(task)[:2]
-            weighting, clean = select_weighting(task, model, edges)
-            del edges  # the labels need the room
+            state, clean = (_fit_relations if task.graph.is_relational else _fit_edges)(task)
             mended = 0
             if self.mend_labels and task.target.task == "classification":
                 clean, mended = mend_labels(clean)
             if mended:
                 task.note(f"{mended} training labels looked wrong and were model-labelled instead.")
-            summary = {
-                "random_looking_share": round(model.pairs.final.share, 3),
-                "edge_gain": round(weighting.gain, 3),
-                "feature_neighbour_weight": weighting.neighbours,
-                "mended_labels": mended,
-            }
-            return {"trust": model.state(), "weighting": vars(weighting), "summary": summary}, clean
+            state["summary"]["mended_labels"] = mended
+            return state, clean
 
         return task.cached(self, fit)
 
     def apply(self, state: State, graph: Graph, device: torch.device) -> Graph:
         if "relations" in state:
-            return graph
+            return RelationalCleaner.from_state(state["relations"]).apply(graph, device)
         model, weighting = _restored(state)
         edges = model.score(graph, device)
         return _adapted(weighting, model.pairs, edges.model).apply(graph, edges)
@@ -90,6 +82,9 @@ class Posterior(Denoiser):
         return super().apply_unweighted(state, graph, device)
 
     def recalibrated(self, state: State, graph: Graph, device: torch.device) -> State:
+        if "relations" in state:
+            cleaner = RelationalCleaner.from_state(state["relations"])
+            return state | {"relations": cleaner.recalibrated(graph, device).state()}
         model, weighting = _restored(state)
         found = score_edges(graph.adjacency, NodeSignals(graph, model.encoder, device))[0].model
         pairs = PairModel(
@@ -101,6 +96,22 @@ class Posterior(Denoiser):
             "trust": replace(model, pairs=pairs).state(),
             "weighting": vars(_adapted(weighting, model.pairs, pairs)),
         }
+
+
+def _fit_edges(task: Task) -> tuple[State, Task]:
+    model, edges = fit_task_trust(task)[:2]
+    weighting, clean = select_weighting(task, model, edges)
+    summary = {
+        "random_looking_share": round(model.pairs.final.share, 3),
+        "edge_gain": round(weighting.gain, 3),
+        "feature_neighbour_weight": weighting.neighbours,
+    }
+    return {"trust": model.state(), "weighting": vars(weighting), "summary": summary}, clean
+
+
+def _fit_relations(task: Task) -> tuple[State, Task]:
+    cleaner, clean = RelationalCleaner.fit(task)
+    return {"relations": cleaner.state(), "summary": cleaner.summary(task.graph)}, clean
 
 
 def _restored(state: State) -> tuple[TrustModel, EdgeWeighting]:

@@ -9,8 +9,10 @@ from graphdecant._blockwise.run import map_blocks
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.propagation import TWO_HOPS
 from graphdecant._ops.tensors import tensor
+from graphdecant.data.review import confirmed_labels
 from graphdecant.preprocessing.task import Task
-from graphdecant.teachers.linear import Probe, cross_fitted_logits, fit_probe, relabelled
+from graphdecant.teachers.linear import Probe, Smoothing, cross_fitted_logits, fit_probe, relabelled
+from graphdecant.teachers.paths import choose_layout
 from graphdecant.teachers.validation import Validator, row_limit_for, sample_indices
 
 ROUNDS = 2
@@ -28,12 +30,15 @@ EM_ROWS = 30_000
 """Labels from which the rates of mistakes are estimated."""
 
 
-def class_probabilities(task: Task, probe: Probe) -> torch.Tensor:
+def label_hops(task: Task) -> Smoothing:
+    """What the probe reads that judges the labels."""
+    return choose_layout(task) if task.graph.is_relational else TWO_HOPS
+
+
+def class_probabilities(task: Task, probe: Probe, hops: Smoothing = TWO_HOPS) -> torch.Tensor:
     """Probabilities of each node's true class, none fitted to that node's own training label."""
     inverse_temperature = Validator.of(task).robust_inverse_temperature(probe.validation_logits)
-    return cross_fitted_logits(
-        task, probe, TWO_HOPS, inverse_temperature, lambda rows: rows.softmax(1)
-    )
+    return cross_fitted_logits(task, probe, hops, inverse_temperature, lambda rows: rows.softmax(1))
 
 
 class LabelScores(NamedTuple):
@@ -96,17 +101,19 @@ def mend_labels(task: Task) -> tuple[Task, int]:
     """
     nodes, validator = np.flatnonzero(task.graph.train_mask), Validator.of(task)
     given, held_out = task.graph.y[nodes], validator.labels.cpu().numpy()
-    best, probe = task, fit_probe(task)
-    scores = score_labels(class_probabilities(task, probe), nodes, given)
+    hops = label_hops(task)
+    best, probe = task, fit_probe(task, hops)
+    scores = score_labels(class_probabilities(task, probe, hops), nodes, given)
     predicted = probe.validation_logits.argmax(1).cpu().numpy()
     is_flipped = _gap(given, scores.predicted, held_out, predicted) > MIN_GAP_ERRORS or (
         np.mean(scores.likeliest != given) > MANY_SUSPECTS and _plateau(scores, given) > MIN_PLATEAU
     )
     for turn in range(ROUNDS if is_flipped else 0):
         if turn:
-            scores = score_labels(class_probabilities(best, probe), nodes, given)
+            scores = score_labels(class_probabilities(best, probe, hops), nodes, given)
         # Validation cannot speak for a class that it lacks, and no class loses all its nodes.
-        likeliest = np.where(np.isin(given, held_out), scores.likeliest, given)
+        is_free = np.isin(given, held_out) & ~confirmed_labels(task.graph)[nodes]
+        likeliest = np.where(is_free, scores.likeliest, given)
         while (emptied := np.bincount(likeliest, minlength=task.num_classes) == 0).any():
             likeliest = np.where(emptied[given], given, likeliest)
         if np.mean(likeliest != best.graph.y[nodes]) < MIN_SUSPECTS:
@@ -114,7 +121,7 @@ def mend_labels(task: Task) -> tuple[Task, int]:
         y = np.full(task.graph.num_nodes, -1)
         y[nodes] = likeliest
         trial = relabelled(task, y)
-        trial_probe = fit_probe(trial)
+        trial_probe = fit_probe(trial, hops)
         # A probe can shrug off wrong labels that other learners would not, so where there are
         # many, it is enough that validation does not lose.
         are_many = np.mean(likeliest != given) > MANY_SUSPECTS

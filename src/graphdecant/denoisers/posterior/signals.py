@@ -48,8 +48,13 @@ class NodeEncoder:
         """What degrees are divided by, in a graph of this mean degree."""
         if self.mean_degree is None:
             return mean_degree + 1
-        steps = round(DEGREE_STEPS * np.log2((mean_degree + 1) / (self.mean_degree + 1)))
-        return (self.mean_degree + 1) * 2 ** (steps / DEGREE_STEPS)
+        return degree_unit(self.mean_degree, mean_degree)
+
+
+def degree_unit(fitted_mean: float, mean: float) -> float:
+    """1 + `mean`, to the nearest step from the fitted graph's."""
+    steps = round(DEGREE_STEPS * np.log2((mean + 1) / (fitted_mean + 1)))
+    return (fitted_mean + 1) * 2 ** (steps / DEGREE_STEPS)
 
 
 class NodeSignals:

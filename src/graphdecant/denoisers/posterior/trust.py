@@ -120,13 +120,17 @@ class Trust(NamedTuple):
 def fit_task_trust(task: Task) -> Trust:
     """Fit to the task's graph, with a classifier of its features alone, for classes or strata."""
     task = task.by_strata()
+    return fit_trust(task.graph, *feature_classifier(task), task.seed)
+
+
+def feature_classifier(task: Task) -> tuple[Linear, torch.Tensor]:
+    """A calibrated one, and its logits for each node without that node's own label."""
     alone = fit_probe(task, NO_HOPS)
     inverse_temperature = Validator.of(task).inverse_temperature(alone.validation_logits)
     classifier = Linear(
         alone.model.weight * inverse_temperature, alone.model.bias * inverse_temperature
     )
-    unseen_logits = cross_fitted_logits(task, alone, NO_HOPS, inverse_temperature)
-    return fit_trust(task.graph, classifier, unseen_logits, task.seed)
+    return classifier, cross_fitted_logits(task, alone, NO_HOPS, inverse_temperature)
 
 
 @single_threaded()
