@@ -1,4 +1,4 @@
-"""How well the audit finds planted noise: python -m benchmarks.audit [--seeds N] [GRAPH ...]"""
+"""How well the audit finds planted noise: python -m benchmarks.audit [--outliers] [GRAPH ...]"""
 
 import argparse
 from functools import partial
@@ -8,13 +8,20 @@ from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import normalize
 
 import graphdecant as gd
-from benchmarks.protocol import protocol_graph
+from benchmarks.protocol import protocol_graph, published
 from benchmarks.records import Records, markdown
+from graphdecant.preprocessing.scaling import Scaling
+from graphdecant.reports.audit.outliers import OUTLYING, find_outliers
 
 LEVELS = (0.0, 0.4, 1.0)
 FLIPPED = 0.3
 CORRUPTED = 0.1
 DELETED = 0.3
+CITATIONS = ("cora", "citeseer", "pubmed")
+OTHER_SORTS = (
+    *("amazon_photo", "twitch_de_views_reg", "fb100_amherst41", "house_class", "credit"),
+    *("county_election_reg", "reddit_anomaly", "tolokers", "minesweeper", "actor"),
+)
 
 
 def edge_noise(name, level, seed, labelled):
@@ -52,11 +59,28 @@ def label_noise(name, seed, split):
     }
 
 
-def feature_noise(name, seed):
-    clean = protocol_graph(name, seed)
+def swapped_rows(name, seed, exchanged):
+    """Rows are copied from other nodes, as `perturb` does, or exchanged, which leaves no twin."""
+    clean = published(name).replace(y=None)
     noisy = gd.perturb(clean, "features", CORRUPTED, seed)
-    changed = (noisy.x != clean.x).sum(1) > 0
-    return {"auc": roc_auc_score(changed, gd.audit(noisy, seed).nodes["outlyingness"])}
+    if exchanged:
+        rows = np.arange(clean.num_nodes)
+        moved = np.random.default_rng(seed).choice(rows, round(CORRUPTED * len(rows)), False)
+        rows[moved] = np.roll(moved, 1)
+        noisy = clean.replace(x=clean.x[rows])
+    changed, found = (noisy.x != clean.x).sum(1) > 0, find_outliers(noisy, seed)
+    listed, scaled = found.scores > OUTLYING, Scaling.fit(noisy.x).apply(noisy.x)
+    cosines = (normalize(scaled) * normalize(noisy.adjacency @ scaled)).sum(1)
+    return {
+        "auc": roc_auc_score(changed, found.scores) if found.shows_misfits else None,
+        "baseline": roc_auc_score(changed, -cosines),
+        "precision": changed[listed].mean() if found.shows_misfits and listed.any() else None,
+        "recall": listed[changed].mean() if found.shows_misfits else None,
+    }
+
+
+def clean_rows(name, seed):
+    return {"listed": np.mean(find_outliers(published(name), seed).scores > OUTLYING)}
 
 
 def deleted_edges(name, seed):
@@ -68,7 +92,8 @@ def deleted_edges(name, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("graphs", nargs="*", default=["cora", "citeseer", "pubmed"])
+    parser.add_argument("graphs", nargs="*")
+    parser.add_argument("--outliers", action="store_true", help="the table on swapped rows")
     parser.add_argument("--seeds", type=int, default=5)
     arguments = parser.parse_args()
     records = Records("audit")
@@ -83,6 +108,20 @@ def main():
             return f"cannot tell in {values.count(None)} of {len(values)}"
         return f"{np.mean(values):.3f} ± {np.std(values):.3f}"
 
+    if arguments.outliers:
+        copied = swapped_rows, {"exchanged": False}
+        columns = {
+            "AUC, 10% of rows copied": (*copied, "auc"),
+            "baseline: cosine with the neighbours' mean": (*copied, "baseline"),
+            "listed that were copied": (*copied, "precision"),
+            "copied that are listed": (*copied, "recall"),
+            "AUC, 10% exchanged": (swapped_rows, {"exchanged": True}, "auc"),
+            "listed when clean": (clean_rows, {}, "listed"),
+        }
+        names = arguments.graphs or (*CITATIONS, *OTHER_SORTS)
+        rows = [[name, *(cell(*column, name) for column in columns.values())] for name in names]
+        print(markdown(["", *columns], rows))
+        return
     heavy = {"level": 1.0, "labelled": True}
     lines = [
         ("edge trust, AUC at 100% random edges", edge_noise, heavy, "auc"),
@@ -111,11 +150,11 @@ def main():
         ("no split, all labels noisy: AUC", label_noise, {"split": False}, "auc"),
         ("no split: suspects that were flipped", label_noise, {"split": False}, "precision"),
         ("no split: flips that are suspects", label_noise, {"split": False}, "recall"),
-        ("outlyingness, AUC with 10% of rows swapped", feature_noise, {}, "auc"),
         ("top 100 missing edges that were among 30% deleted", deleted_edges, {}, "precision"),
     ]
-    rows = [[title, *(cell(*line, name) for name in arguments.graphs)] for title, *line in lines]
-    print(markdown(["", *arguments.graphs], rows))
+    names = arguments.graphs or CITATIONS
+    rows = [[title, *(cell(*line, name) for name in names)] for title, *line in lines]
+    print(markdown(["", *names], rows))
 
 
 if __name__ == "__main__":

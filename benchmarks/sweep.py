@@ -170,7 +170,7 @@ ROWS = {
     "label_influence": lambda g: partial(gd.label_influence, g.graph, g.graph.y),
     **{f"perturb {kind}": partial(noise, kind) for kind in KINDS},
     "audit": lambda g: partial(gd.audit, g.graph),
-    "Audit.to_html": lambda g: partial(gd.audit(g.graph).to_html, g.out("html")),
+    "Audit.to_html": lambda g: partial(gd.audit(g.graph).to_html, g.out("html"), condensed=False),
     "apply_review": lambda g: partial(
         gd.apply_review, g.graph, gd.audit(g.graph).edges.head(1000).with_columns(review=WRONG)
     ),

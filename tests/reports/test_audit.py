@@ -2,13 +2,17 @@ import base64
 import json
 import re
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import numpy as np
 import polars as pl
 import pytest
+import torch
 from sklearn.metrics import roc_auc_score
 
 import graphdecant as gd
+from graphdecant.reports.audit.edge_reasons import NO_REASON, reason_codes, reason_column
+from graphdecant.reports.audit.node_columns import shown_columns
 from graphdecant.synthetic import community_graph
 
 TABLES = ("edges", "missing_edges", "labels", "nodes", "mixing")
@@ -32,8 +36,8 @@ def found(noisy):
     return gd.audit(noisy)
 
 
-def page_of(found, folder):
-    found.to_html(folder / "report.html")
+def page_of(found, folder, condensed=False):
+    found.to_html(folder / "report.html", condensed=condensed)
     return (folder / "report.html").read_text(encoding="utf-8")
 
 
@@ -124,14 +128,21 @@ def test_the_page_opens_with_the_verdict_and_shows_ids_and_labels_as_text(found,
     assert "$5 to $10" in plots
 
 
-def test_the_page_stays_small_with_many_rows_many_classes_and_long_ids(found, tmp_path):
+def test_the_page_stays_small_with_many_rows_many_classes_and_long_names(found, tmp_path):
     rng = np.random.default_rng(0)
     edges = found.edges.sample(300_000, with_replacement=True, seed=0).with_columns(
-        source=pl.when(pl.col("trust") == pl.col("trust").min()).then(pl.lit("x" * 100_000))
+        source_name=pl.when(pl.col("trust") == pl.col("trust").min()).then(pl.lit("x" * 100_000)),
+        target_name=pl.lit("y"),
     )
     first, second = rng.integers(0, 3000, (2, 50_000))
     mixing = pl.DataFrame({"first": first, "second": second, "before": 1.0, "after": 0.5})
-    assert len(page_of(replace(found, edges=edges, mixing=mixing), tmp_path)) < 500_000
+    named = {
+        "labels": found.labels.with_columns(name=pl.lit("z")),
+        "nodes": found.nodes.with_columns(name=pl.lit("z")),
+        "missing_edges": found.missing_edges.clear(),
+        "shown": {"name": pl.Series(["x" * 1000] * 800)},
+    }
+    assert len(page_of(replace(found, edges=edges, mixing=mixing, **named), tmp_path)) < 600_000
 
 
 def bare(graph, y):
@@ -157,5 +168,60 @@ def test_a_graph_that_lacks_something_still_gets_a_report(noisy, change, words, 
     assert len(found.edges) == graph.num_edges
     assert words in repr(found)
     assert json.dumps(found.summary, allow_nan=False)
-    assert words in page_of(found, tmp_path)
+    assert words in page_of(found, tmp_path, True)
     assert len(found.to_tables(tmp_path / "a.csv")) == len(TABLES)
+
+
+def test_each_finding_has_its_reason(found, noisy):
+    doubted = found.edges["trust"] < 0.5
+    assert (found.edges["reason"].is_not_null() == doubted).all()
+    assert (found.labels["reason"].is_not_null() == found.labels["suspect"]).all()
+    seen = noisy.train_mask | noisy.val_mask
+    for row in found.worst_first("labels", 10).rows(named=True):
+        near = noisy.adjacency[noisy.rows([row["id"]])].indices
+        names, counts = np.unique(noisy.class_names[noisy.y[near[seen[near]]]], return_counts=True)
+        assert f"neighbours: {counts.max()} × {names[counts.argmax()]}" in row["reason"]
+
+
+def test_an_edge_is_blamed_on_the_signals_that_cost_it_most():
+    signals = torch.tensor([[-3.0, 0, 0], [-2, -2, 0], [0, 0.1, 4]])
+    groups = "features", "common", "degrees"
+    codes = reason_codes(signals, torch.zeros(3), np.array([1, 1, -1]), groups)
+    assert reason_column(np.r_[codes, np.uint8(NO_REASON)]).to_list() == [
+        "unlike features and few shared neighbours",
+        "few shared neighbours",
+        "an end with unusually many edges",
+        None,
+    ]
+
+
+def test_a_chosen_column_stands_beside_each_id_as_text(noisy, tmp_path):
+    names = [f"=<b>name {number}</b>" for number in range(800)]
+    nodes = pl.DataFrame(noisy.x).with_columns(id=np.arange(800)[::-1], name=pl.Series(names))
+    edges = pl.DataFrame(799 - noisy.edge_index.T, ["source", "target"])
+    graph = gd.read(nodes=nodes, edges=edges, id="id", exclude=["name"])
+    found = gd.audit(graph, show="Name")
+    for end in ("source", "target"):
+        assert found.edges[f"{end}_name"].to_list() == [names[799 - k] for k in found.edges[end]]
+    assert found.nodes["name"].to_list() == names
+    page = page_of(found, tmp_path)
+    assert "=&lt;b&gt;name" in page and "<b>" not in page and "<figcaption>A: =&lt;b" in page
+    assert "'=<b>name" in found.to_tables(tmp_path / "a.csv")[0].read_text()
+
+    bare = graph.replace(x=graph.x + 1)
+    with pytest.raises(gd.InputError, match="show_from"):
+        gd.audit(bare, show="name")
+    joined = shown_columns(bare, "name", nodes[:0:-1].select("id", "name"))
+    assert joined["name"].to_list() == ["", *names[1:]]
+    assert list(shown_columns(bare, {"label": range(800)}, None)) == ["node_label"]
+    with pytest.raises(gd.InputError, match="no column 'nmae'"):
+        gd.audit(graph, show="nmae")
+
+
+def test_a_given_result_is_drawn_node_for_node(found, noisy, tmp_path):
+    result = gd.condense(noisy, 12, method="random", denoiser=None)
+    page = page_of(found, tmp_path, result)
+    drawing = re.search(r'coloured by label" src="data:image/svg\+xml;base64,([^"]+)', page)
+    svg = ElementTree.fromstring(base64.b64decode(drawing[1]))
+    assert len(svg.findall("{*}circle")) == 12 + 4  # with the legend's
+    assert {text.text for text in svg.findall("{*}text")} >= set(NAMES[1:])

@@ -18,8 +18,8 @@ def clean():
 def test_trust_ranks_real_edges_above_random_ones(clean, labelled):
     noisy = gd.perturb(clean, "random", 1.0)
     found = diagnose(noisy if labelled else noisy.replace(y=None))
-    assert roc_auc_score(clean.adjacency[tuple(noisy.edge_index)], found.trust) > 0.85
-    assert found.noise_share == pytest.approx(0.5, abs=0.12)
+    assert roc_auc_score(clean.adjacency[tuple(noisy.edge_index)], found.edges[0].trust) > 0.85
+    assert found.edges[0].share == pytest.approx(0.5, abs=0.12)
 
 
 @pytest.mark.parametrize("has_split", [True, False])
@@ -37,10 +37,10 @@ def test_most_flipped_labels_are_suspects(clean, has_split):
 def test_a_node_far_out_of_range_is_the_top_outlier(clean):
     x = clean.x.copy()
     x[17] *= 10
-    assert diagnose(clean.replace(x=x)).feature_outlyingness.argmax() == 17
+    assert diagnose(clean.replace(x=x)).outliers.scores.argmax() == 17
 
 
 def test_suggested_edges_are_new_and_within_classes(clean):
-    first, second = diagnose(clean).missing_edges.T
+    first, second = diagnose(clean).edges[0].missing.T
     assert not clean.adjacency[first, second].any()
     assert np.mean(clean.y[first] == clean.y[second]) > 0.9

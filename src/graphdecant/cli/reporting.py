@@ -20,9 +20,23 @@ Reports = Annotated[
 
 
 def audit(
-    path: DataPath = None,
+    first: Annotated[
+        str | None, typer.Argument(metavar="RESULT", help="A condensed graph to draw. Optional.")
+    ] = None,
+    second: DataPath = None,
     *,
     output: Reports = None,
+    show: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="A column to put beside each id. Repeatable."),
+    ] = None,
+    show_from: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="A table of ids and those columns, if DATA has none."),
+    ] = None,
+    condense: Annotated[
+        bool, typer.Option(metavar="", help="Without RESULT, condense a graph for the page.")
+    ] = True,
     seed: Seed = 0,
     device: Device = "cpu",
     data: Data,
@@ -33,16 +47,19 @@ def audit(
 
     pages, tables = _pages_and_tables(output)
     parts = [file for table in tables for file in table_paths(table).values()]
-    check_outputs(pages, data.files(path))
-    check_outputs(parts, data.files(path), "audit")
-    written = [*pages, *parts]
-    first = output[0] if output else None
-    with resources.working_on(lambda: data.read(path), first, device) as graph:
-        found = gd.audit(graph, seed, device=device)
+    inputs = data.files(first, second, show_from)
+    check_outputs(pages, inputs)
+    check_outputs(parts, inputs, "audit")
+    result, path = data.result_and_path(first, second)
+    written = list(pages)
+    with resources.working_on(
+        lambda: data.read(path, like=result), output[0] if output else None, device
+    ) as graph:
+        found = gd.audit(graph, seed, show=show, show_from=show_from, device=device)
         for page in pages:
-            found.to_html(page)
+            found.to_html(page, condensed=result or condense)
         for table in tables:
-            found.to_tables(table)
+            written += found.to_tables(table)
     hint = [] if written else ["For the suspects, add -o report.html or -o tables.csv."]
     facts = found.summary | {"verdict": found.verdict()}
     return Outcome(facts, found.verdict() + hint).wrote(*written)

@@ -18,12 +18,15 @@ class Names:
     Polars keeps a text as a view of 16 bytes, so a column of texts is a gather of such views.
     """
 
-    def __init__(self, values: np.ndarray) -> None:
-        self._items, self._texts = values, None
-        if values.dtype.kind == "U":
+    def __init__(self, values: np.ndarray | pl.Series) -> None:
+        """A Series holds text, and no null."""
+        self._texts = None
+        if isinstance(values, np.ndarray) and values.dtype.kind != "U":
+            self._items = values
+        else:
             parts = [pl.Series(values[block]) for block in row_blocks(len(values), ROW_WIDTH)]
             texts = pl.concat(parts, rechunk=True).to_arrow(compat_level=pl.CompatLevel.newest())
-            self._items = np.frombuffer(texts.buffers()[1], "V16", len(values))
+            self._items = np.frombuffer(texts.buffers()[1], "V16", len(values), 16 * texts.offset)
             self._texts = texts
 
     def columns(

@@ -17,11 +17,13 @@ from graphdecant.reports.svg import to_svg
 from graphdecant.reports.text import Table
 
 BLUE, ORANGE, GREY, INK = "#2563a8", "#d9730d", "#8a8f98", "#20242b"
+NARROW = 4.4
 
 
 class Plot(NamedTuple):
     description: str
     svg_base64: str
+    narrow_base64: str = ""
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,21 @@ class Section:
 
 
 def plot(
-    description: str, draw: Callable[[Figure], None], height: float = 3.0, width: float = 9.6
+    description: str,
+    draw: Callable[[Figure], None],
+    height: float = 3.0,
+    width: float = 9.6,
+    narrow_height: float | None = None,
 ) -> Plot:
-    """What `draw` puts on a figure, by default page-wide, as an image that can run no script."""
+    """What `draw` puts on a figure, by default page-wide, as an image that can run no script.
+
+    With `narrow_height` it is drawn again for a phone, `NARROW` wide. Else a phone scrolls it.
+    """
+    narrow = _drawn(draw, NARROW, narrow_height) if narrow_height else ""
+    return Plot(description, _drawn(draw, width, height), narrow)
+
+
+def _drawn(draw: Callable[[Figure], None], width: float, height: float) -> str:
     figure = Figure((width, height), layout="constrained")
     draw(figure)
     for axes in figure.axes:
@@ -46,7 +60,7 @@ def plot(
         axes.spines[["right", "top"]].set_visible(False)
     for legend in figure.legends:
         legend.set_frame_on(False)
-    return Plot(description, base64.b64encode(to_svg(figure).encode()).decode())
+    return base64.b64encode(to_svg(figure).encode()).decode()
 
 
 def write_page(

@@ -17,7 +17,6 @@ from graphdecant.io.notices import counted, logger
 from graphdecant.io.review.labels import same_labels, settled_labels
 from graphdecant.io.review.marks import Marked, marked_rows, review_tables
 from graphdecant.io.review.names import Names
-from graphdecant.io.tables.cells import text
 from graphdecant.io.tables.labels import boolean_mask
 from graphdecant.io.tables.table import Table
 
@@ -51,23 +50,22 @@ class _Nodes:
     def _ids(self) -> Names:
         return Names(pl.Series(self.graph.own_ids), self.graph.kinds)
 
-    def of(self, table: Table, role: str, kind: str) -> np.ndarray:
+    def of(self, part: Marked, role: str, kind: str) -> np.ndarray:
+        table = part.table
         column, kinds = table.require(role, "review"), None
         if (kind_column := table.find(kind)) and len(self.graph.kind_names) > 1:
             kinds = Names(pl.Series(self.graph.kind_names)).require(table, kind_column, "kind")
         nodes, cells = self._ids.require(table, column, "id", kinds), table.columns[column]
-        unsure = self._ids.have_padded_twins(nodes)
-        if unsure.any() and not text(cells).str.contains(r"^0\d+$").any():
+        if not part.keeps_zeros and (unsure := self._ids.have_padded_twins(nodes)).any():
             problem = "the graph also has that id with leading zeros, which a spreadsheet drops"
-            if table.separator or cells.dtype != pl.String:
-                raise table.refuse(cells, pl.Series(unsure), f"{problem}: review in Parquet")
+            raise table.refuse(cells, pl.Series(unsure), f"{problem}: open the column as text")
         return nodes
 
 
 def _relabelled(graph: Graph, parts: list[Marked], finder: _Nodes) -> tuple[Graph, np.ndarray]:
     if not parts:
         return graph, np.empty(0, np.int64)
-    found = [finder.of(part.table, "id", "kind") for part in parts]
+    found = [finder.of(part, "id", "kind") for part in parts]
     labels = np.concatenate([settled_labels(graph, *own) for own in zip(parts, found, strict=True)])
     nodes, y = np.concatenate(found), graph.y.copy()
     y[nodes] = labels
@@ -83,16 +81,18 @@ def _relabelled(graph: Graph, parts: list[Marked], finder: _Nodes) -> tuple[Grap
 
 def _pairs(graph: Graph, parts: list[Marked], finder: _Nodes) -> np.ndarray:
     found, sources, targets = [np.empty(0, PAIR)], [], []
-    for _, table, is_real in parts:
-        ends = np.stack([finder.of(table, end, f"{end}_kind") for end in ("source", "target")])
+    for part in parts:
+        table, is_real = part.table, part.is_confirmed
+        ends = np.stack([finder.of(part, end, f"{end}_kind") for end in ("source", "target")])
         if (loops := ends[0] == ends[1]).any():
             cells = table.columns[table.require("target", "review")]
             raise table.refuse(cells, pl.Series(loops), "an edge joins two different nodes")
         pairs = np.zeros(len(table), PAIR)
-        pairs["is_real"], pairs["type"] = is_real, _types(graph, table, ends)
-        column = table.find("directed")
-        pairs["directed"] = boolean_mask(table, column) if column else pairs["type"] != ANY_TYPE
-        pairs["directed"] &= graph.directed
+        column, is_typed = table.find("directed"), bool(table.find("relation"))
+        is_stated = graph.directed and not graph.assumed_direction
+        directed = boolean_mask(table, column) if column else is_typed or is_stated
+        pairs["is_real"], pairs["directed"] = is_real, directed & graph.directed
+        pairs["type"] = _types(graph, table, ends, pairs["directed"])
         hashes = np.stack([hash_ids(graph.node_ids[end]) for end in ends])
         pairs["source"], pairs["target"] = np.where(pairs["directed"], hashes, np.sort(hashes, 0))
         found.append(pairs)
@@ -109,7 +109,7 @@ def _pairs(graph: Graph, parts: list[Marked], finder: _Nodes) -> np.ndarray:
     return pairs
 
 
-def _types(graph: Graph, table: Table, ends: np.ndarray) -> np.ndarray:
+def _types(graph: Graph, table: Table, ends: np.ndarray, directed: np.ndarray) -> np.ndarray:
     """The hash of each row's type of edge, which must join those kinds of node in the graph."""
     column, relations = table.find("relation"), [one.relation for one in graph.edge_sets]
     names = np.unique([relation.name for relation in relations])
@@ -118,7 +118,7 @@ def _types(graph: Graph, table: Table, ends: np.ndarray) -> np.ndarray:
     fits = np.zeros(len(table), bool)
     for source, name, target in relations:
         joins = (first == source) & (second == target)
-        joins |= (first == target) & (second == source) & (not column or not graph.directed)
+        joins |= (first == target) & (second == source) & ~directed
         fits |= joins if places is None else joins & (names[places] == name)
     if not fits.all():
         cells = table.columns[column or table.require("source", "review")]

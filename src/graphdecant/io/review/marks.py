@@ -31,11 +31,15 @@ _COLUMNS = ("id", "label", "source", "target", "review", CORRECT_LABEL)
 
 
 class Marked(NamedTuple):
-    """The marked rows of one of the tables in `MEANINGS`, and which of them are confirmed."""
+    """The marked rows of one of the tables in `MEANINGS`, and which of them are confirmed.
+
+    `keeps_zeros` is whether its ids, marked or not, show that they lost no leading zeros.
+    """
 
     subject: str
     table: Table
     is_confirmed: np.ndarray
+    keeps_zeros: bool
 
 
 def mark_column(subject: str) -> str:
@@ -98,7 +102,12 @@ def _marked(table: Table, column: str | None) -> Marked:
         raise table.refuse(cells, unknown, f"leave it empty, or write {_legend(subject)}")
     rows = words.is_not_null().arg_true().to_numpy().astype(np.int64)
     is_confirmed = (words.drop_nulls() == "confirmed").to_numpy()
-    return Marked(subject, replace(table.take(rows), is_whole=True), is_confirmed)
+    ids = (table.columns[own] for own in map(table.find, ("id", "source", "target")) if own)
+    keeps_zeros = any(
+        own.dtype == pl.String and (not table.separator or own.str.contains(r"^0\d+$").any())
+        for own in ids
+    )
+    return Marked(subject, replace(table.take(rows), is_whole=True), is_confirmed, keeps_zeros)
 
 
 def _subject(table: Table, column: str) -> str:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,27 +12,26 @@ import numpy as np
 import polars as pl
 import torch
 
-from graphdecant._blockwise.workspace import Memory, Scratch, open_workspace, temporary_outputs
+from graphdecant._blockwise.workspace import Memory, Scratch, open_workspace
 from graphdecant._ops.adjacency import entry_slice, map_values_dropping_zeros
 from graphdecant._ops.numbering import EdgeIndexer, edge_values_by_entry
-from graphdecant._ops.sorting import count_where, take
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.torch_state import default_torch_state
 from graphdecant.data.graph import Graph
-from graphdecant.data.holdout import Holdout
-from graphdecant.data.labels import is_known, only
-from graphdecant.elu.influence import GROUPS, label_influence
+from graphdecant.data.labels import only
+from graphdecant.data.relations import EdgeSet
 from graphdecant.io.atomic import check_outputs
-from graphdecant.io.write_table import sibling, write_tables
-from graphdecant.preprocessing.leakage import describe_leakage, leaking_columns
-from graphdecant.preprocessing.task import require_graph
-from graphdecant.reports.audit.diagnosis import Diagnosis, diagnose
-from graphdecant.reports.audit.mixing import class_mixing
+from graphdecant.io.review.marks import CORRECT_LABEL, MEANINGS, mark_column
+from graphdecant.io.write_table import check_table_path, sibling, write_tables
+from graphdecant.pipeline.result import Result
+from graphdecant.pipeline.review import apply_review
+from graphdecant.preprocessing.leakage import describe_leakage
+from graphdecant.reports.audit.diagnosis import diagnose
+from graphdecant.reports.audit.node_columns import NodeColumns, Show, shown_columns
+from graphdecant.reports.audit.tables import LIKELY, tabulate
 from graphdecant.reports.audit.verdict import verdict
-from graphdecant.reports.columns import Names, first_rows, sorted_batches
+from graphdecant.reports.columns import first_rows, sorted_batches
 
-LIKELY = 0.5
-OUTLYING = 3.5
 # Each table's name, the column that puts its worst rows first, and whether that descends.
 _WORST_FIRST = {
     "edges": ("trust", False),
@@ -40,13 +39,7 @@ _WORST_FIRST = {
     "labels": ("suspicion", True),
     "nodes": ("outlyingness", True),
     "mixing": ("before", True),
-}
-_LABEL_COLUMNS = {
-    "id": pl.String,
-    "label": pl.String,
-    "suggested": pl.String,
-    "suspicion": pl.Float32,
-    "suspect": pl.Boolean,
+    "relations": ("doubted_edges", True),
 }
 
 
@@ -57,13 +50,15 @@ class Audit:
     Columns beyond the budget are mapped from files, which go when the frames do.
 
     Attributes:
-        edges: source, target and trust from 0 to 1, in the order of `graph.edge_index`.
+        edges: source, target, trust from 0 to 1 and the reason for any doubt.
         missing_edges: source, target and score of unlinked pairs that look like real edges.
-        labels: id, label, suggested, suspicion from 0 to 1 and suspect, for each label read.
-        nodes: id and outlyingness (a robust z-score); given labels, prediction and influence too.
+        labels: id, label, suggested, suspicion from 0 to 1, suspect and reason, for each label.
+        nodes: id, outlyingness and reason; given classes, prediction and influence too.
         mixing: the edge weight between classes first and second, before and after trust weighs it.
+        relations: the counts, noise, homophily and usefulness of each type of edge.
         summary: the figures behind the verdict, as JSON.
-        graph: the graph that was audited.
+        graph: the graph that was audited, with the corrections of its review.
+        shown: the user's columns that stand beside each id, with a row for each node.
         memory, scratch: as given to `audit`. They also govern `denoised` and `to_tables`.
     """
 
@@ -72,8 +67,10 @@ class Audit:
     labels: pl.DataFrame
     nodes: pl.DataFrame
     mixing: pl.DataFrame
+    relations: pl.DataFrame
     summary: dict[str, Any]
     graph: Graph
+    shown: dict[str, pl.Series] = field(default_factory=dict)
     memory: Memory = None
     scratch: Scratch = None
 
@@ -90,17 +87,15 @@ class Audit:
         """The graph with each edge's weight times its trust, or with only the trusted edges."""
         if self.noise_share is None:
             raise InputError("the data cannot tell real edges from random pairs: none was changed")
-        adjacency = self.graph.adjacency
+        sets, start = [], 0
         with open_workspace(self.graph, self.memory, self.scratch):
-            numbers = EdgeIndexer(adjacency).of_entries()
-            trust = edge_values_by_entry(adjacency, numbers, self.edges["trust"].to_numpy())
-
-            def weights(block: slice) -> np.ndarray:
-                given = adjacency.data[entry_slice(adjacency, block)]
-                found = given * trust(block) if weighted else trust(block) >= LIKELY
-                return found.astype(np.float32)
-
-            return self.graph.derive(adjacency=map_values_dropping_zeros(adjacency, weights))
+            for one, share in zip(self.graph.edge_sets, self.relations["noise_share"], strict=True):
+                trust = self.edges["trust"].slice(start, one.num_edges).to_numpy()
+                sets.append(
+                    _by_trust(one, trust if share is not None else np.ones_like(trust), weighted)
+                )
+                start += one.num_edges
+            return self.graph.with_edge_sets(sets)
 
     def worst_first(
         self, table: str, rows: int | None = None, *, only: pl.Expr | bool = True
@@ -119,20 +114,37 @@ class Audit:
         return first_rows(frame, column, descending, rows, only)
 
     def to_tables(self, path: str | os.PathLike[str]) -> list[Path]:
-        """Write each table, worst first, as CSV, TSV or Parquet: a.csv gives a.edges.csv, ..."""
-        paths = table_paths(path)
+        """Write each table, worst first, as CSV, TSV or Parquet: a.csv gives a.edges.csv, ...
+
+        CSV and TSV get empty columns for a reviewer's marks.
+        """
+        paths, is_text = table_paths(path), check_table_path(path) != ".parquet"
+        if not self.graph.is_relational:
+            del paths["relations"]
         check_outputs(paths.values(), self.graph.provenance.sources)
-        tables = {paths[n]: sorted_batches(getattr(self, n), *_WORST_FIRST[n]) for n in paths}
+
+        def batches(name: str) -> Iterator[pl.DataFrame]:
+            blank = [mark_column(name)] if is_text and name in MEANINGS else []
+            blank += [CORRECT_LABEL] * (is_text and name == "labels")
+            for batch in sorted_batches(getattr(self, name), *_WORST_FIRST[name]):
+                yield batch.with_columns(pl.lit(None, pl.String).alias(own) for own in blank)
+
         with open_workspace(self.graph, self.memory, self.scratch):
-            write_tables(tables, "audit")
+            write_tables({own: batches(name) for name, own in paths.items()}, "audit")
         return list(paths.values())
 
-    def to_html(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained page: the verdict, plots and the top suspects."""
+    def to_html(self, path: str | os.PathLike[str], *, condensed: Result | bool = True) -> None:
+        """Write one self-contained page: the verdict, plots, the top findings and their drawings.
+
+        Args:
+            condensed: the result whose graph is drawn. True condenses one; False draws none.
+        """
         from graphdecant.reports.audit.page import write_audit_page
 
+        if not isinstance(condensed, Result | bool):
+            raise InputError("condensed must be True, False or what condense returned")
         check_outputs([path], self.graph.provenance.sources)
-        write_audit_page(self, path)
+        write_audit_page(self, path, condensed)
 
     def __repr__(self) -> str:
         return "\n".join(self.verdict())
@@ -143,11 +155,29 @@ def table_paths(path: str | os.PathLike[str]) -> dict[str, Path]:
     return {name: sibling(path, name) for name in _WORST_FIRST}
 
 
+def _by_trust(one: EdgeSet, trust: np.ndarray, weighted: bool) -> EdgeSet:
+    def weights(given: np.ndarray, own: np.ndarray) -> np.ndarray:
+        return (given * own if weighted else own >= LIKELY).astype(np.float32)
+
+    if not one.is_symmetric:
+        sources, targets, given = one.edge_list()
+        return one.with_edges(sources, targets, weights(given, trust))
+    matrix = one.outgoing
+    by_entry = edge_values_by_entry(matrix, EdgeIndexer(matrix).of_entries(), trust)
+    found = map_values_dropping_zeros(
+        matrix, lambda block: weights(matrix.data[entry_slice(matrix, block)], by_entry(block))
+    )
+    return one.map(lambda _: found)
+
+
 @default_torch_state()
 def audit(
     graph: Graph,
     seed: int = 0,
     *,
+    show: Show = None,
+    show_from: Any = None,
+    review: Any = None,
     device: str | torch.device = "cpu",
     memory: Memory = None,
     scratch: Scratch = None,
@@ -155,99 +185,23 @@ def audit(
 ) -> Audit:
     """Judge every edge, label and node. Labels are optional; test labels are not read.
 
-    `memory`, `scratch` and `client` are as for `condense`.
+    Args:
+        show: what to put beside each id: columns of the node table, features or not, or a dict
+            from a name to one value for each node.
+        show_from: a table of ids and those columns, for a graph that keeps none.
+        review: the tables of an earlier audit with a reviewer's marks (docs/audit.md).
+        memory, scratch, client: as for `condense`.
     """
-    require_graph(graph)
+    graph = apply_review(graph, review)
+    shown = shown_columns(graph, show, show_from)
     with open_workspace(graph, memory, scratch, client, device):
-        seen = graph.derive(y=only(graph.y, graph.train_mask | graph.val_mask))
-        tables, summary = _findings(seen, diagnose(seen, seed=seed, device=device), seed)
-    return Audit(**tables, summary=summary, graph=graph, memory=memory, scratch=scratch)
+        found = diagnose(without_test_labels(graph), seed, device)
+        tables, summary = tabulate(found, NodeColumns(found.graph, shown), seed)
+    graph = found.graph.derive(y=graph.y)
+    return Audit(
+        **tables, summary=summary, graph=graph, shown=shown, memory=memory, scratch=scratch
+    )
 
 
-def _findings(
-    graph: Graph, found: Diagnosis, seed: int
-) -> tuple[dict[str, pl.DataFrame], dict[str, Any]]:
-    ids = Names(graph.node_ids)
-    nodes = {"id": ids.at(np.arange(graph.num_nodes)), "outlyingness": found.feature_outlyingness}
-    labels = pl.DataFrame(schema=_LABEL_COLUMNS)
-    usefulness = influence = None
-    if found.predicted is not None:
-        labels = _labels(graph, found, ids)
-        if not (graph.val_mask & (graph.codes(found.classes) >= 0)).any():
-            graph = Holdout.fit(graph).apply(graph)
-        predicted = take(found.classes, found.predicted)
-        with temporary_outputs():  # quick to repeat, and large to keep
-            reach = label_influence(graph, predicted, scored=graph.val_mask)
-        nodes["prediction"] = Names(found.classes).at(found.predicted)
-        nodes["influence"] = Names(np.array(GROUPS)).at(reach.group_number)
-        influence, usefulness = reach.summary, _usefulness(graph, found)
-        del reach, predicted
-    elif found.suspects is not None:
-        labels = found.suspects[1].insert_column(0, ids.at(found.suspects[0]).alias("id"))
-        if not (graph.val_mask & graph.labelled).any():
-            graph = Holdout.fit(graph).apply(graph)
-        usefulness = _usefulness(graph, found)
-    mixing, homophily = class_mixing(graph, found.trust)
-    summary = {
-        "nodes": graph.num_nodes,
-        "edges": graph.num_edges,
-        "features": graph.num_features,
-        "task": graph.task,
-        "classes": graph.num_classes,
-        "seed": int(seed),
-        "noise_share": None if found.noise_share is None else float(found.noise_share),
-        "noise_note": found.noise_note,
-        "doubted_edges": count_where(lambda trust: trust < LIKELY, found.trust),
-        "missing_edges": len(found.missing_scores),
-        "checked_labels": len(labels),
-        "suspect_labels": int(labels["suspect"].sum()),
-        "outlying_nodes": int((found.feature_outlyingness > OUTLYING).sum()),
-        "leaking_columns": leaking_columns(graph),
-        "validation": usefulness,
-        "homophily": homophily,
-        "influence": influence,
-    }
-    numbering, missing = EdgeIndexer(graph.adjacency), found.missing_edges
-    return {
-        "edges": _pairs(ids, lambda block: numbering.ends(block)[:2], "trust", found.trust),
-        "missing_edges": _pairs(ids, lambda block: missing[block].T, "score", found.missing_scores),
-        "labels": labels,
-        "nodes": pl.DataFrame(nodes),
-        "mixing": mixing,
-    }, summary
-
-
-def _pairs(
-    ids: Names, ends: Callable[[slice], Iterable[np.ndarray]], name: str, values: np.ndarray
-) -> pl.DataFrame:
-    source, target = ids.columns(ends, len(values))
-    return pl.DataFrame({"source": source, "target": target, name: values})
-
-
-def _labels(graph: Graph, found: Diagnosis, ids: Names) -> pl.DataFrame:
-    assert found.predicted is not None
-    checked, classes = np.flatnonzero(~np.isnan(found.label_suspicion)), Names(found.classes)
-    given, suggested = graph.codes(found.classes)[checked], found.predicted[checked]
-    suspicion = found.label_suspicion[checked]
-    suspect = (suspicion > LIKELY) & (suggested != given)
-    columns = (ids.at(checked), classes.at(given), classes.at(suggested), suspicion, suspect)
-    return pl.DataFrame(dict(zip(_LABEL_COLUMNS, columns, strict=True)))
-
-
-def _usefulness(graph: Graph, found: Diagnosis) -> dict[str, Any] | None:
-    """The probe's validation scores; None if too few labels left any to validate on."""
-    truth = graph.y if found.suspects else graph.codes(found.classes)
-    truth = truth[graph.val_mask & is_known(truth)]
-    if not len(truth) or found.features_score is None:
-        return None
-    scores: dict[str, Any] = {
-        "features": found.features_score,
-        "raw": found.raw_score,
-        "denoised": found.denoised_score,
-    }
-    if found.suspects:
-        scores["guessing"] = found.guessing_score
-    else:
-        scores["largest_class"] = float(np.bincount(truth).max() / len(truth))
-    # A float32 mean of all-correct nodes can land just above 1.
-    return {"nodes": len(truth)} | {name: min(score, 1.0) for name, score in scores.items()}
+def without_test_labels(graph: Graph) -> Graph:
+    return graph.derive(y=only(graph.y, graph.train_mask | graph.val_mask))

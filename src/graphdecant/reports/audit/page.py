@@ -9,52 +9,85 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from graphdecant.reports.audit.findings import LIKELY, OUTLYING, Audit
-from graphdecant.reports.audit.verdict import METRIC_NAMES
-from graphdecant.reports.page import BLUE, GREY, ORANGE, Section, plot, write_page
+from graphdecant._utils.errors import InputError
+from graphdecant.pipeline.condense import condense
+from graphdecant.pipeline.result import Result
+from graphdecant.reports.audit.drawings import CONDENSED_NODES, condensed_plot
+from graphdecant.reports.audit.findings import Audit
+from graphdecant.reports.audit.outliers import OUTLYING
+from graphdecant.reports.audit.tables import LIKELY
+from graphdecant.reports.audit.top import Top
+from graphdecant.reports.audit.verdict import METRIC_NAMES, relation_name
+from graphdecant.reports.page import BLUE, GREY, NARROW, ORANGE, Section, plot, write_page
 from graphdecant.reports.text import Table, shortened
 
-TOP_ROWS = 15
 MIXING_CLASSES = 12
+MIXING_RELATIONS = 4
+CONDENSED_SIZE = 100
 
 
-def write_audit_page(found: Audit, path: str | os.PathLike[str]) -> None:
-    parts = (_trust, _usefulness, _mixing, _missing, _labels, _outliers, _influence, _method)
-    sections = [section for part in parts if (section := part(found))]
-    subtitle = "{nodes:,} nodes, {edges:,} edges, {features:,} features".format(**found.summary)
-    write_page(path, "Graph audit", subtitle, found.verdict(), sections)
-
-
-def _top(found: Audit, name: str, *columns: str, only: pl.Expr | bool = True) -> Table:
-    """The worst rows of a table. The last column is their score."""
-    rows = found.worst_first(name, TOP_ROWS, only=only).select(columns).iter_rows()
-    cells = [
-        [
-            *(
-                shortened(f"{cell:,.6g}" if isinstance(cell, float) else cell, 40)
-                for cell in row[:-1]
-            ),
-            f"{row[-1]:.3f}",
-        ]
-        for row in rows
+def write_audit_page(found: Audit, path: str | os.PathLike[str], condensed: Result | bool) -> None:
+    top = Top(found)
+    sections = [
+        _relations(found),
+        _trust(found, top),
+        _labels(found, top),
+        _missing(found, top),
+        _outliers(found, top),
+        _usefulness(found),
+        *_mixing(found),
+        _influence(found),
+        _condensed(found, condensed),
+        _method(found),
     ]
-    return Table(columns, cells, len(columns) - 1)
+    subtitle = "{nodes:,} nodes, {edges:,} edges, {features:,} features".format(**found.summary)
+    write_page(path, "Graph audit", subtitle, found.verdict(), list(filter(None, sections)))
 
 
-def _trust(found: Audit) -> Section | None:
+def _relations(found: Audit) -> Section | None:
+    relations, scores = found.summary["relations"], found.summary["validation"]
+    if len(relations) < 2:
+        return None
+    columns = {"noise_share": "random-looking", "homophily": "homophily", "chance": "by chance"}
+    text = (
+        "Each relation is compared with random pairs of the same kinds. Where only one end has "
+        "labels, homophily is that of labelled nodes which share a neighbour."
+    )
+    if scores:
+        columns |= {"score_alone": "alone", "score_without": "without"}
+        text += (
+            f" The last columns are a linear model's validation {METRIC_NAMES[found.graph.task]} "
+            f"with that relation alone and without it, against {scores['raw']:.1%} with all and "
+            f"{scores['features']:.1%} with none."
+        )
+    rows = [
+        [relation_name(row), f"{row['edges']:,}", f"{row['doubted_edges']:,}"]
+        + ["" if row.get(key) is None else f"{row[key]:.1%}" for key in columns]
+        for row in relations
+    ]
+    header = ["relation", "edges", "doubted", *columns.values()]
+    return Section("By relation", [text], table=Table(header, rows))
+
+
+def _trust(found: Audit, top: Top) -> Section | None:
     if found.edges.is_empty():
         return None
-    text = (
-        "Trust is the estimated chance that an edge is real and not a random pair of nodes. "
-        "The table lists the least trusted."
-    )
-    if found.noise_share is None:
-        text += (
-            " Here the data cannot tell the two kinds apart, so delete no edge on this evidence."
-        )
+    text = "Trust is the estimated chance that an edge is real and not a random pair of nodes."
     draw = partial(_histogram, found.edges["trust"], "edges", (ORANGE, BLUE))
-    table = _top(found, "edges", "source", "target", "trust")
-    return Section("Edge trust", [text], plot("Histogram of edge trust", draw, 2.5), table)
+    picture = plot("Histogram of edge trust", draw, 2.2, narrow_height=2)
+    if found.noise_share is None:
+        text += " Here the data cannot tell the two apart, so no edge is listed as doubtful."
+        return Section("Edge trust", [text], picture)
+    table, gallery = top.of("edges", pl.col("trust") < LIKELY)
+    text += _listing(table, found.summary["doubted_edges"], "with a trust below one half")
+    return Section("Edge trust", [text], picture, table, gallery)
+
+
+def _listing(table: Table, total: int, which: str) -> str:
+    if not table.rows:
+        return f" There is none {which}."
+    some = f"the top {len(table.rows):,} of " * (len(table.rows) < total)
+    return f" The table lists {some}the {total:,} {which}, and the first are drawn below it."
 
 
 def _usefulness(found: Audit) -> Section | None:
@@ -75,64 +108,111 @@ def _usefulness(found: Audit) -> Section | None:
         f"A linear model, scored on {scores['nodes']:,} validation nodes. The denoiser's "
         "strength was chosen on the same nodes, so its bar is slightly optimistic."
     )
-    return Section("Do the edges help?", [text], plot("Scores with and without edges", draw, 1.7))
-
-
-def _mixing(found: Audit) -> Section | None:
-    homophily = found.summary["homophily"]
-    if homophily is None:
-        return None
-    after = "none" if homophily["after"] is None else f"{homophily['after']:.0%}"
-    text = (
-        f"Of the {homophily['edges']:,} edges with a known label at both ends, "
-        f"{homophily['before']:.0%} stay inside a class (the homophily), and {after} once each is "
-        f"weighted by its trust. Random pairs would give {homophily['chance']:.0%}. Each row shows "
-        "where a class's edges lead, in percent."
+    return Section(
+        "Do the edges help?",
+        [text],
+        plot("Scores with and without edges", draw, 1.7, narrow_height=1.7),
     )
-    if found.summary["classes"] > MIXING_CLASSES:
+
+
+def _mixing(found: Audit) -> list[Section]:
+    title, relations = "Which classes the edges join", found.summary["relations"]
+    if not relations:
+        homophily = found.summary["homophily"]
+        return [_matrix_section(title, found.mixing, homophily, False)] if homophily else []
+    sections = []
+    mixed = sorted((row for row in relations if row["mixing"]), key=lambda row: -row["edges"])
+    for row in mixed[:MIXING_RELATIONS]:
+        keys = ("source_kind", "relation", "target_kind")
+        mixing = found.mixing.filter(**{key: row[key] for key in keys if key in found.mixing})
+        is_one_way = row["directed"] and row["mixing"]["steps"] == 1
+        named = f"{title}: {relation_name(row)}"
+        sections.append(_matrix_section(named, mixing, row["mixing"], is_one_way))
+    return sections
+
+
+def _matrix_section(
+    title: str, mixing: pl.DataFrame, homophily: dict[str, Any], is_one_way: bool
+) -> Section:
+    after = "none" if homophily["after"] is None else f"{homophily['after']:.0%}"
+    which = "with a known label at both ends"
+    if homophily["steps"] == 2:
+        which = "that lead from a labelled node on to another"
+    text = (
+        f"Of the {homophily['edges']:,} edges {which}, {homophily['before']:.0%} stay inside a "
+        f"class (the homophily), and {after} once each is weighted by its trust. Random pairs "
+        f"would give {homophily['chance']:.0%}. Each row shows where a class's edges lead, in "
+        "percent."
+    )
+    classes = pl.concat([mixing["first"], mixing["second"]]).n_unique()
+    if classes > MIXING_CLASSES:
         text += f" Only the {MIXING_CLASSES} classes with the most edges are drawn."
-    picture = plot("Class mixing before and after", partial(_matrices, found.mixing), 4.4)
-    return Section("Which classes the edges join", [text], picture)
+    draw, height = partial(_matrices, mixing, is_one_way), min(2 + 0.25 * classes, 4.4)
+    picture = plot("Class mixing before and after", draw, height, narrow_height=1.6 * height)
+    return Section(title, [text], picture)
 
 
-def _missing(found: Audit) -> Section | None:
+def _missing(found: Audit, top: Top) -> Section | None:
     if found.missing_edges.is_empty():
         return None
+    table, gallery = top.of("missing_edges", True)
     text = (
-        f"The best of {len(found.missing_edges):,} unlinked pairs that look like real edges. "
         "The score is the share of the given edges that a pair outranks. Duplicate nodes land "
         "here too."
-    )
-    table = _top(found, "missing_edges", "source", "target", "score")
-    return Section("Edges that may be missing", [text], table=table)
+    ) + _listing(table, len(found.missing_edges), "unlinked pairs that look like real edges")
+    return Section("Edges that may be missing", [text], None, table, gallery)
 
 
-def _labels(found: Audit) -> Section | None:
+def _labels(found: Audit, top: Top) -> Section | None:
     if found.labels.is_empty():
         return None
-    text = (
-        "Each label is compared with a prediction that was made without it. "
-        "The table lists the most suspect, if there are any."
-    )
+    table, gallery = top.of("labels", pl.col("suspect"))
+    text = "Each label is compared with a prediction that was made without it."
+    text += _listing(table, found.summary["suspect_labels"], "that it speaks against")
     draw = partial(_histogram, found.labels["suspicion"], "labels", (BLUE, ORANGE))
-    table = _top(found, "labels", "id", "label", "suggested", "suspicion", only=pl.col("suspect"))
-    return Section("Suspect labels", [text], plot("Histogram of suspicion", draw, 2.5), table)
-
-
-def _outliers(found: Audit) -> Section:
-    def draw(figure: Figure) -> None:
-        axes = figure.subplots()
-        axes.hist(found.nodes["outlyingness"].to_numpy().astype(float), 40, color=BLUE)
-        _count_by_tens(axes, "nodes")
-        axes.axvline(OUTLYING, color=ORANGE, linestyle="--")
-        axes.set(xlabel="outlyingness")
-
-    text = (
-        "A node stands out if its features are unusually large or small, or unlike both its "
-        f"neighbours' and the graph's main patterns. Ordinary nodes stay below {OUTLYING}."
+    return Section(
+        "Suspect labels",
+        [text],
+        plot("Histogram of suspicion", draw, 2.2, narrow_height=2),
+        table,
+        gallery,
     )
-    picture = plot("Histogram of outlyingness", draw, 2.3)
-    return Section("Outlying features", [text], picture, _top(found, "nodes", "id", "outlyingness"))
+
+
+def _outliers(found: Audit, top: Top) -> Section | None:
+    if not found.summary["outlying_nodes"]:
+        return None
+    table, gallery = top.of("nodes", pl.col("outlyingness") > OUTLYING)
+    text = (
+        f"Above an outlyingness of {OUTLYING}, a node's row fits its neighbours no better than "
+        f"another node's would. Above {2 * OUTLYING:g}, it has a value far beyond its column's."
+    ) + _listing(table, found.summary["outlying_nodes"], "that stand out")
+    return Section("Outlying features", [text], None, table, gallery)
+
+
+def _condensed(found: Audit, result: Result | bool) -> Section | None:
+    graph, title = found.graph, "The condensed graph"
+    count, made = int((graph.train_mask & graph.labelled).sum()), ""
+    if result is False or (result is True and not count):
+        return None
+    if result is True:
+        size = min(max(CONDENSED_SIZE, 2 * graph.num_classes), count)
+        limits: dict[str, Any] = {"memory": found.memory, "scratch": found.scratch}
+        try:
+            result, made = (
+                condense(graph, size, seed=found.summary["seed"], **limits),
+                " for this page",
+            )
+        except InputError as error:
+            return Section(title, [f"It could not be made: {error}."])
+    small = result.graph
+    text = (
+        f"The graph was condensed{made} to {small.num_nodes:,} nodes and {small.num_edges:,} "
+        "edges. Each is drawn near those that it is joined to or resembles."
+    )
+    if small.num_nodes > CONDENSED_NODES:
+        text += f" Only {CONDENSED_NODES} of the nodes are drawn."
+    return Section(title, [text], condensed_plot(small))
 
 
 def _influence(found: Audit) -> Section | None:
@@ -166,7 +246,8 @@ def _method(found: Audit) -> Section:
     text = (
         f"Seed {found.summary['seed']}. Training and validation labels were read, and test labels "
         "were not. The audit looks for random edges and wrong labels; it is no guarantee against "
-        "an attacker who knows the method. The full tables export as CSV or Parquet."
+        "an attacker who knows the method. White nodes in a drawing have no label that was read. "
+        "The full tables export as CSV, with a column for a reviewer's marks, or as Parquet."
     )
     return Section("How this was measured", [text])
 
@@ -187,8 +268,11 @@ def _count_by_tens(axes: Axes, unit: str) -> None:
     axes.minorticks_off()
 
 
-def _matrices(mixing: pl.DataFrame, figure: Figure) -> None:
-    ends = pl.concat([mixing, mixing.with_columns(first="second", second="first")])
+def _matrices(mixing: pl.DataFrame, is_one_way: bool, figure: Figure) -> None:
+    back = mixing.with_columns(
+        pl.col("before", "after") * (not is_one_way), first="second", second="first"
+    )
+    ends = pl.concat([mixing, back])
     totals = ends.group_by("first").agg(pl.col("before", "after").sum())
     totals = totals.sort(-pl.col("before"), "first").head(MIXING_CLASSES).sort("first")
     position = {label: place for place, label in enumerate(totals["first"])}
@@ -196,7 +280,9 @@ def _matrices(mixing: pl.DataFrame, figure: Figure) -> None:
     cells = tuple([position[label] for label in shown[side]] for side in ("first", "second"))
     names = [shortened(label, 16) for label in position]
     titles = {"before": "as given", "after": "weighted by trust"}
-    for axes, column in zip(figure.subplots(1, 2, sharey=True), titles, strict=True):
+    shape = (1, 2) if figure.get_figwidth() > NARROW else (2, 1)
+    panels = figure.subplots(*shape, sharex=True, sharey=True)
+    for axes, column in zip(panels, titles, strict=True):
         matrix = np.zeros((len(names), len(names)))
         np.add.at(matrix, cells, shown[column].to_numpy())
         matrix *= 100 / totals[column].to_numpy()[:, None].clip(min=1e-30)

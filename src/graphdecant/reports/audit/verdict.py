@@ -3,6 +3,11 @@
 from math import inf, sqrt
 from typing import Any
 
+from graphdecant.data.relations import EDGE, NODE
+from graphdecant.io.notices import counted
+from graphdecant.reports.text import shortened
+
+NAMED = 4
 LITTLE_NOISE = 0.05
 FEW_NODES = 30
 METRIC_NAMES = {"classification": "accuracy", "regression": "R²", "multilabel": "average precision"}
@@ -10,10 +15,59 @@ METRIC_NAMES = {"classification": "accuracy", "regression": "R²", "multilabel":
 
 def verdict(summary: dict[str, Any]) -> list[str]:
     """A short paragraph each on the edges' noise, their usefulness, the labels and the features."""
-    on_nodes = [_labels(summary), _features(summary)]
+    on_nodes = [_labels(summary), _features(summary), *_review(summary)]
     if not summary["edges"]:
         return ["The graph has no edges to judge.", *on_nodes]
-    return [_noise(summary), _usefulness(summary["validation"], summary["task"]), *on_nodes]
+    usefulness = _usefulness(summary["validation"], summary["task"])
+    return [_noise(summary), usefulness, *_relations(summary), *on_nodes]
+
+
+def relation_name(row: dict[str, Any]) -> str:
+    """Such as "user → item (buys)", or "follows (directed)" among one kind."""
+    name = shortened(row["relation"], 30)
+    mark = "→" if row["directed"] else "–"
+    if row["source_kind"] == row["target_kind"] == NODE:
+        return f"{'edges' if name == EDGE else name}{' (directed)' * row['directed']}"
+    source, target = (shortened(row[end], 30) for end in ("source_kind", "target_kind"))
+    return f"{source} {mark} {target}{f' ({name})' * (name != EDGE)}"
+
+
+def _relations(summary: dict[str, Any]) -> list[str]:
+    rows, scores = summary.get("relations", []), summary["validation"]
+    if len(rows) < 2:
+        return ["The edges' direction was used."] if rows and rows[0]["directed"] else []
+
+    def listed(chosen: list[str]) -> str:
+        return "; ".join(
+            chosen[:NAMED] + [f"and {len(chosen) - NAMED} more"] * (len(chosen) > NAMED)
+        )
+
+    noisy = sorted(rows, key=lambda row: -(row["noise_share"] or 0))
+    lists = {
+        "Random-looking edges": [
+            f"{row['noise_share']:.0%} of {relation_name(row)}"
+            for row in noisy
+            if (row["noise_share"] or 0) >= LITTLE_NOISE
+        ],
+        "The share cannot be told for": [
+            relation_name(r) for r in rows if r["noise_share"] is None
+        ],
+    }
+    if scores and scores["nodes"] >= FEW_NODES:
+        tried = sorted((r for r in rows if "score_without" in r), key=lambda r: r["score_without"])
+        lists["The model clearly needs"] = [
+            f"{relation_name(row)}, at {row['score_without']:.1%} without"
+            for row in tried
+            if row["score_without"] < scores["raw"] - _margin(scores)
+        ]
+    found = [f"{title}: {listed(chosen)}." for title, chosen in lists.items() if chosen]
+    return [" ".join([f"There are {len(rows)} relations.", *found])]
+
+
+def _review(summary: dict[str, Any]) -> list[str]:
+    labels, edges = (summary.get(f"confirmed_{name}", 0) for name in ("labels", "edges"))
+    settled = f"{counted(labels, 'label')} and {counted(edges, 'edge')}"
+    return [f"A review has settled {settled}, which are not doubted again."] * bool(labels + edges)
 
 
 def _noise(summary: dict[str, Any]) -> str:
@@ -90,6 +144,11 @@ def _labels(summary: dict[str, Any]) -> str:
 
 
 def _features(summary: dict[str, Any]) -> str:
-    if not summary["outlying_nodes"]:
-        return "No node has outlying features."
-    return f"Nodes with outlying features: {summary['outlying_nodes']:,} of {summary['nodes']:,}."
+    count = summary["outlying_nodes"]
+    found = f"Nodes with outlying features: {count:,} of {summary['nodes']:,}."
+    if summary.get("shows_misfits", True):
+        return found if count else "No node has outlying features."
+    return (
+        f"{found if count else 'No node has a wild value.'} A row that belongs to another node "
+        "would not show, as neighbours say too little about a node's features here."
+    )

@@ -11,7 +11,11 @@ for (const box of document.querySelectorAll(".table")) {
   const rows = [...body.rows];
   const heads = [...box.querySelectorAll("th")];
 
+  // On a narrow screen, a row of many cells becomes a card that names each.
+  box.querySelector("table").classList.toggle("cards", heads.length > 3);
+
   heads.forEach((head, column) => {
+    for (const row of rows) row.cells[column].dataset.name = head.textContent;
     const text = (row) => row.cells[column].textContent;
     const areNumbers =
       !head.classList.contains("text") || rows.every((row) => !isNaN(text(row).replace(/,/g, "")));
