@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import torch
-from torch_geometric.data import Data, HeteroData
+from torch_geometric.data import Data
 
-from graphdecant import Graph, InputError
+from graphdecant import Graph
 from graphdecant._ops.tensors import dense
 from graphdecant.data.graph import MASKS
 
@@ -38,8 +38,3 @@ def test_masks_with_several_splits_and_a_sparse_adjacency():
     graph = Graph.from_pyg(data, split=1)
     assert graph.val_mask.tolist() == [False, True, False]
     assert graph.edge_index.tolist() == [[0, 1], [1, 2]]
-
-
-def test_several_node_types_are_refused():
-    with pytest.raises(InputError, match="one node type; got HeteroData"):
-        Graph.from_pyg(HeteroData())

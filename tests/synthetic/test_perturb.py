@@ -7,6 +7,7 @@ import torch
 
 from graphdecant import Graph, InputError, perturb
 from graphdecant.synthetic.noise import KINDS, prbcd
+from tests.relational import shop
 
 
 def pairs(graph):
@@ -121,3 +122,21 @@ def test_a_victim_with_fixed_edges_equals_a_gcn_on_the_flipped_graph(small_graph
     torch.testing.assert_close(found, expected)
     gradients = (torch.autograd.grad(z.sin().sum(), shares) for z in (found, expected))
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("directed", [True, False, None])
+def test_each_relation_gets_its_share_of_noise_between_its_kinds(directed):
+    graph = shop(directed=directed)
+    for kind, level, factor in (("random", 1.0, 2), ("delete", 0.5, 0.5)):
+        noisy = perturb(graph, kind, level)
+        assert list(noisy.relations) == list(graph.relations)
+        for old, new in zip(graph.as_stated().edge_sets, noisy.as_stated().edge_sets, strict=True):
+            assert abs(new.num_edges - factor * old.num_edges) < 1
+            assert (new.incoming.data == 1).all()
+            ends = [set(noisy.node_type[side]) for side in new.edge_list()[:2]]
+            assert ends == [{old.relation.source}, {old.relation.target}]
+
+
+def test_wrong_features_come_from_the_same_kind():
+    graph = shop()
+    assert np.array_equal(perturb(graph, "features", 1.0).x != 0, graph.x != 0)

@@ -19,7 +19,7 @@ from graphdecant.data.relations import EDGE, NODE, Direction, Edges, EdgeSet, Re
 from graphdecant.data.schema import Schema
 
 if TYPE_CHECKING:
-    from torch_geometric.data import Data
+    from torch_geometric.data import Data, HeteroData
 
     from graphdecant._utils.types import State
 
@@ -567,6 +567,21 @@ class Graph:
             "edge_sets": [one.state() for one in self.edge_sets],
         }
 
+    def edge_state(self) -> State:
+        """The edges alone, with their times."""
+        return {
+            "adjacency": self.adjacency,
+            "edge_sets": self._edge_sets and [one.state() for one in self._edge_sets],
+            "timeline": self.timeline and vars(self.timeline),
+        }
+
+    def with_edge_state(self, state: State) -> Graph:
+        return self.derive(
+            adjacency=state["adjacency"],
+            _edge_sets=state["edge_sets"] and tuple(map(EdgeSet.from_state, state["edge_sets"])),
+            timeline=state["timeline"] and Edges(**state["timeline"]),
+        )
+
     @classmethod
     def from_state(cls, state: State) -> Graph:
         graph, state = object.__new__(cls), dict(state)
@@ -580,17 +595,36 @@ class Graph:
         return graph
 
     @classmethod
-    def from_pyg(cls, data: Data, *, split: int = 0, task: str | None = None) -> Graph:
-        """A graph from a PyG `Data`. `split` picks the column of masks that hold several."""
-        from graphdecant.data.pyg import from_pyg
+    def from_pyg(
+        cls,
+        data: Data | HeteroData,
+        *,
+        split: int = 0,
+        task: str | None = None,
+        directed: bool | None = None,
+    ) -> Graph:
+        """A graph from a PyG `Data` or `HeteroData`.
 
-        return from_pyg(data, split, task)
+        Args:
+            split: the column of masks that hold several.
+            directed: by default, edges keep their direction if they have types.
+        """
+        from graphdecant.data.pyg.read import from_pyg
 
-    def to_pyg(self, *, sparse: bool = False) -> Data:
-        """A PyG `Data` with both directions of each edge. `sparse=True` gives CSR features."""
-        from graphdecant.data.pyg import to_pyg
+        return from_pyg(data, split, task, directed)
 
-        return to_pyg(self, sparse)
+    def to_pyg(self, *, sparse: bool = False, hetero: bool = False, self_loops: bool = True) -> Any:
+        """A PyG `Data` with both directions of each edge, and `edge_type` if there are relations.
+
+        Args:
+            sparse: give CSR features.
+            hetero: give a `HeteroData`, in which each kind has its own columns.
+            self_loops: False leaves out those of a condensed or denoised graph. Give it before
+                `ToSparseTensor`, after which `GCNConv` adds a loop even where there is one.
+        """
+        from graphdecant.data.pyg.write import to_data, to_hetero_data
+
+        return to_hetero_data(self, sparse) if hetero else to_data(self, sparse, self_loops)
 
 
 def class_numbers(y: np.ndarray) -> np.ndarray:

@@ -74,7 +74,7 @@ class Schema:
 
     @classmethod
     def of(cls, graph: Graph, ignored: Iterable[Relation] = ()) -> Schema:
-        ignored = tuple(ignored)
+        ignored = tuple(each for each in ignored if each.source in graph.kind_names)
         if not (graph.is_relational or ignored):
             return cls()
         columns = graph.kind_columns if len(graph.kind_names) > 1 else None
@@ -172,8 +172,8 @@ class Schema:
                 self._require_widths(given)
                 width = max(columns.stop for columns in self.columns)
                 x = rebuilt(x, kinds, self.columns, width, lambda k, rows: rows[:, given[k]])
-        sets = graph.edge_sets if graph.adjacency.nnz else ()
-        return graph.derive(x=x, _edge_sets=sets).with_kinds(kinds, self.kind_names, self.columns)
+        linked = graph.edge_sets if graph.adjacency.nnz else ()
+        return graph.derive(x=x, _edge_sets=linked).with_kinds(kinds, self.kind_names, self.columns)
 
     def _require_widths(self, given: dict[int, slice]) -> None:
         assert self.columns

@@ -92,17 +92,22 @@ def _node_times(graph: Graph) -> np.ndarray:
 def with_edges_before(graph: Graph, cut: float) -> Graph:
     """Without the edges from `cut` on, or their share of a repeated edge's weight."""
     timeline = graph.timeline
-    if timeline is None or not (timeline.times >= cut).any():
+    if timeline is None or _is_early(timeline, cut).all():
         return graph
     reduce, sets = np.add if graph.sums_repeats else np.maximum, []
     for one, rows in zip(graph.edge_sets, dated_rows(graph), strict=True):
-        early = rows.take(np.flatnonzero(~(rows.times >= cut)))
+        early = rows.take(np.flatnonzero(_is_early(rows, cut)))
         sets.append(one.with_edges(early.sources, early.targets, early.weights, reduce))
     return graph.derive(
         _edge_sets=tuple(sets),
         adjacency=merged(sets, graph.num_nodes, reduce),
-        timeline=timeline.take(np.flatnonzero(~(timeline.times >= cut))),
+        timeline=timeline.take(np.flatnonzero(_is_early(timeline, cut))),
     )
+
+
+def _is_early(edges: Edges, cut: float) -> np.ndarray:
+    assert edges.times is not None
+    return ~(edges.times >= cut)  # NaN too
 
 
 def among(timeline: Edges, nodes: np.ndarray, num_nodes: int) -> Edges:
@@ -119,7 +124,8 @@ def dated_rows(graph: Graph) -> list[Edges]:
     The edges may have been changed since. One that was removed has no rows, one that was added has
     a row without a time, and the rows of one that was reweighted are reweighted alike.
     """
-    sets, groups = graph.edge_sets, {}
+    sets = graph.edge_sets
+    groups: dict[tuple[str, str], list[int]] = {}
     for place, one in enumerate(sets):
         groups.setdefault((one.relation.name, one.reverse.name), []).append(place)
     found: dict[int, Edges] = {}
@@ -153,7 +159,7 @@ def first_times(rows: Edges, sources: np.ndarray, targets: np.ndarray) -> np.nda
     keys = packed(rows.sources, rows.targets)
     starts = np.flatnonzero(np.diff(keys, prepend=-1))
     edge = _find(keys[starts], np.ones(len(starts), bool), Edges(sources, targets))
-    return np.minimum.reduceat(rows.times, starts)[edge]
+    return np.r_[np.minimum.reduceat(rows.times, starts), np.nan][edge]
 
 
 def _of_type(graph: Graph, name: str, reverse: str) -> Edges:

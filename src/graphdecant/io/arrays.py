@@ -7,8 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from graphdecant._utils.errors import InputError
-from graphdecant.data import checks, labels, provenance
-from graphdecant.data.graph import Graph
+from graphdecant.data import checks, labels, layout, named_arrays, provenance
+from graphdecant.data.graph import Graph, same_values
+from graphdecant.io.decant import loads
 from graphdecant.io.encoding.record import with_encoding
 from graphdecant.io.limits import require_memory
 from graphdecant.io.notices import examples, note_direction
@@ -29,7 +30,8 @@ FEATURES = (
     "attributes",
 )
 LABELS = ("y", "labels", "label", "node_labels", "node_label", "gnd", "group")
-ESSENTIAL = (*EDGE_LISTS, *MATRICES, *FEATURES, *LABELS, "node_ids")
+ESSENTIAL = (*EDGE_LISTS, *MATRICES, *FEATURES, *LABELS, "node_ids", "node_type", "edge_type")
+EDGES_KEY = "graphdecant_edges"
 PARTS = {"train_mask": ("train",), "val_mask": ("val", "valid"), "test_mask": ("test",)}
 
 
@@ -42,6 +44,7 @@ def graph_from_arrays(
     features: str | None,
     split: int,
     like: Any,
+    directed: bool | None = None,
 ) -> Graph:
     """The graph in `arrays`. Without features, it gets structural ones, as `like` has them."""
     x = _pick(arrays, name, FEATURES, features)
@@ -52,10 +55,12 @@ def graph_from_arrays(
     try:
         ends, weights = checks.edges(edges, weights, count)
         y, task = _labels(y, count, task, _stated_task(arrays, y))
-        graph = Graph(
+        graph = named_arrays.build(
+            arrays,
             ends,
             np.zeros((count, 1), np.float32) if x is None else x,
             y,
+            directed,
             task=task,
             edge_weight=weights,
             node_ids=ids,
@@ -63,11 +68,16 @@ def graph_from_arrays(
             y_soft=arrays.get("y_soft") if y is arrays.get("y") else None,
             **_masks(arrays, count, split),
         )
+        if EDGES_KEY in arrays and directed is None:
+            exact = loads(arrays[EDGES_KEY].tobytes(), repr(EDGES_KEY))[1]
+            if same_values(exact["adjacency"], graph.adjacency):  # else they were edited
+                graph = graph.with_edge_state(exact)
         if provenance.KEY in arrays:
             graph = with_encoding(provenance.unpack(arrays[provenance.KEY], graph))
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
-    note_direction(ends[0], ends[1])
+    if directed is None and layout.KEY not in arrays and not graph.directed:
+        note_direction(ends[0], ends[1])
     if x is not None:
         return graph
     from graphdecant.io.encoding.encoding import with_structure

@@ -17,6 +17,9 @@ from graphdecant.data.checks import to_array
 from graphdecant.io.atomic import replacing
 
 FORMAT_VERSION = 2
+MAX_LISTED_TEXT = 1 << 20
+MAX_HEADER = 1 << 24
+"""Longer text and a longer tree are arrays of bytes, as safetensors caps its header at 100 MB."""
 
 
 def write_state(path: str | os.PathLike[str], kind: str, state: State) -> None:
@@ -43,6 +46,8 @@ def dumps(kind: str, state: State, *, must_be_finite: bool = False) -> bytes:
         if not np.isfinite(array).all():
             raise InputError(f"{place} has values that are not finite, so nothing was written")
     arrays = {str(number): array for number, (_, array) in enumerate(found)}
+    if len(text := json.dumps(tree)) > MAX_HEADER:
+        arrays["tree"], tree = np.frombuffer(text.encode(), np.uint8), {"tree": "tree"}
     header = {"version": FORMAT_VERSION, "kind": kind, "state": tree}
     header["sha256"] = _digest(tree, arrays)
     return safetensors.numpy.save(arrays, {"graphdecant": json.dumps(header)})
@@ -92,6 +97,9 @@ def _pack(value: Any, arrays: list[tuple[str, np.ndarray]], place: str) -> Any:
         matrix = sp.csr_array(array)
         parts = [matrix.data, matrix.indices, matrix.indptr, matrix.shape]
         return {"csr": _pack(parts, arrays, place)}
+    if array.dtype.kind == "U" and array.nbytes > MAX_LISTED_TEXT:
+        encoded = np.strings.encode(array, "utf-8", "surrogatepass")
+        return {"utf8": _pack(encoded[..., None].view(np.uint8), arrays, place)}
     if array.dtype.kind == "U":
         return {"text": array.tolist()}
     if array.dtype.kind not in "biuf":
@@ -111,6 +119,12 @@ def _unpack(tree: Any, arrays: dict[str, np.ndarray]) -> Any:
             return matrix
         case {"text": strings}:
             return np.array(strings, dtype=str)
+        case {"utf8": rows}:
+            codes = _unpack(rows, arrays)
+            encoded = codes.view(f"S{codes.shape[-1]}")[..., 0]
+            return np.strings.decode(encoded, "utf-8", "surrogatepass")
+        case {"tree": name}:
+            return _unpack(json.loads(arrays[name].tobytes()), arrays)
         case {"array": name}:
             return arrays[name]
         case list():

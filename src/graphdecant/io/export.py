@@ -13,15 +13,18 @@ import numpy as np
 from graphdecant._blockwise.files import raw, write_header
 from graphdecant._ops.tensors import dense
 from graphdecant._utils.errors import InputError
-from graphdecant.data import provenance
+from graphdecant.data import layout, provenance
 from graphdecant.data.graph import MASKS, Graph
+from graphdecant.data.kinds import as_given
 from graphdecant.data.labels import stated_task
+from graphdecant.data.layout import Layout, edge_blocks
+from graphdecant.io.arrays import EDGES_KEY
 from graphdecant.io.atomic import check_outputs, replacing
+from graphdecant.io.decant import dumps
 from graphdecant.io.encoding.record import with_encoding
 from graphdecant.io.export_state import SUFFIX, ExportState
 from graphdecant.io.export_tables import (
     NodeTable,
-    edge_blocks,
     edge_rows,
     label_columns,
     soft_label_names,
@@ -108,9 +111,10 @@ def _tables(graph: Graph, paths: list[Path], id: str | None, is_text: bool) -> N
 
 
 def _npz(graph: Graph, file: Any) -> None:
-    fields = {
-        name: getattr(graph, name) for name in ("y", "y_soft", "class_names", "node_ids", *MASKS)
-    }
+    names = ("y", "y_soft", "class_names", "node_ids", "node_type", "node_time", *MASKS)
+    fields = {name: getattr(graph, name) for name in names}
+    found = _listed_layout(graph)
+    fields[layout.KEY] = found and np.array([found.to_text()])
     fields[provenance.KEY] = provenance.pack(graph)
     fields |= {key: np.array([task]) for key, task in stated_task(graph.y).items()}
     arrays = {name: array for name, array in fields.items() if array is not None}
@@ -119,7 +123,9 @@ def _npz(graph: Graph, file: Any) -> None:
     else:
         parts = ("data", "indices", "indptr", "shape")
         arrays |= {f"x_{part}": np.asarray(getattr(graph.x, part)) for part in parts}
-    count = graph.num_edges + graph.num_nodes * graph.self_loops
+    # Rows with times are made whole, and once.
+    timed = None if graph.timeline is None else list(edge_blocks(graph))
+    count = sum(len(edges.sources) for edges in timed or edge_blocks(graph))
     packing = zipfile.ZIP_DEFLATED if graph.nbytes <= COMPRESSED_BYTES else zipfile.ZIP_STORED
     with zipfile.ZipFile(file, "w", packing, compresslevel=1) as archive:
 
@@ -131,9 +137,23 @@ def _npz(graph: Graph, file: Any) -> None:
 
         for name, array in arrays.items():
             add(name, array.shape, array.dtype, pieces(array))
-        ends = (edges[side] for side in (0, 1) for edges in edge_blocks(graph))
-        add("edge_index", (2, count), np.int64, ends)
-        add("edge_weight", (count,), np.float32, (edges[2] for edges in edge_blocks(graph)))
+
+        def column(*fields: str) -> Iterable[np.ndarray]:
+            return (getattr(e, field) for field in fields for e in timed or edge_blocks(graph))
+
+        add("edge_index", (2, count), np.int64, column("sources", "targets"))
+        add("edge_weight", (count,), np.float32, column("weights"))
+        if timed is not None:
+            add("edge_time", (count,), np.float64, column("times"))
+        if types := graph.edge_type_names:
+            dtype = as_given(types).dtype
+            rows = (np.full(len(e.sources), e.names[0], dtype) for e in timed or edge_blocks(graph))
+            add("edge_type", (count,), dtype, rows)
+
+
+def _listed_layout(graph: Graph) -> Layout | None:
+    found = Layout.of(graph)
+    return found and replace(found, lists_repeats=True)
 
 
 def _graphml(graph: Graph, file: Any) -> None:
@@ -149,9 +169,9 @@ def _graphml(graph: Graph, file: Any) -> None:
     for row, node in enumerate(graph.node_ids.tolist()):
         known = {name: cells[row] for name, cells in columns.items() if cells[row] is not None}
         network.add_node(node, **known)
-    for *ends, weights in edge_blocks(graph):
-        named = (graph.node_ids[side].tolist() for side in ends)
-        network.add_weighted_edges_from(zip(*named, weights.tolist(), strict=True))
+    for edges in edge_blocks(graph):
+        named = (graph.node_ids[side].tolist() for side in (edges.sources, edges.targets))
+        network.add_weighted_edges_from(zip(*named, edges.weights.tolist(), strict=True))
     nx.write_graphml(network, file)
 
 
@@ -159,6 +179,10 @@ def _tensors(graph: Graph, file: Any) -> None:
     import torch
 
     content = graph.derive(x=_dense_features(graph, 8, 80)).to_pyg().to_dict()
+    if graph.timeline is not None or (graph.assumed_direction and graph.is_relational):
+        # PyG's edges show neither an assumed direction nor each time of a repeated edge.
+        edges = np.frombuffer(dumps("edges", graph.edge_state()), np.uint8)
+        content[EDGES_KEY] = torch.tensor(edges[None])
     if graph.y_soft is not None:  # `to_pyg` has none for class numbers that are large codes
         content.setdefault("y_soft", torch.tensor(graph.y_soft))
     content["node_ids"] = graph.node_ids.tolist()

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from graphdecant._ops.adjacency import entry_rows, matrix_blocks, row_slice, to_undirected
-from graphdecant._ops.blocks import row_blocks
+from graphdecant._ops.adjacency import to_undirected
 from graphdecant._ops.tensors import dense
 from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import MASKS, Graph
 from graphdecant.data.labels import is_known
+from graphdecant.data.layout import edge_blocks
 from graphdecant.io.encoding.encoding import SCALED_COLUMN, Source
 from graphdecant.io.notices import logger
 from graphdecant.io.read import id_column
@@ -110,18 +109,6 @@ class NodeTable:
         return cls(rows, replace(edges, id=id, label=label, split=split), features)
 
 
-def edge_blocks(graph: Graph) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Ends and weights of each edge once, then of the unit self-loops of a condensed graph."""
-    for block in matrix_blocks(graph.adjacency):
-        part = row_slice(graph.adjacency, block)
-        rows = entry_rows(part) + block.start
-        upper = np.flatnonzero(rows < part.indices)
-        yield rows[upper], part.indices[upper], part.data[upper]
-    for block in row_blocks(graph.num_nodes if graph.self_loops else 0, 1):
-        loops = np.arange(block.start, block.stop)
-        yield loops, loops, np.ones(len(loops), np.float32)
-
-
 def edge_rows(graph: Graph, nodes: NodeTable, is_text: bool) -> Rows:
     """The edge table. Where the user's had more columns, its rows that are still edges."""
     ids, names = graph.node_ids, [nodes.roles.source, nodes.roles.target, nodes.roles.weight]
@@ -131,7 +118,7 @@ def edge_rows(graph: Graph, nodes: NodeTable, is_text: bool) -> Rows:
 
     table = _own_edges(graph) if nodes.features is None else None
     if table is None:
-        return (columns(*block) for block in edge_blocks(graph))
+        return (columns(e.sources, e.targets, e.weights) for e in edge_blocks(graph))
     given = graph.encoding.roles
     ends = positions(pl.Series(ids), id_cells(table, given.source), id_cells(table, given.target))
     rows = np.flatnonzero((ends[0] >= 0) & (ends[1] >= 0))
@@ -143,7 +130,10 @@ def edge_rows(graph: Graph, nodes: NodeTable, is_text: bool) -> Rows:
     kept = kept.with_columns(pl.DataFrame(columns(sources, targets, weights)))
     listed = to_undirected(sources, targets, weights, graph.num_nodes)
     others = edge_blocks(graph.derive(adjacency=graph.adjacency - listed))
-    frame = pl.concat([kept, *(pl.DataFrame(columns(*new)) for new in others)], how="diagonal")
+    frame = pl.concat(
+        [kept, *(pl.DataFrame(columns(e.sources, e.targets, e.weights)) for e in others)],
+        how="diagonal",
+    )
     return _flat(frame) if is_text else frame
 
 

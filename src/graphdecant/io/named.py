@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from graphdecant._utils.errors import InputError
+from graphdecant.data import layout
 from graphdecant.data.checks import to_array
 from graphdecant.io.arrays import Arrays
 
@@ -51,8 +52,9 @@ def pyg_arrays(data: Any) -> dict[str, Any]:
     if not hasattr(data, "edge_index") or hasattr(data, "node_types"):
         raise InputError(f"data must be a PyG Data with one node type; got {type(data).__name__}")
     fields = {name: value for name, value in data.to_dict().items() if hasattr(value, "shape")}
+    fields |= {layout.KEY: data[layout.KEY]} if layout.KEY in data else {}
     if "adj_t" in fields:
-        fields["adjacency"] = fields.pop("adj_t")
+        fields["adjacency"] = to_array(fields.pop("adj_t"), "adj_t").T
     arrays = {name: to_array(value, name) for name, value in fields.items()}
     return arrays | {"num_nodes": data.num_nodes}
 

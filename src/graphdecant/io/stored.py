@@ -12,9 +12,12 @@ import scipy.sparse as sp
 
 from graphdecant._blockwise.files import mapped, raw
 from graphdecant._utils.errors import InputError
-from graphdecant._utils.types import Features
+from graphdecant._utils.types import Features, State
 from graphdecant.data.graph import MASKS, Graph
+from graphdecant.data.layout import is_plain
 from graphdecant.data.provenance import Provenance
+from graphdecant.data.relations import Edges
+from graphdecant.data.schema import Schema, Slot
 from graphdecant.io.decant import require_version
 from graphdecant.io.encoding.record import with_encoding
 from graphdecant.io.folder import MANIFEST, building
@@ -42,9 +45,7 @@ def store(graph: Graph, path: str | os.PathLike[str]) -> None:
     graph = with_encoding(graph)
     with building(path) as draft:
         draft.clear()
-        arrays = {
-            name: getattr(graph, name) for name in ("adjacency", "x", "y", "node_ids", *MASKS)
-        }
+        arrays = {name: getattr(graph, name) for name in ("x", "y", "node_ids", *MASKS)}
         arrays["y"] = graph.y.astype(_LABEL_TYPES[graph.task], copy=False)
         write_manifest(draft.new, write_arrays(draft.new, arrays), graph)
 
@@ -62,12 +63,78 @@ def write_arrays(folder: Path, arrays: dict[str, Features]) -> Entries:
     return entries
 
 
+def write_edges(folder: Path, graph: Graph) -> tuple[Entries, State]:
+    """The adjacency, the relations and the timeline, and the JSON that `open_edges` needs."""
+    arrays = {"adjacency": graph.adjacency}
+    if graph.timeline is not None:
+        arrays |= {f"timeline_{name}": array for name, array in graph.timeline.arrays.items()}
+    entries, matrices = write_arrays(folder, arrays), list(graph.relations.values())
+    if any(matrix is not graph.adjacency for matrix in matrices) or len(matrices) > 1:
+        # End to end: a map of its own for each would use up the process's open files.
+        index_type = np.result_type(*(matrix.indptr for matrix in matrices))
+        for part, dtype in zip(_CSR_PARTS, (np.float32, index_type, index_type), strict=True):
+            file = GrowingArray(folder / f"relations_{part}.npy", dtype)
+            for matrix in matrices:
+                file.append(getattr(matrix, part))
+            entries[f"relations_{part}"] = file.finish()
+    return entries, _edge_facts(graph)
+
+
+def _edge_facts(graph: Graph) -> State:
+    return {
+        "schema": Schema(graph.kind_names, None, tuple(map(Slot.of, graph.edge_sets))).state(),
+        "sums_repeats": graph.sums_repeats,
+        "timeline": graph.timeline and list(graph.timeline.names),
+    }
+
+
+def open_edges(folder: Path, entries: Entries, facts: State | None, nodes: Graph) -> Graph:
+    """Those nodes with what `write_edges` wrote, mapped."""
+    count = nodes.num_nodes
+    adjacency = open_matrix(folder, "adjacency", entries, (count, count))
+    if facts is None:
+        return nodes.derive(adjacency=adjacency)
+    matrices = _relations(folder, entries, count) if "relations_data" in entries else [adjacency]
+    sets, slots = [], Schema.from_state(facts["schema"]).slots or ()
+    for slot in slots:
+        _require(len(matrices) >= 2 - slot.is_symmetric, "relations_indptr")
+        incoming = matrices.pop(0)
+        sets.append(slot.filled(incoming, incoming if slot.is_symmetric else matrices.pop(0)))
+    timeline = None
+    if facts["timeline"] is not None:
+        names = {name: name.removeprefix("timeline_") for name in entries if "timeline_" in name}
+        arrays: State = {key: _checked(folder, name, entries[name]) for name, key in names.items()}
+        timeline = Edges(**arrays, names=facts["timeline"])
+    graph = nodes.derive(adjacency=adjacency, _edge_sets=tuple(sets))
+    graph = graph.derive(sums_repeats=facts["sums_repeats"], timeline=timeline)
+    return graph.merged() if is_plain(graph) and not graph.directed else graph
+
+
+def _relations(folder: Path, entries: Entries, count: int) -> list[sp.csr_array]:
+    data, indices, indptrs = (
+        _checked(folder, f"relations_{part}", entries[f"relations_{part}"]) for part in _CSR_PARTS
+    )
+    matrices, start = [], 0
+    for indptr in indptrs.reshape(-1, count + 1):
+        own = slice(start, start + int(indptr[-1]))
+        # SciPy would copy a small view of a large array, but not one of a buffer.
+        parts = (np.frombuffer(part.data, part.dtype) for part in (data[own], indices[own], indptr))
+        matrices.append(_matrix("relations", *parts, shape=(count, count)))
+        start = own.stop
+    return matrices
+
+
 def write_manifest(folder: Path, arrays: Entries, graph: Graph) -> None:
-    """Finish a folder that holds `arrays`, with the graph's soft labels and provenance."""
+    """Finish a folder that holds `arrays`, with whatever else the graph has."""
+    if "adjacency_data" not in arrays:
+        arrays = arrays | write_edges(folder, graph)[0]
     records = {step: getattr(graph.provenance, step) for step in _STEPS}
     optional = {step: np.frombuffer(record, np.uint8) for step, record in records.items() if record}
-    if graph.y_soft is not None:
-        optional["y_soft"] = graph.y_soft
+    kinds = graph.kinds if len(graph.kind_names) > 1 else None
+    others = {"y_soft": graph.y_soft, "kinds": kinds, "node_time": graph.node_time}
+    optional |= {name: array for name, array in others.items() if array is not None}
+    optional = {name: array for name, array in optional.items() if name not in arrays}
+    columns = graph.stated_columns if kinds is not None else None
     manifest = {
         "version": FORMAT_VERSION,
         "nodes": graph.num_nodes,
@@ -77,6 +144,9 @@ def write_manifest(folder: Path, arrays: Entries, graph: Graph) -> None:
         "task": graph.task,
         "class_names": None if graph.class_names is None else graph.class_names.tolist(),
         "encoding": graph.encoding and graph.encoding.state(),
+        "edges": _edge_facts(graph),
+        "kind_columns": columns and [[each.start, each.stop] for each in columns],
+        "cuts": graph.cuts and [cut if np.isfinite(cut) else None for cut in graph.cuts],
         "arrays": arrays | write_arrays(folder, optional),
     }
     with (folder / MANIFEST).open("w") as file:
@@ -120,7 +190,6 @@ def _graph(folder: Path, manifest: dict[str, Any]) -> Graph:
     names, task = manifest["class_names"], manifest.get("task", "classification")
     tags = entries["y"]["shape"][1:] if task == "multilabel" else ()
     state |= {
-        "adjacency": open_matrix(folder, "adjacency", entries, (count, count)),
         "x": open_features(folder, entries, (count, width)),
         "y": dense("y", _LABEL_TYPES[task], *tags),
         "node_ids": dense("node_ids", None),
@@ -134,6 +203,16 @@ def _graph(folder: Path, manifest: dict[str, Any]) -> Graph:
     }
     records["is_condensed"] = manifest.get("is_condensed", False)
     graph = Graph.from_state(state).derive(provenance=Provenance(**records))
+    facts, columns, cuts = (manifest.get(name) for name in ("edges", "kind_columns", "cuts"))
+    if facts is not None:
+        names = facts["schema"]["kind_names"]
+        kinds = dense("kinds", np.int16) if "kinds" in entries else graph.kinds
+        _require(0 <= kinds.min() <= kinds.max() < len(names), "kinds")
+        graph = graph.with_kinds(kinds, names, columns and tuple(slice(*c) for c in columns))
+    graph = open_edges(folder, entries, facts, graph).derive(
+        node_time=dense("node_time", np.float64) if "node_time" in entries else None,
+        cuts=cuts and tuple(np.inf if cut is None else cut for cut in cuts),
+    )
     if "y_soft" in entries:
         graph = graph.derive(y_soft=dense("y_soft", np.float32, graph.num_classes))
     if manifest["encoding"] is None:
@@ -152,10 +231,13 @@ def open_features(folder: Path, entries: Entries, shape: tuple[int, int]) -> Fea
 
 
 def open_matrix(folder: Path, name: str, entries: Entries, shape: tuple[int, int]) -> sp.csr_array:
+    parts = (_checked(folder, f"{name}_{part}", entries[f"{name}_{part}"]) for part in _CSR_PARTS)
+    return _matrix(name, *parts, shape=shape)
+
+
+def _matrix(name: str, *parts: np.ndarray, shape: tuple[int, int]) -> sp.csr_array:
     """Compiled products trust a matrix's indices, so these are always scanned."""
-    data, indices, indptr = (
-        _checked(folder, f"{name}_{part}", entries[f"{name}_{part}"]) for part in _CSR_PARTS
-    )
+    data, indices, indptr = parts
     _require(data.dtype == np.float32 and data.shape == indices.shape, f"{name}_data")
     _require(
         indptr.shape == (shape[0] + 1,)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import os
 import sys
 from dataclasses import dataclass, field
@@ -13,7 +12,6 @@ import torch
 
 from graphdecant._blockwise.workspace import Memory, Scratch, open_workspace
 from graphdecant._utils.types import State
-from graphdecant.data import provenance
 from graphdecant.data.graph import Graph, class_numbers
 from graphdecant.data.holdout import Holdout
 from graphdecant.io.atomic import check_outputs
@@ -22,7 +20,6 @@ from graphdecant.pipeline.preparation import Preparation
 from graphdecant.preprocessing.task import require_graph
 
 GraphOrData = TypeVar("GraphOrData")
-_PYG_INPUTS = ("x", "edge_index", "edge_weight", "adj_t", provenance.KEY)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,9 +71,9 @@ class Result:
     ) -> GraphOrData:
         """The same nodes in the same order, scaled and denoised. Nothing is refitted.
 
-        Only features and edges are read; labels, masks and ids pass through. A PyG `Data` comes
-        back as one, so this method also serves as a PyG transform. What this result has
-        already done to the graph is not done again.
+        Only features and edges are read; labels, masks and ids pass through. PyG data comes back
+        as such, with each edge attribute in step, so this method also serves as a PyG transform.
+        What this result has already done to the graph is not done again.
 
         Args:
             weighted: False sets every edge's weight to 1.
@@ -98,15 +95,12 @@ class Result:
                 )
 
         pyg = sys.modules.get("torch_geometric.data")
-        if pyg is None or not isinstance(graph, pyg.Data):
+        if pyg is None or not isinstance(graph, pyg.Data | pyg.HeteroData):
             return cast(GraphOrData, apply(cast(Graph, graph)))
-        data = copy.copy(graph)
-        bare = Graph.from_pyg(pyg.Data(**{key: data.get(key) for key in _PYG_INPUTS}))
-        clean = apply(bare).to_pyg(sparse=data.x.layout != torch.strided).to(data.x.device)
-        data.x, data.edge_index, data.edge_weight = clean.x, clean.edge_index, clean.edge_weight
-        data[provenance.KEY] = clean[provenance.KEY]
-        data.edge_attr = data.adj_t = None  # they describe the old edges
-        return data
+        from graphdecant.data.pyg.update import inputs, updated
+
+        given = inputs(graph, self.preparation.schema, self.preparation.encoding)
+        return updated(graph, given, apply(given))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `.decant` file, atomically, but not over a file that the graph was read from."""

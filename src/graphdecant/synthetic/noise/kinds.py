@@ -29,7 +29,8 @@ KINDS: dict[str, Callable[[Graph, float, np.random.Generator], Graph]] = {
 def perturb(graph: Graph, kind: str = "random", level: float = 0.2, seed: int = 0) -> Graph:
     """A noisy copy of `graph`, with the same nodes in the same order.
 
-    Features that were derived from the edges are derived again from the noisy ones.
+    Features that were derived from the edges are derived again from the noisy ones. Each
+    relation gets its share of the noise, between nodes of its own kinds.
 
     Args:
         kind: what `level` is a share of, for a graph of E edges.

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from graphdecant._ops.tensors import dense
 from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import Graph
-from graphdecant.preprocessing.scaling import Scaling
+from graphdecant.preprocessing.by_kind import fit_scaling
 
 
 def flip_labels(graph: Graph, level: float, rng: np.random.Generator) -> Graph:
@@ -20,7 +20,7 @@ def flip_to_similar_labels(graph: Graph, level: float, rng: np.random.Generator)
     nodes, classes, codes = _training_labels(graph)
     shares = (1 / np.bincount(codes)[codes]).astype(np.float32)
     averaging = sp.csr_array((shares, (codes, nodes)), shape=(len(classes), graph.num_nodes))
-    means = dense(averaging @ Scaling.fit(graph.x).apply(graph.x))
+    means = dense(averaging @ fit_scaling(graph).scale(graph))
     closeness = 2 * means @ means.T - (means**2).sum(1)
     np.fill_diagonal(closeness, -np.inf)
     return _relabel(graph, nodes, classes[closeness.argmax(1)[codes]], level, rng)
@@ -45,9 +45,11 @@ def _relabel(
 
 
 def replace_features(graph: Graph, level: float, rng: np.random.Generator) -> Graph:
-    """Copy other nodes' rows: each looks real by itself, and sparse features stay sparse."""
-    count = graph.num_nodes
-    chosen = rng.choice(count, round(level * count), replace=False)
-    source = np.arange(count)
-    source[chosen] = (chosen + rng.integers(1, max(count, 2), len(chosen))) % count
+    """Copy rows within a kind: each looks real by itself, and sparse features stay sparse."""
+    source = np.arange(graph.num_nodes)
+    for kind in range(len(graph.kind_names)):
+        rows = np.flatnonzero(graph.kinds == kind)
+        count = len(rows)
+        chosen = rng.choice(count, round(level * count), replace=False)
+        source[rows[chosen]] = rows[(chosen + rng.integers(1, max(count, 2), len(chosen))) % count]
     return graph.derive(x=graph.x[source])

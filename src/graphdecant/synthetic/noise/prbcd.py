@@ -13,8 +13,9 @@ from graphdecant._ops.sparse import SparseMatrix, as_matrix, gcn_adjacency
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.rng import local_rng
 from graphdecant.data.graph import Graph
+from graphdecant.data.relations import EdgeSet
 from graphdecant.preprocessing.scaling import Scaling
-from graphdecant.synthetic.noise.edges import with_new_edges
+from graphdecant.synthetic.noise.edges import map_edge_sets, with_new_edges, without
 
 HIDDEN = 16
 TRAINING_EPOCHS = 200
@@ -28,7 +29,8 @@ many values in those messages it is given none, and the victim adds them by a sp
 def attack(graph: Graph, level: float, rng: np.random.Generator) -> Graph:
     """Flip the pairs that most mislead a GCN trained on `graph`, over all labelled nodes.
 
-    The attacker knows every label, those of the test nodes included, and ignores edge weights.
+    The attacker knows every label, those of the test nodes included, and ignores edge weights
+    and relations.
     """
     graph.require_classes("the attack 'prbcd'")
     labels = torch.from_numpy(graph.codes(graph.classes()))
@@ -51,9 +53,24 @@ def attack(graph: Graph, level: float, rng: np.random.Generator) -> Graph:
         )
     rows, columns = flipped.numpy()
     flips = to_undirected(rows, columns, None, graph.num_nodes)
-    added = (flips > pattern).nonzero()
-    grown = with_new_edges(graph, added[0], added[1], rng).adjacency
-    return graph.derive(adjacency=grown - graph.adjacency * flips)
+    sources, targets = (flips > pattern).nonzero()
+    kinds = np.array(graph.kind_names)[graph.kinds]
+    homes, luck = np.full(len(sources), -1), np.zeros(len(sources))
+    sets = [one.relation for one in graph.edge_sets]
+    # A new pair joins one of the relations between its kinds, in proportion to their sizes.
+    for place, one in enumerate(graph.edge_sets):
+        fits = (kinds[sources] == one.relation.source) & (kinds[targets] == one.relation.target)
+        if one.relation.source == one.relation.target:
+            fits &= sources < targets
+        draws = rng.random(len(fits)) ** (1 / max(one.num_edges, 1)) if len(sets) > 1 else 1
+        wins = fits & bool(one.num_edges) & (draws > luck)
+        homes, luck = np.where(wins, place, homes), np.where(wins, draws, luck)
+
+    def flipped_in(one: EdgeSet) -> EdgeSet:
+        own = homes == sets.index(one.relation)
+        return without(with_new_edges(one, sources[own], targets[own], rng), flips * pattern)
+
+    return map_edge_sets(graph, flipped_in)
 
 
 @cache

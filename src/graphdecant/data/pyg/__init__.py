@@ -1,0 +1,1 @@
+"""Conversion to and from PyTorch Geometric's `Data` and `HeteroData`."""

@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+import graphdecant as gd
+from graphdecant._blockwise.files import location
+from graphdecant.data.relations import Edges
+from graphdecant.io import decant
+from tests.relational import assert_same, shop, shop_arguments
+
+
+def timed(directed, typed):
+    rng, given = np.random.default_rng(0), shop_arguments()
+    nodes = shop(node_time=np.r_[np.arange(80), [np.nan] * 30])
+    weights = rng.integers(1, 5, 625).astype(np.float32)
+    types = ((given["edge_type"] == "follows") * 1, ["buys", "follows"]) if typed else ()
+    edges = Edges(*given["edge_index"], weights, *types, times=rng.integers(0, 80, 625) * 1.0)
+    nodes = nodes if typed else nodes.merged()
+    return nodes.with_edges(edges, directed, sums_repeats=True).split_by_time(40, 60)
+
+
+GRAPHS = {
+    "kinds": shop,
+    "undirected": lambda: shop(directed=False, edge_type=np.arange(625) % 2),
+    "assumed": lambda: shop(directed=None, edge_type=None, node_type=None, node_ids=None),
+    "row ids": lambda: shop(node_ids=None),
+    "empty relation": lambda: shop().subgraph(np.r_[:1, 80:110]),
+    "timed": lambda: timed(True, True),
+    "timed and plain": lambda: timed(False, False),
+    "timed and assumed": lambda: timed(None, False),
+}
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+@pytest.mark.parametrize("format", ["graph", "npz", "pt"])
+def test_an_export_reads_back_as_the_same_graph(name, format, tmp_path):
+    graph, path = GRAPHS[name](), tmp_path / f"shop.{format}"
+    files = gd.export(graph, path)
+    back = (
+        gd.read(path, format=format) if len(files) == 1 else gd.read(nodes=files[0], edges=files[1])
+    )
+    assert_same(back, graph)
+
+
+def test_stored_relations_stay_mapped(tmp_path):
+    gd.export(shop(), tmp_path / "shop.graph")
+    for matrix in gd.read(tmp_path / "shop.graph").relations.values():
+        assert location(matrix.data) and location(matrix.indices) and location(matrix.indptr)
+
+
+@pytest.mark.parametrize("task", ["regression", "multilabel"])
+def test_a_result_with_unlabelled_kinds_is_saved(task, tmp_path):
+    graph = shop()
+    y = np.where(graph.labelled[:, None], graph.x[:, :2] > 0, np.nan)
+    y = y if task == "multilabel" else y[:, 0] + graph.x[:, 1]
+    result = gd.condense(shop(y=y, task=task), 12, denoiser=None)
+    result.save(tmp_path / "shop.decant")
+    opened = gd.load(tmp_path / "shop.decant")
+    assert_same(opened.graph, result.graph)
+    assert_same(opened.transform(graph), result.transform(graph))
+
+
+def test_long_text_stays_out_of_the_header(monkeypatch):
+    monkeypatch.setattr(decant, "MAX_LISTED_TEXT", 100)
+    monkeypatch.setattr(decant, "MAX_HEADER", 500)
+    texts = np.array(["", "é名", "\ud800", "plain"] * 100)
+    for state in ({"ids": texts}, {"ids": texts.tolist()}):
+        content = decant.dumps("graph", state)
+        assert int.from_bytes(content[:8], "little") < 500
+        assert list(decant.loads(content)[1]["ids"]) == texts.tolist()
