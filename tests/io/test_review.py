@@ -47,6 +47,7 @@ SAVED_AS = {
     "capitals": str.upper,
     "no zeros or guards": lambda text: text.replace("00", "").replace("'=", "="),
     "reordered": lambda text: "\n".join([text.split("\n")[0], *text.split("\n")[:0:-1]]),
+    "wide brackets": lambda text: text.replace("(", "（"),
     "padded marks": lambda text: text.replace(",confirmed", ", Confirmed "),
 }
 
@@ -82,6 +83,7 @@ def test_marks_survive_a_spreadsheet(form, tmp_path):
         (pairs("edges", ("001", "001", "confirmed")), "two different nodes"),
         (pl.DataFrame({"id": ["001"], "label": ["cat"]}), "no column 'review'"),
         (pl.DataFrame({"id": ["001"], "review": ["confirmed"]}), "needs the columns"),
+        (MARKED["labels"].rename({mark_column("labels"): "suspicion"}), "no column 'review'"),
         ("absent.csv", "no such file"),
     ],
 )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -72,8 +73,9 @@ def marked_rows(given: Any, is_named: bool) -> Iterator[Marked]:
             columns = [c for c in table.frame.columns if _is_mark_column(c)]
             if len(columns) > 1:
                 raise InputError(f"{table.name} has several columns of marks: {examples(columns)}")
-            if not columns and not table.find(CORRECT_LABEL):
-                if not is_named:
+            # An audit's table whose marks went under another name must not pass for unmarked.
+            if not columns and (table.find("suspicion") or not table.find(CORRECT_LABEL)):
+                if not is_named and not table.first_of(["trust", "score", "suspicion"]):
                     return
                 raise InputError(
                     f"{table.name} has no column 'review' to hold the marks; it has "
@@ -87,14 +89,14 @@ def marked_rows(given: Any, is_named: bool) -> Iterator[Marked]:
 
 
 def _is_mark_column(column: str) -> bool:
-    return plain_name(column.partition("(")[0]) == "review"
+    return plain_name(normalize("NFKC", column).partition("(")[0]) == "review"
 
 
 def _marked(table: Table, column: str | None) -> Marked:
     subject = _subject(table, column or "")
     blank = pl.Series(dtype=pl.String).extend_constant(None, len(table))
     cells = (table.columns[column] if column else blank).alias("review")
-    words = filled(cells).str.to_lowercase().str.strip_chars_end(".!")
+    words = filled(cells).str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".!")
     if subject == "labels" and (correct := table.find(CORRECT_LABEL)):
         has_label = text(table.columns[correct]).is_not_null()
         words = words.set(words.is_null() & has_label, "corrected")

@@ -65,4 +65,4 @@ def _loose(names: pl.Series) -> pl.Series:
     names = names.str.normalize("NFKC").str.strip_chars().str.strip_chars_start("'")
     names = names.str.replace(r'^="(.*)"$', "$1").str.replace(r"^\+?(-?)0*(\d[\d.,]*)$", "$1$2")
     names = without_float_marks(names).str.replace(r"^(-?\d+)[.,](\d*[1-9])0*$", "$1.$2")
-    return names.str.to_lowercase()
+    return names.str.to_lowercase().str.strip_suffix(".")
