@@ -226,8 +226,8 @@ def test_the_defaults_are_those_of_condense(other):
 
 
 def test_every_option_of_read_is_on_the_command_line():
-    options = {field.name for field in fields(Data)} - {"kind"} | {"data", "kinds", "like"}
-    assert options == set(inspect.signature(gd.read).parameters)
+    options = {field.name for field in fields(Data)} - {"kind", "review"}
+    assert options | {"data", "kinds", "like"} == set(inspect.signature(gd.read).parameters)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,9 @@
 
 import json
 import logging
+import os
+import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -9,6 +12,7 @@ import pytest
 from typer.testing import CliRunner
 
 import graphdecant as gd
+from graphdecant._utils.openmp import num_threads
 from graphdecant.cli import app
 
 COUNT = 240
@@ -284,7 +288,7 @@ def test_an_interrupted_run_keeps_its_edges_unless_they_change(tmp_path, monkeyp
     with pytest.raises(gd.InputError, match="unfinished"):
         gd.read("out.graph")
     assert_same(
-        run_with("tables.assemble.to_undirected", AssertionError), gd.read(nodes=nodes, edges=edges)
+        run_with("tables.assemble.edge_arrays", AssertionError), gd.read(nodes=nodes, edges=edges)
     )
     interrupt()
     shards(edges[:90], tmp_path / "e")
@@ -325,3 +329,38 @@ def test_a_saved_index_is_no_feature(tmp_path, column, suffix, everywhere, resta
     edges = pl.DataFrame({"source": [0], "target": [1]})
     graph = gd.convert(nodes=str(tmp_path / "nodes-*"), edges=edges, output=tmp_path / "a.graph")
     assert graph.num_features == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the process's maps")
+@pytest.mark.parametrize("has_items", [False, True])
+def test_no_file_is_mapped_when_it_is_deleted_or_renamed(tmp_path, monkeypatch, has_items):
+    """Windows refuses both. A pass's scratch file, which is tried early, goes with its folder."""
+    nodes, edges = tables()
+    x = np.zeros((COUNT, 70), np.float32)
+    x[:30] = 0.5
+    given = {"nodes": [nodes.select("id", "age", x=pl.Series(x))], "edges": [edges]}
+    given["edges"] += [edges.select(user_id="source", item_id=pl.col("target") % 7)] * has_items
+    given["nodes"] = {"user": write(given["nodes"][0], tmp_path / "users.parquet")}
+    mapped = []
+
+    def checked(act):
+        def run(path, *rest, dir_fd=None, **more):
+            name = Path(f"/proc/self/fd/{dir_fd}" if dir_fd else ".", path).resolve()
+            is_early = name.parent.name.startswith("graphdecant-") and not dir_fd
+            if str(name) in Path("/proc/self/maps").read_text() and not is_early:
+                mapped.append(name.name)
+            return act(path, *rest, **more, **({"dir_fd": dir_fd} if dir_fd else {}))
+
+        return run
+
+    for name in ("unlink", "rename", "replace"):
+        monkeypatch.setattr(os, name, checked(getattr(os, name)))
+    assert len(gd.convert(**given, output="out.graph").kind_names) == 1 + has_items
+    assert mapped == []
+
+
+def test_the_threads_are_those_that_openmp_is_allowed(monkeypatch):
+    monkeypatch.delitem(sys.modules, "torch", raising=False)
+    for value, count in (("3", 3), ("5,1", 5), ("", os.cpu_count()), ("0", os.cpu_count())):
+        monkeypatch.setenv("OMP_NUM_THREADS", value)
+        assert num_threads() == count

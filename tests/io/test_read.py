@@ -94,7 +94,7 @@ def test_pyg_data(small_graph):
     assert np.array_equal(graph.edge_index, small_graph.edge_index)
 
 
-def test_networkx_attributes_are_columns(caplog):
+def test_networkx_attributes_are_columns():
     network = nx.MultiDiGraph()
     network.add_node("a", size=1, vector=np.array([1.0, 2]), club="x", name="Ann")
     network.add_node(("b", 1), size=2.5, vector=[3, 4], club="y", name="Bob")
@@ -104,7 +104,7 @@ def test_networkx_attributes_are_columns(caplog):
     assert graph.node_ids.tolist() == ["a", "('b', 1)", "7"]
     assert graph.x.tolist() == [[1, 0, 1, 2], [2.5, 0, 3, 4], [2.5, 1, 5, 6]]
     assert (graph.y.tolist(), graph.edge_weight.tolist()) == ([0, 1, -1], [3, 1])
-    assert "direction is discarded" in caplog.text
+    assert graph.directed and not graph.assumed_direction
     assert gd.read(network, id="name").node_ids.tolist() == ["Ann", "Bob", "Cy"]
 
 
@@ -197,7 +197,7 @@ TWITCH = {"nodes": "PTBR_target.csv", "edges": "PTBR_edges.csv", "feature_file":
         ("yandex_chameleon_filtered", {}, (890, 8854, 2325, 5)),
         ("graphsaint_film", {}, (7600, 26659, 932, 5)),
         ("gml_polbooks", {"label": "value", "features": []}, (105, 441, 132, 3)),
-        ("graphml_air_routes", {"label": "country", "features": ["lat"]}, (47, 695, 2, 2)),
+        ("graphml_air_routes", {"label": "country", "features": ["lat"]}, (47, 1390, 2, 2)),
         ("mtx_polbooks", {}, (105, 441, 132, 0)),
         ("mat_cora", {}, (2708, 5278, 1433, 7)),
     ],

@@ -19,7 +19,13 @@ _callers_threads: ContextVar[int] = ContextVar("threads", default=0)
 def num_threads() -> int:
     """The cores that the caller allows: as many as torch uses outside `single_threaded`."""
     torch = sys.modules.get("torch")
-    return _callers_threads.get() or (torch.get_num_threads() if torch else os.cpu_count() or 1)
+    return _callers_threads.get() or (torch.get_num_threads() if torch else allowed_threads())
+
+
+def allowed_threads() -> int:
+    """What OpenMP would take: OMP_NUM_THREADS, or else every core."""
+    given = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return (given.isdecimal() and int(given)) or os.cpu_count() or 1
 
 
 def is_forked() -> bool:

@@ -1,9 +1,11 @@
 """The command line: parse, call, print. Commands import torch only once they run."""
 
+import os
 from typing import Annotated
 
 import typer
 
+from graphdecant._utils.openmp import allowed_threads
 from graphdecant._utils.version import __version__
 from graphdecant.cli.cleaning import denoise, perturb
 from graphdecant.cli.command import as_command
@@ -44,4 +46,6 @@ def _root(
 
 
 def main() -> None:
+    if os.environ.get("OMP_NUM_THREADS"):  # Polars reads its own variable, once, on import
+        os.environ.setdefault("POLARS_MAX_THREADS", str(allowed_threads()))
     app(prog_name="graphdecant")

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import graphdecant as gd
+from graphdecant._utils.errors import InputError
 from graphdecant.cli.command import Outcome
 from graphdecant.cli.data import Data, DataPath
 from graphdecant.cli.descriptions import describe_graph
@@ -27,6 +28,10 @@ def convert(
     data: Data,
 ) -> Outcome:
     """Store a graph of any size as a folder, which every command opens without loading it."""
+    if data.review:
+        raise InputError(
+            "a stored graph holds no review: give --review to condense, train or audit"
+        )
     fitted: Any = like and gd.load(like)
     graph = gd.convert(path, output=output, memory=memory, like=fitted, **data.options(path))
     return describe_graph(graph).wrote(output)

@@ -1,6 +1,8 @@
 """The options that say where a graph is and how to read it. Every command takes the same ones."""
 
 import dataclasses
+import glob
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,11 +23,21 @@ def data_option(metavar: str, text: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=text, rich_help_panel="Data")
 
 
+def _column(what: str) -> Any:
+    return data_option("COLUMN", f"The column {what}.")
+
+
 @dataclass(frozen=True)
 class Data:
-    nodes: Annotated[list[str] | None, data_option("FILE", f"The node table: {_TABLE}")] = None
-    edges: Annotated[list[str] | None, data_option("FILE", "The edge table, likewise.")] = None
-    id: Annotated[str | None, data_option("COLUMN", "The column of node ids.")] = None
+    nodes: Annotated[
+        list[str] | None,
+        data_option("[KIND=]FILE", f"A node table: {_TABLE}"),
+    ] = None
+    edges: Annotated[
+        list[str] | None,
+        data_option("[NAME=]FILE", "An edge table, likewise. NAME may be KIND:NAME:KIND."),
+    ] = None
+    id: Annotated[list[str] | None, _column("of node ids")] = None
     label: Annotated[
         list[str] | None,
         data_option("COLUMN", "The column to predict. Repeat it for tags in columns of 0 and 1."),
@@ -38,13 +50,28 @@ class Data:
         list[str] | None,
         data_option("LABEL", "A label that means not known, in place of the usual. Repeatable."),
     ] = None
-    source: Annotated[str | None, data_option("COLUMN", "The column of an edge's first node.")] = (
-        None
-    )
-    target: Annotated[str | None, data_option("COLUMN", "The column of an edge's second node.")] = (
-        None
-    )
-    weight: Annotated[str | None, data_option("COLUMN", "The column of edge weights.")] = None
+    source: Annotated[list[str] | None, _column("of an edge's first node")] = None
+    target: Annotated[list[str] | None, _column("of an edge's second node")] = None
+    weight: Annotated[list[str] | None, _column("of edge weights, which may be signed")] = None
+    directed: Annotated[
+        bool | None,
+        data_option(
+            "",
+            "Whether edges have a direction. By default it is used if it helps.",
+            "--directed/--undirected",
+        ),
+    ] = None
+    node_type: Annotated[list[str] | None, _column("of each node's kind")] = None
+    edge_type: Annotated[list[str] | None, _column("of each edge's type")] = None
+    edge_bins: Annotated[list[str] | None, _column("of amounts whose quartiles are types")] = None
+    node_time: Annotated[list[str] | None, _column("of each node's date or time")] = None
+    edge_time: Annotated[list[str] | None, _column("of each edge's date or time")] = None
+    val_from: Annotated[
+        str | None, data_option("DATE", "Split by time, and validate on the nodes from this date.")
+    ] = None
+    test_from: Annotated[
+        str | None, data_option("DATE", "Split by time, and test on the nodes from this date.")
+    ] = None
     split: Annotated[
         str | None,
         data_option(
@@ -85,6 +112,10 @@ class Data:
     drop_unknown_edges: Annotated[
         bool, data_option("", "Drop edges to unlisted nodes.", "--drop-unknown-edges")
     ] = False
+    review: Annotated[
+        list[str] | None,
+        data_option("FILE", "An audit's table with a reviewer's marks. Repeatable."),
+    ] = None
     format: Annotated[
         str | None, data_option("NAME", "DATA's format, if its name does not tell.")
     ] = None
@@ -100,13 +131,15 @@ class Data:
         """Everything that the command reads."""
         from graphdecant.io.locate import paths_read
 
-        named: list[Any] = [*(self.nodes or ()), *(self.edges or ()), self.feature_file, self.split]
+        tables = [_named(table)[1] for table in (*(self.nodes or ()), *(self.edges or ()))]
+        named: list[Any] = [*tables, *(self.review or ()), self.feature_file, self.split]
         for other in others:
             named += paths_read(other, self.format) or [*filter(None, [other])]
         return [Path(path).expanduser() for path in named if path]
 
     def read(self, path: str | None, like: "gd.Result | gd.Model | None" = None) -> "gd.Graph":
-        return gd.read(path, like=like, **self.options(path))
+        graph = gd.read(path, like=like, **self.options(path))
+        return gd.apply_review(graph, self.review) if self.review else graph
 
     def options(self, path: str | None) -> dict[str, Any]:
         """What was given, as `read` and `convert` take it."""
@@ -115,6 +148,10 @@ class Data:
         if is_decant(path):
             raise InputError(f"{path} is a saved result or model, but a graph is needed here")
         given = {name: value for name, value in vars(self).items() if value not in (None, [])}
+        given.pop("review", None)
+        for option in given.keys() & {"nodes", "edges"}:
+            tables = map(_named, given[option])
+            given[option] = [{name: table} if name else table for name, table in tables]
         if "kind" in given:
             given["kinds"] = assignments(given.pop("kind"), "--kind", "COLUMN=KIND", last=True)
         return given
@@ -134,6 +171,15 @@ class Data:
         if first is not None and (is_decant(first) or second is not None):
             return load_as(first, gd.Result), second
         return None, first
+
+
+def _named(table: str) -> tuple[str | None, str]:
+    """The two parts of NAME=FILE, unless it is a path such as split=train/*.csv."""
+    name, _, path = table.partition("=")
+    is_path = Path(table).exists() or next(glob.iglob(table, recursive=True), None)  # noqa: PTH207
+    return (
+        (name, path) if path and re.fullmatch(r"[^/\\]+", name) and not is_path else (None, table)
+    )
 
 
 def is_decant(path: str | Path | None) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from rich.filesize import decimal
 
 from graphdecant.cli.command import Outcome
@@ -37,9 +38,32 @@ def describe_graph(graph: Graph) -> Outcome:
         f"{described_target(graph.task, graph.num_classes)}. "
         "Split: {train:,} training, {val:,} validation and {test:,} test nodes.".format(**facts),
     ]
+    kinds = dict(
+        zip(
+            graph.kind_names,
+            np.bincount(graph.kinds, None, len(graph.kind_names)).tolist(),
+            strict=True,
+        )
+    )
+    relations = [
+        dict(zip(("source", "name", "target"), one.relation, strict=True))
+        | {"edges": one.num_edges, "directed": False if one.is_symmetric else one.directed}
+        for one in graph.edge_sets
+    ]
+    if len(kinds) > 1:
+        text.append(f"Kinds: {', '.join(f'{name} ({n:,})' for name, n in kinds.items())}.")
+    if graph.is_relational:
+        facts |= {"kinds": kinds, "relations": relations}
+        text.append(f"Relations: {', '.join(_relation(one, len(kinds) > 1) for one in relations)}.")
     if graph.is_scaled:
         text.append("Its features are already scaled, for the models of one result.")
     return Outcome({"kind": "graph", "scaled": graph.is_scaled} | facts, text)
+
+
+def _relation(one: dict[str, Any], has_kinds: bool) -> str:
+    name = "{source} {name} {target}".format(**one) if has_kinds else one["name"]
+    way = {True: ", directed", None: ", perhaps directed", False: ""}[one["directed"]]
+    return f"{name} ({one['edges']:,} edges{way * (one['source'] == one['target'])})"
 
 
 def describe_result(result: Result) -> Outcome:
@@ -71,9 +95,15 @@ def describe_denoising(summary: dict[str, Any]) -> list[str]:
     found = [
         f"{key.replace('_', ' ')} {f'{value:.3g}' if isinstance(value, float) else value}"
         for key, value in summary.items()
-        if value is not None
+        if value is not None and key != "relations"
     ]
-    return [f"Denoising: {', '.join(found)}."] if found else []
+    lines = [f"Denoising: {', '.join(found)}."] if found else []
+    for one in summary.get("relations") or ():
+        share = one["random_looking_share"]
+        judged = "cannot be told from random pairs" if share is None else f"{share:.0%} look random"
+        done = "weighed by trust" if one["weighed"] else "kept whole"
+        lines.append(f"{' '.join(one['relation'])}: {judged}; {done}.")
+    return lines
 
 
 def describe_model(model: Model) -> Outcome:

@@ -24,6 +24,8 @@ def with_flags(message: str, options: Collection[str]) -> str:
         if (name := _OPTIONS.get(name, name)) not in options:
             return mention[0]
         flag = name.replace("_", "-")
+        if (name, value) == ("directed", "False"):
+            return "--undirected"
         if value in (None, "True", "False"):
             return f"--{'no-' * (value == 'False')}{flag}"
         if value in ("model", "result"):

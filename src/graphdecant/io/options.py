@@ -18,6 +18,20 @@ _CHOICES = {
     "feature_order": (None, "rows", "ids"),
     "repeated_edges": (None, "max", "sum"),
 }
+NODE_COLUMNS = ("id", "label", "split", "node_type", "node_time", "features", "exclude", "kinds")
+EDGE_COLUMNS = ("source", "target", "weight", "edge_type", "edge_time", "edge_bins")
+
+
+def as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def leaves(tables: Any) -> list[Any]:
+    """The paths and frames in any nest of lists and dicts."""
+    if not isinstance(tables, Mapping | list | tuple):
+        return [tables]
+    items = tables.values() if isinstance(tables, Mapping) else tables
+    return [leaf for item in items for leaf in leaves(item)]
 
 
 class Tables(NamedTuple):
@@ -30,13 +44,21 @@ class Tables(NamedTuple):
 
 @dataclass
 class Options:
-    id: str | None = None
+    id: Any = None
     label: Any = None
     task: str | None = None
     unknown_labels: Sequence[str] | None = None
-    source: str | None = None
-    target: str | None = None
-    weight: str | None = None
+    source: Any = None
+    target: Any = None
+    weight: Any = None
+    directed: bool | None = None
+    node_type: Any = None
+    edge_type: Any = None
+    edge_bins: Any = None
+    node_time: Any = None
+    edge_time: Any = None
+    val_from: Any = None
+    test_from: Any = None
     split: str | None = None
     features: Sequence[str] | None = None
     exclude: Sequence[str] | None = None
@@ -56,13 +78,19 @@ class Options:
     def __post_init__(self) -> None:
         """A position or a path becomes a string, and a lone name a list."""
         check_task(self.task)
-        if self.label is not None:
-            given = [self.label] if np.isscalar(self.label) else list(self.label)
-            columns = list(dict.fromkeys(map(str, given)))
-            self.label = columns if len(columns) > 1 else next(iter(columns), None)
-        for name in ("id", "source", "target", "weight", "split"):
+        for name in ("id", "label", "node_type", "node_time", *EDGE_COLUMNS):
             if (value := getattr(self, name)) is not None:
-                setattr(self, name, str(value))
+                given = [value] if np.isscalar(value) else list(value)
+                if not all(isinstance(column, str | int | np.integer) for column in given):
+                    raise InputError(f"{name} names columns; got a {type(value).__name__}")
+                columns = list(dict.fromkeys(map(str, given)))
+                setattr(self, name, columns if len(columns) > 1 else next(iter(columns), None))
+        if self.split is not None:
+            self.split = str(self.split)
+            if self.splits_by_time:
+                raise InputError("give either `split` or `val_from` and `test_from`, not both")
+        if self.directed not in (None, True, False):
+            raise InputError(f"directed is {self.directed!r}; expected True or False")
         for name in ("unknown_labels", "features", "exclude"):
             if (value := getattr(self, name)) is not None:
                 setattr(
@@ -90,11 +118,19 @@ class Options:
         """The `Encoding` to use; None to fit one to the tables."""
         return self.like and self.like.preparation.encoding
 
+    @property
+    def splits_by_time(self) -> bool:
+        return self.val_from is not None or self.test_from is not None
+
+    def names(self, *fields: str) -> list[str]:
+        """The columns that these options name."""
+        values = (getattr(self, field) for field in fields)
+        return [n for own in values for n in ([own] if isinstance(own, str) else own or ())]
+
     def paths(self, nodes: Any, edges: Any) -> list[Path]:
         """The files, folders and patterns that the tables and these options name."""
-        listed = [own if isinstance(own, list | tuple) else [own] for own in (nodes, edges)]
         masks = self.split if str(self.split).lower().endswith(".npz") else None
-        named = (*listed[0], *listed[1], self.feature_file, masks)
+        named = leaves([nodes, edges, self.feature_file, masks])
         return [Path(path).expanduser() for path in named if isinstance(path, str | os.PathLike)]
 
     def refuse(self, names: Sequence[str], reason: str) -> None:

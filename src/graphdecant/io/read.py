@@ -18,11 +18,20 @@ from graphdecant.io.arrays import Arrays, graph_from_arrays, is_split
 from graphdecant.io.locate import locate, paths_read, table_pair
 from graphdecant.io.named import data_set, data_set_name, pyg_arrays
 from graphdecant.io.npz import read_arrays, read_matrix
-from graphdecant.io.options import Options, Tables
+from graphdecant.io.options import EDGE_COLUMNS, Options, Tables
 from graphdecant.io.stored import open_stored
 
-_EDGE_OPTIONS = ("source", "target", "weight", "repeated_edges")
-_FOR_TABLES = ("id", "exclude", "kinds", "unknown_labels", *_EDGE_OPTIONS)
+Columns = str | int | Sequence[str] | None
+
+_FOR_TABLES: tuple[str, ...] = (
+    "id",
+    "exclude",
+    "kinds",
+    "unknown_labels",
+    "node_type",
+    "node_time",
+)
+_FOR_TABLES += ("repeated_edges", *EDGE_COLUMNS)
 _ARRAY_READERS = {
     "npz": read_arrays,
     "mat": formats.matlab,
@@ -39,13 +48,21 @@ def read(
     *,
     nodes: Any = None,
     edges: Any = None,
-    id: str | None = None,
+    id: Columns = None,
     label: str | Sequence[str] | None = None,
     task: str | None = None,
     unknown_labels: Sequence[str | int] | None = None,
-    source: str | None = None,
-    target: str | None = None,
-    weight: str | None = None,
+    source: Columns = None,
+    target: Columns = None,
+    weight: Columns = None,
+    directed: bool | None = None,
+    node_type: Columns = None,
+    edge_type: Columns = None,
+    edge_bins: Columns = None,
+    node_time: Columns = None,
+    edge_time: Columns = None,
+    val_from: Any = None,
+    test_from: Any = None,
     split: str | int | os.PathLike[str] | None = None,
     features: Sequence[str] | None = None,
     exclude: Sequence[str] = (),
@@ -62,17 +79,20 @@ def read(
     cache: str | os.PathLike[str] | None = None,
     like: Any = None,
 ) -> Graph:
-    """A graph from `data`, or from a node table and an edge table (docs/own-data.md).
+    """A graph from `data`, or from node tables and edge tables (docs/own-data.md).
 
-    Columns go by name, in any letter case, or by position from 0. What was made of each one is
-    logged to "graphdecant" at INFO, and what was left out at WARNING.
+    Columns go by name, in any letter case, or by position from 0. Among several tables, an option
+    takes a list with a name for each, and "user.age" is a column of just one. What was made of each
+    column is logged to "graphdecant" at INFO, and what was left out at WARNING.
 
     Args:
         data: a file, a folder such as `convert` writes, a standard data set's name, a NetworkX
-            graph, a SciPy matrix or a PyG `Data`.
+            graph, a SciPy matrix or a PyG `Data` or `HeteroData`.
         nodes: a table with a row for each node: a CSV, TSV, text, Parquet or Excel file, a folder
-            or a pattern of such files, a pandas, Polars or Arrow table, or a list of either kind.
-        edges: the same, with a row for each edge.
+            or a pattern of such files, a pandas, Polars or Arrow table, a list of those, or a dict
+            of them by kind of node.
+        edges: the same, with a row for each edge. A dict's keys are the relations' names, or
+            (source's kind, name, target's kind).
         id: the node table's id column.
         label: the column or array of labels, or several columns of 0 and 1 for tags.
         task: "classification", "regression" or "multilabel", where the labels do not tell
@@ -80,7 +100,17 @@ def read(
         unknown_labels: the labels that mean "not known", in place of the usual words and -1.
         source: the edge table's column of first ends.
         target: its column of second ends.
-        weight: its column of weights; by default "weight", if it is there. "" reads none.
+        weight: its column of weights; by default "weight", if it is there. "" reads none. Negative
+            ones make a relation of their own.
+        directed: whether edges have a direction. By default a table's is used if it validates
+            clearly better.
+        node_type: the column of each node's kind. "" reads none.
+        edge_type: the column of each edge's type; by default "type" or the like. "" reads none.
+        edge_bins: a column of amounts, whose quartiles each make a relation.
+        node_time: the column of each node's date or time.
+        edge_time: that of each edge's.
+        val_from: split by time, with the labelled nodes from this date on for validation.
+        test_from: and those from this date on for the test.
         split: a column of train, val and test, an npz file of masks, or a published split's number.
         features: the columns to encode; by default, all that have no other role.
         exclude: columns to leave out.
@@ -102,7 +132,8 @@ def read(
     options = Options(**{field.name: given[field.name] for field in fields(Options)})
     content = open_data(data, nodes, edges, options)
     if isinstance(content, Tables):
-        from graphdecant.io.tables.assemble import Storage, assemble
+        from graphdecant.io.tables.assemble import assemble
+        from graphdecant.io.tables.storage import Storage
 
         content = assemble(content, options, Storage())
     sources = [*paths_read(data, format), *options.paths(nodes, edges)]
@@ -120,14 +151,26 @@ def open_data(data: Any, nodes: Any, edges: Any, options: Options) -> Graph | Ta
             'a pattern such as "nodes/*.csv" needs its quotes'
         )
     name = str(data) if isinstance(data, str | os.PathLike) else type(data).__name__
-    content = Tables(nodes, edges) if data is None else _open(data, options.format, options.cache)
-    if isinstance(content, Graph):
-        others = ("label", "task", "split", "features", "feature_file")
+    is_hetero = isinstance(data, getattr(sys.modules.get("torch_geometric.data"), "HeteroData", ()))
+    content: Any = Tables(nodes, edges)
+    if data is not None and not is_hetero:
+        content = _open(data, options.format, options.cache)
+    if is_hetero:
+        from graphdecant.data.pyg.read import from_pyg
+
+        options.refuse((*_FOR_TABLES, "label", "features", "feature_file"), f"is not for a {name}")
+        task = options.task or (options.like and options.like.task)
+        split = _split_number(options.split, name)
+        content = from_pyg(data, split, task, options.directed, options.fitted)
+    elif isinstance(content, Graph):
+        others = ("label", "task", "split", "features", "feature_file", "directed")
         options.refuse((*_FOR_TABLES, *others), f"goes with convert, as {name} is a stored graph")
     elif isinstance(content, Mapping):
         options.refuse(_FOR_TABLES, f"is for tables, but {name} holds arrays")
         content = _from_arrays(content, name, options)
     if isinstance(content, Graph):
+        if options.splits_by_time:
+            content = content.split_by_time(options.val_from, options.test_from)
         return options.fitted.conform(content) if options.fitted else content
     _refuse_fork()
     if isinstance(content, Tables):
@@ -183,6 +226,12 @@ def _open(data: Any, format: str | None, cache: str | os.PathLike[str] | None) -
     return read_network(path, format)
 
 
+def _split_number(split: str | None, name: str) -> int:
+    if split is not None and not split.isdigit():
+        raise InputError(f"split is {split!r}, but {name} has no columns: give a split's number")
+    return int(split or 0)
+
+
 def _from_arrays(arrays: Arrays, name: str, options: Options) -> Graph:
     features, split, feature_file = options.features, options.split, options.feature_file
     if feature_file is not None:
@@ -192,8 +241,6 @@ def _from_arrays(arrays: Arrays, name: str, options: Options) -> Graph:
     if str(split).lower().endswith(".npz"):
         own = {key: array for key, array in arrays.items() if not is_split(key)}
         arrays, split = own | read_arrays(Path(str(split))), None
-    if split is not None and not str(split).isdigit():
-        raise InputError(f"split is {split!r}, but {name} has no columns: give a split's number")
     if isinstance(options.label, list):
         raise InputError(f"{name} holds arrays, so `label` names one; got {len(options.label)}")
     chosen = features[0] if features else None
@@ -203,6 +250,7 @@ def _from_arrays(arrays: Arrays, name: str, options: Options) -> Graph:
         label=options.label,
         task=options.task or (options.like and options.like.task),
         features=chosen,
-        split=int(split or 0),
+        split=_split_number(split, name),
         like=options.fitted,
+        directed=options.directed,
     )

@@ -187,8 +187,9 @@ def test_neo4j_headers(read):
     edges = ":END_ID(User),weight:int,:START_ID(User),:TYPE\n1,3,2,KNOWS\n"
     graph = read(nodes, edges, label="kind", kinds={"age": "number"})
     assert (graph.x.tolist(), pairs(graph)) == ([[30, 1, 2], [40, 3, 4]], {(1, 2): 3})
-    with pytest.raises(gd.InputError, match="two kinds of node"):
-        read(nodes, edges.replace("END_ID(User", "END_ID(Film"))
+    graph = read(nodes, edges.replace("END_ID(User", "END_ID(Film"))
+    assert pairs(graph) == {("film:1", "user:2"): 3}
+    assert ("user", "KNOWS", "film") in graph.relations
 
 
 def test_a_header_in_a_file_of_its_own(tmp_path):

@@ -112,12 +112,10 @@ def test_gzip(read, name):
     assert content(graph) == EXPECTED
 
 
-def test_edges_listed_twice_are_the_same_and_not_called_directed(read, caplog):
+def test_edges_listed_twice_are_the_same_and_not_directed(read):
     twice = EDGES + "ada,007,0.5\nbo,ada,2\n1234567890123456789,bo,1.5\n"
-    assert content(read(NODES, twice, **OPTIONS))["edges"] == EXPECTED["edges"]
-    assert "directed;" not in caplog.text
-    read(NODES, EDGES + "ada,007,0.5\n", **OPTIONS)
-    assert caplog.text.count("direction is discarded") == 1
+    graph = read(NODES, twice, **OPTIONS)
+    assert content(graph)["edges"] == EXPECTED["edges"] and not graph.is_relational
 
 
 def test_columns_go_by_position_without_a_header(read):
@@ -341,7 +339,6 @@ def test_the_decimal_option_settles_an_ambiguous_number(read):
         (NODES, EDGES, OPTIONS | {"features": ["segment"]}, "cannot be a feature"),
         (NODES, EDGES, OPTIONS | {"kinds": {"age": "real"}}, "choose from number"),
         (NODES, EDGES, OPTIONS | {"split": "plan"}, r"'free' in row 2.*train, val, test"),
-        (NODES, EDGES.replace(",2\n", ",-2\n"), OPTIONS, r"'-2' in row 3.*weight"),
         (NODES, EDGES.replace(",2\n", ",\n"), OPTIONS, r"empty cell in row 3.*weight"),
         (NODES.replace("0.5", "inf"), EDGES, OPTIONS, r"'inf' in row 2.*finite"),
         (NODES + "cy,1,2,3,4,5\n", EDGES, OPTIONS, r"line 6 has 6 fields"),

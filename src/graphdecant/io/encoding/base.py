@@ -42,10 +42,12 @@ class Encoder(ABC):
     Attributes:
         column: the column that it reads; None if it reads none.
         kind: what the column was taken for.
+        node_kind: the kind of node that has the column; None if it is for all nodes.
     """
 
     column: str | None
     kind: str
+    node_kind: str | None = field(default=None, kw_only=True)
 
     @property
     @abstractmethod
@@ -60,6 +62,11 @@ class Encoder(ABC):
     def is_fitted(self) -> bool:
         """Whether another table would have given the same cells other features."""
         return True
+
+    @property
+    def name(self) -> str:
+        """The column, as in "age", or in "user.age" among several kinds."""
+        return ".".join(filter(None, (self.node_kind, self.column or self.kind)))
 
     def summary(self) -> str:
         return self.kind

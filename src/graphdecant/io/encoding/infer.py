@@ -49,6 +49,8 @@ class Selection:
     features: Sequence[str] | None = None
     exclude: Sequence[str] = ()
     kinds: Mapping[str, str] = field(default_factory=dict)
+    is_shared: bool = False
+    """Whether the table holds other kinds of node too, so that some columns are not for these."""
 
 
 class _Useless(Exception):
@@ -63,6 +65,8 @@ def fit_encoders(table: Table, selection: Selection, taken: Collection[str]) -> 
             raise InputError(f"the kind of {column!r} is {kind!r}; choose from {', '.join(KINDS)}")
     encoders = []
     for column in _feature_columns(table, selection, taken):
+        if selection.is_shared and not any(map(_is_filled, table.parts(column))):
+            continue
         try:
             encoder = _fit(table, column, kinds.get(column))
             if not encoder.width:
@@ -177,6 +181,10 @@ def _are_names(name: str, survey: _Survey) -> bool:
         and not _PROSE.search(name)
         and survey.sample.str.contains(_PERSON).to_numpy().mean() > 0.9
     )
+
+
+def _is_filled(cells: pl.Series) -> bool:
+    return _has_values(filled(cells.unique()) if cells.dtype == pl.String else cells)
 
 
 def _has_values(cells: pl.Series) -> bool:

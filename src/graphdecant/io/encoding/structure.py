@@ -1,7 +1,8 @@
-"""Features for a graph that has none."""
+"""Features for nodes that have none."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from hashlib import shake_128
 
@@ -11,6 +12,7 @@ from graphdecant._ops.adjacency import normalised
 from graphdecant.data.graph import Graph
 from graphdecant.data.holdout import hash_ids
 from graphdecant.data.provenance import Provenance
+from graphdecant.data.relations import union
 from graphdecant.io.encoding.base import Block, Encoder, Remarks
 from graphdecant.io.limits import require_memory
 from graphdecant.io.tables.table import Table
@@ -64,7 +66,7 @@ class Structure(Encoder):
         require_memory(BYTES_A_NODE * graph.num_nodes, "the structural features")
         # Sums run in id order, so that the order of a table's rows changes no bit.
         order = np.argsort(graph.node_ids, kind="stable")
-        graph = graph.derive(provenance=Provenance()).subgraph(order)
+        graph = graph.merged().derive(provenance=Provenance(), timeline=None).subgraph(order)
         if self.relative_weights:
             graph = relative_weights(graph)
         block = np.empty((graph.num_nodes, self.width), np.float32)
@@ -74,6 +76,56 @@ class Structure(Encoder):
         if not self.is_anchored(graph.node_ids):
             remarks.counts["with no path to a known node"] += graph.num_nodes
         return block
+
+
+@dataclass(frozen=True)
+class Degrees(Encoder):
+    """log(1 + degree) in each relation.
+
+    Attributes:
+        relations: a type of edge, the kind at its other end, and "in", "out" or "both". Only a
+            stated direction counts, as an assumed one may mean nothing.
+    """
+
+    relations: list[list[str]]
+
+    @property
+    def width(self) -> int:
+        return len(self.relations)
+
+    def summary(self) -> str:
+        return "degree in each relation"
+
+    def encode(self, table: Table, column: str, graph: Graph, remarks: Remarks) -> Block:
+        block = np.zeros((graph.num_nodes, self.width), np.float32)
+        for place, (name, kind, way) in enumerate(self.relations):
+            matrices = {}
+            for one in (one for one in graph.edge_sets if one.relation.name == name):
+                if way != "out" and one.relation.source == kind:
+                    matrices[id(one.incoming)] = one.incoming
+                if way != "in" and one.relation.target == kind:
+                    matrices[id(one.outgoing)] = one.outgoing
+            if matrices:
+                block[:, place] = np.log1p(np.diff(union(list(matrices.values())).indptr))
+        return block
+
+
+def fit_structure(graph: Graph) -> Callable[[str], list[Encoder]]:
+    """Gives the encoders of a kind without columns, fitted on what precedes any split by time."""
+    past = graph if graph.cuts is None else graph.derive(encoding=None).before(graph.cuts[0])
+    structure = Structure.fit(past.node_ids)
+
+    def encoders(kind: str) -> list[Encoder]:
+        found = set()
+        for one in (one for one in past.edge_sets if one.incoming.nnz):
+            source, name, target = one.relation
+            ways = ("in", "out") if one.directed and not one.is_symmetric else ("both", "both")
+            found |= {(name, source, ways[0])} if target == kind else set()
+            found |= {(name, target, ways[1])} if source == kind else set()
+        degrees = Degrees(None, "structure", sorted(map(list, found)))
+        return [structure, degrees] if degrees.width > 1 else [structure]
+
+    return encoders
 
 
 def _degree_profile(graph: Graph) -> np.ndarray:

@@ -1,6 +1,6 @@
 """A node table's features, encoded and written a batch of rows at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,14 +14,15 @@ from graphdecant._ops.blocks import row_blocks
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.types import Features
 from graphdecant.data.graph import Graph
+from graphdecant.data.kinds import feature_blocks
 from graphdecant.io.encoding.base import Block, Remarks
-from graphdecant.io.encoding.encoding import Encoding, count_entries, is_sparse, side_by_side
+from graphdecant.io.encoding.encoding import Encoding
+from graphdecant.io.encoding.matrices import by_kind, count_entries, is_sparse, side_by_side
 from graphdecant.io.encoding.numeric import Scalar
 from graphdecant.io.files import reading
-from graphdecant.io.folder import Draft
 from graphdecant.io.npy import GrowingArray
 from graphdecant.io.shards.nodes import ShardedTable
-from graphdecant.io.stored import Entries, open_matrix
+from graphdecant.io.stored import Entries, open_features
 from graphdecant.io.tables.side_files import file_rows
 from graphdecant.progress import track
 
@@ -49,6 +50,9 @@ class FeatureFile:
     def shape(self) -> tuple[int, ...]:
         return self.matrix.shape
 
+    def of_rows(self, nodes: np.ndarray) -> "FeatureFile":
+        return replace(self, rows=nodes if isinstance(self.rows, slice) else self.rows[nodes])
+
     def __getitem__(self, block: slice) -> np.ndarray:
         rows = block if isinstance(self.rows, slice) else self.rows[block]
         with np.errstate(over="ignore"):
@@ -65,15 +69,15 @@ class FeatureFile:
 
 
 def write_features(
-    nodes: ShardedTable, encoding: Encoding, graph: Graph, draft: Draft
+    nodes: ShardedTable, encoding: Encoding, graph: Graph, folder: Path, work: Path
 ) -> tuple[Entries, Encoding]:
     """Write `x`, dense or sparse as `read` would have it. Also returns the graph's encoding."""
     remarks = [Remarks() for _ in encoding.encoders]
-    width = sum(encoder.width for encoder in encoding.encoders)
+    width = encoding.width
     writer: _Writer | None = None
-    for blocks in _encoded(nodes, encoding, graph, remarks, draft.work):
+    for blocks in _encoded(nodes, encoding, graph, remarks, work):
         count, entries = blocks[0].shape[0], sum(map(count_entries, blocks))
-        writer = writer or _Writer(draft.new, width, is_sparse(entries, count, width), len(nodes))
+        writer = writer or _Writer(folder, width, is_sparse(entries, count, width), len(nodes))
         # One batch of a few category columns may be a very wide matrix.
         step = count if writer.sparse else max(nodes.batch_bytes // (4 * width), 1)
         for start in range(0, count, step):
@@ -84,6 +88,19 @@ def write_features(
     if writer.sparse != is_sparse(writer.entries, len(nodes), width):
         writer = writer.in_other_form()
     return writer.finish(), encoding.reported(nodes, remarks)
+
+
+def write_kinds(blocks: list[Features], kinds: np.ndarray, folder: Path) -> Entries:
+    """Write `x` from the features of each kind."""
+    width, done = sum(block.shape[1] for block in blocks), np.zeros(len(blocks), int)
+    entries = sum(count_entries(block[rows]) for block in blocks for rows in feature_blocks(block))
+    writer = _Writer(folder, width, is_sparse(entries, len(kinds), width), len(kinds))
+    for rows in row_blocks(len(kinds), entries // len(kinds) + 8 if writer.sparse else width):
+        ends = done + np.bincount(kinds[rows], minlength=len(blocks))
+        parts = [block[a:b] for block, a, b in zip(blocks, done, ends, strict=True)]
+        writer.append(by_kind(parts, kinds[rows], writer.sparse))
+        done = ends
+    return writer.finish()
 
 
 def _encoded(
@@ -149,29 +166,25 @@ class _Writer:
 
     def in_other_form(self) -> "_Writer":
         """For a table whose first rows were not typical."""
-        entries, shape = self.finish(), (self.num_nodes, self.width)
         other = _Writer(self.folder, self.width, not self.sparse, self.num_nodes)
-        blocks = row_blocks(*shape)
-        rows: Iterable[Features]
-        if self.sparse:
-            matrix = open_matrix(self.folder, "x", entries, shape)
-            rows = (row_slice(matrix, block).toarray() for block in blocks)
-        else:
-            x = mapped(self.files["x"].path)
-            rows = (sp.csr_array(x[block]) for block in blocks)
-        for part in rows:
-            other.append(part)
+        self._copy_to(other)  # in a call of its own, as Windows cannot delete a mapped file
         for file in self.files.values():
             file.path.unlink()
         return other
+
+    def _copy_to(self, other: "_Writer") -> None:
+        x = open_features(self.folder, self.finish(), (self.num_nodes, self.width))
+        for block in row_blocks(*x.shape):
+            is_dense = isinstance(x, np.ndarray)
+            other.append(sp.csr_array(x[block]) if is_dense else row_slice(x, block).toarray())
 
 
 def _retyped(file: GrowingArray, dtype: type) -> GrowingArray:
     if file.dtype == dtype:
         return file
     file.finish(durably=False)
-    values = mapped(file.path)
-    file.path.unlink()  # the map outlives the name
+    old = file.path.replace(file.path.with_name(f"old_{file.path.name}"))
     other = GrowingArray(file.path, dtype)
-    other.append(values)
+    other.append(mapped(old))
+    old.unlink()
     return other

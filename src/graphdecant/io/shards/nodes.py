@@ -9,6 +9,7 @@ from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -32,6 +33,25 @@ class _ArrowPiece:
         return (pl.DataFrame(chosen.slice(start, step)) for start in range(0, len(self), step))
 
 
+@dataclass(frozen=True)
+class _ChosenRows:
+    """Some of a piece's rows, in order."""
+
+    piece: Any
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def frames(self, columns: Sequence[str], batch_bytes: int) -> Iterator[pl.DataFrame]:
+        start = 0
+        for frame in self.piece.frames(columns, batch_bytes):
+            first, last = self.rows.searchsorted([start, start + len(frame)])
+            if first < last:
+                yield frame[self.rows[first:last] - start]
+            start += len(frame)
+
+
 @dataclass(frozen=True, eq=False)
 class ShardedTable(Table):
     """Its `frame` has the columns but no rows, so the readers' logic finds names as it always does.
@@ -41,19 +61,19 @@ class ShardedTable(Table):
         added: columns that are in memory.
     """
 
-    pieces: Sequence[ParquetPiece | _ArrowPiece] = ()
+    pieces: Sequence[ParquetPiece | _ArrowPiece | _ChosenRows] = ()
     batch_bytes: int = 0
     added: Mapping[str, pl.Series] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, source: Source, folder: Path) -> ShardedTable:
+    def of(cls, source: Source, path: Path) -> ShardedTable:
         """Text is parsed once, into a scratch file whose columns can be read singly."""
         pieces: list[Any] = list(source.pieces)
         if pieces:
             first = Table(pl.DataFrame(schema=pieces[0].schema), "", None, source.options.decimal)
             places: list[Any] = [(piece.name, 1) for piece in pieces]
         else:
-            path, batches = folder / "nodes.arrow", iter(source)
+            batches = iter(source)
             first, places, counts = next(batches), [], [0]
             schema = first.frame.to_arrow().schema
             with path.open("wb") as file, pa.ipc.new_file(file, schema) as writer:
@@ -73,6 +93,33 @@ class ShardedTable(Table):
             pieces=pieces,
             batch_bytes=source.batch_bytes,
         )
+
+    @classmethod
+    def of_frame(cls, table: Table, batch_bytes: int) -> ShardedTable:
+        return cls(
+            table.frame.clear(),
+            table.name,
+            table.separator,
+            table.decimal,
+            stretches=[Stretch(0, table.name, table.rows)],
+            pieces=[_ArrowPiece(table.frame.to_arrow())],
+            batch_bytes=batch_bytes,
+        )
+
+    def take(self, positions: Any) -> Table:
+        """The rows at ascending positions."""
+        pieces, stretches = [], []
+        for piece, (start, name, numbers) in zip(self.pieces, self.stretches, strict=True):
+            first, last = positions.searchsorted([start, start + len(piece)])
+            if len(rows := positions[first:last] - start):
+                pieces.append(_ChosenRows(piece, rows))
+                own = numbers + rows if isinstance(numbers, int) else numbers[rows]
+                stretches.append(Stretch(int(first), name, own))
+        matrix = self.matrix
+        if matrix is not None:
+            matrix = matrix.of_rows(positions) if hasattr(matrix, "of_rows") else matrix[positions]
+        added = {name: cells.gather(positions) for name, cells in self.added.items()}
+        return replace(self, pieces=pieces, stretches=stretches, added=added, matrix=matrix)
 
     def __len__(self) -> int:
         return self.stretches[-1].start + len(self.pieces[-1])

@@ -1,67 +1,34 @@
-"""The one path from a node table and an edge table to a graph, in memory or on the disk."""
+"""The one path from node tables and edge tables to a graph, in memory or on the disk."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
-import scipy.sparse as sp
 
-from graphdecant._ops.adjacency import to_undirected
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import Graph
-from graphdecant.io.encoding.encoding import Encoding
+from graphdecant.data.times import as_time
+from graphdecant.io.encoding.base import Encoder
+from graphdecant.io.encoding.encoding import Encoding, KindTables
 from graphdecant.io.encoding.infer import Selection, fit_encoders
-from graphdecant.io.encoding.structure import Structure
+from graphdecant.io.encoding.structure import fit_structure
 from graphdecant.io.export_state import ExportState
-from graphdecant.io.notices import counted, described_target, examples, logger, note_direction
-from graphdecant.io.options import Options, Tables
-from graphdecant.io.tables import roles
-from graphdecant.io.tables.edges import EdgeArrays, edge_arrays, mentioned_ids
+from graphdecant.io.options import Options, Tables, leaves
+from graphdecant.io.tables import report
+from graphdecant.io.tables.edges import EdgeTable, edge_arrays, edge_tables
+from graphdecant.io.tables.given import Sharing
 from graphdecant.io.tables.header import Expected
-from graphdecant.io.tables.ids import id_array, node_ids
-from graphdecant.io.tables.labels import boolean_mask, split_masks
-from graphdecant.io.tables.roles import Roles, label_names
-from graphdecant.io.tables.side_files import split_file, with_feature_file
+from graphdecant.io.tables.kinds import Nodes, settle_kinds
+from graphdecant.io.tables.linking import Listing, Rows, fit_roles, linked
+from graphdecant.io.tables.nodes import NodeTable, node_tables
+from graphdecant.io.tables.roles import Roles
 from graphdecant.io.tables.source import Source
+from graphdecant.io.tables.storage import Linked, Storage
 from graphdecant.io.tables.table import Table
-from graphdecant.io.tables.targets import target_fields
-
-_NEVER_FEATURES = r"^y_soft_|:IGNORE$"  # our exports' and Neo4j's
-
-Linked = tuple[sp.csr_array, dict[str, Any]]
-"""An adjacency, and JSON facts about the rows that it was made from."""
-
-
-class Storage:
-    """Where each step of `assemble` keeps what it makes. This one keeps it in memory."""
-
-    batch_bytes = 1 << 25
-
-    def node_table(self, source: Source) -> Table:
-        return Table.joined(list(source), source.name)
-
-    def edge_arrays(self, batches: Iterator[EdgeArrays]) -> list[np.ndarray]:
-        return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
-
-    def adjacency(self, link: Callable[[], Linked], sources: list[Source], key: object) -> Linked:
-        """`link()`, which the `sources` and the `key` determine."""
-        return link()
-
-    def node_ids(self, ids: pl.Series, from_text: bool) -> np.ndarray:
-        return id_array(ids, from_text)
-
-    def with_feature_file(self, nodes: Table, ids: pl.Series, path: Path, order: Any) -> Table:
-        return with_feature_file(nodes, ids, path, order)
-
-    def encode(self, encoding: Encoding, graph: Graph, nodes: Table) -> Graph:
-        return encoding.encode(graph, nodes)
 
 
 def assemble(tables: Tables, options: Options, storage: Storage) -> Graph:
@@ -69,149 +36,138 @@ def assemble(tables: Tables, options: Options, storage: Storage) -> Graph:
     export = None
     if not (options.exclude or options.kinds or options.feature_file) and options.features is None:
         export = ExportState.find(tables.nodes if tables.network is None else tables.network)
+    if tables.network is not None and options.directed is None:
+        options = replace(options, directed=tables.network.is_directed())
     like: Encoding | None = export.layout(options.fitted) if export else options.fitted
-    saved = like.roles if like else Roles()
 
-    def source(given: Any, what: str, names: list[Any], ids: pl.Series | None = None) -> Source:
-        expected = Expected(what, list(filter(None, names)), options.header, ids)
-        return Source(given, expected, options, storage.batch_bytes)
+    def first_edges() -> Table:
+        return Source(leaves(tables.edges)[0], Expected("edges", (), True), options, 0).peek()
 
-    node_names = [options.id, options.split, saved.id]
-    node_names += label_names(options.label) + label_names(saved.label)
-    node_names += [*(options.features or ()), *(like.columns if like else ())]
-    edge_names = [options.source, options.target, options.weight, saved.source, saved.target]
-    nodes, ids, sources = None, None, []
-    if tables.nodes is not None:
-        sources.append(source(tables.nodes, "nodes", node_names))
-        nodes = storage.node_table(sources[0])
-        if not len(nodes):
-            raise InputError(f"{nodes.name} has no rows, so there are no nodes")
-        if (column := roles.id_role(nodes, options, saved)) is None:
-            peek = Source(tables.edges, Expected("edges", (), True), options, 0)
-            column = roles.id_beside_index(nodes, next(iter(peek)))
-        ids = node_ids(nodes, column)
-    edges = source(tables.edges, "edges", edge_names, ids)
-    batches = iter(edges)
-    top = next(batches)
-    weight = roles.weight_role(top, options, saved if like else None)
-    ends = roles.end_roles(top, options, saved, weight, ids)
-    batches = chain([top], batches)
-    if nodes is None or ids is None:
-        if options.label is not None:
-            raise InputError(f"`label={options.label!r}` needs a node table: give `nodes`")
-        ids = mentioned_ids(batches, ends).alias(options.id or "id")
-        listed = source(Table(ids.to_frame(), edges.name), "nodes", [])
-        nodes = replace(storage.node_table(listed), separator=top.separator)
-        batches = iter([top] if top.is_whole else edges)
-    if nodes.separator and 0 < len(marked := ids.filter(ids.str.starts_with("#"))) < len(ids) / 2:
-        logger.warning(f"{examples(marked)}: read as ids; in a comment, put a space after the #")
-    graph, used, taken = _labelled(nodes, ids, options, saved, export)
-    repeats = options.repeated_edges or saved.repeated_edges
-    used = replace(used, source=ends[0], target=ends[1], weight=weight, repeated_edges=repeats)
+    sharing = Sharing(options, "nodes"), Sharing(options, "edges")
+    listed = node_tables(tables.nodes, sharing[0], like, storage, first_edges)
+    kinds = [kind for one in listed for kind in one.kinds]
+    edges = edge_tables(tables.edges, sharing[1], like.edge_roles if like else [], storage, kinds)
+    if not listed and (wanted := options.names("label", "node_type", "node_time")) and any(wanted):
+        option = "label" if options.label else "node_type" if options.node_type else "node_time"
+        raise InputError(
+            f"`{option}={getattr(options, option)!r}` needs a node table: give `nodes`"
+        )
+    times = {one.roles.edge_time for one in edges}
+    if listed:
+        sharing[0].check(besides=times)
+    sharing[1].check()
+    nodes = settle_kinds(listed, edges, like, options, storage)
+    graph = nodes.graph(export or options.like, storage)
     if options.feature_file is not None:
-        path = Path(options.feature_file).expanduser()
-        nodes = storage.with_feature_file(nodes, ids, path, options.feature_order)
+        main, path = nodes.main, Path(options.feature_file).expanduser()
+        main.table = storage.with_feature_file(main.table, main.ids, path, options.feature_order)
 
-    arrays = edge_arrays(batches, used, nodes, ids, options.drop_unknown_edges)
-    directed = tables.network is not None and tables.network.is_directed()
-    link = partial(_link, arrays, edges, len(ids), repeats, directed, storage)
-    how = (options.separator, options.decimal, options.header, options.encoding)
-    key = (ids.name, ends, weight, repeats, how, options.drop_unknown_edges, top.frame.columns)
-    adjacency, facts = storage.adjacency(link, [*sources, edges], key)
-    graph = graph.derive(
-        adjacency=adjacency,
-        node_ids=storage.node_ids(ids, bool(nodes.separator)),
-        self_loops=facts["self_loops"],
+    kept: list[Rows] = []
+    link = partial(_link, graph, nodes, edges, options, storage, kept)
+    sources = [source for one in listed for source in one.sources] + [one.source for one in edges]
+    key = (
+        replace(options, like=None, label=None),
+        [one.roles for one in listed],
+        [one.roles for one in edges],
     )
-    _report(graph, used, top.frame.columns, facts["rows"])
-    again = None
-    if top.frame.width > 2 + bool(weight):  # `export` keeps the other columns
-        again = Source(tables.edges, edges.expected, replace(options, like=None), edges.batch_bytes)
-    del ids, top, batches, arrays, link, edges  # room for the features
-    selection = Selection(options.features, options.exclude or (), options.kinds or {})
-    encoders = like.encoders if like else fit_encoders(nodes, selection, taken)
-    encoders = encoders or [Structure.fit(graph.node_ids)]
-    encoding = Encoding(encoders, used, is_export=bool(export), edge_rows=again)
-    graph = storage.encode(encoding, graph, nodes)
+    graph, facts = storage.linked(graph, link, sources, (key, bool(options.like), nodes.names))
+    graph = graph.derive(self_loops=facts["self_loops"])
+    graph = graph.derive(node_time=nodes.times(graph))
+    if options.splits_by_time:
+        graph = graph.split_by_time(options.val_from, options.test_from)
+    edge_roles = [Roles(**own) for own in facts["roles"]]
+    report.nodes(graph, nodes)
+    report.edges(graph, edges, edge_roles, facts["rows"])
+    encoding = _layout(nodes, edge_roles, _again(edges, options), bool(export))
+    listing = Listing(kept, graph.adjacency.indices) if kept else None
+    by_kind = nodes.tables_by_kind()
+    encoders = like.encoders if like else _fit(nodes, by_kind, graph, times)
+    whole = nodes.main.table
+    del nodes, listed, kinds, edges, link, sources  # room for the features
+    graph = storage.encode(replace(encoding, encoders=encoders, listing=listing), graph, by_kind)
     if export is None:
         return graph
-    graph = export.restore(graph, nodes)
+    graph = export.restore(graph, whole)
     return options.fitted.conform(graph) if options.fitted else graph
 
 
 def _link(
-    arrays: Iterator[EdgeArrays],
-    edges: Source,
-    count: int,
-    repeats: str | None,
-    directed: bool,
+    graph: Graph,
+    nodes: Nodes,
+    edges: Sequence[EdgeTable],
+    options: Options,
     storage: Storage,
+    kept: list[Rows],
 ) -> Linked:
-    sources, targets, *weights = storage.edge_arrays(arrays)
-    note_direction(sources, targets, directed)
-    reduce = np.add if repeats == "sum" else np.maximum
-    adjacency = to_undirected(sources, targets, weights[0] if weights else None, count, reduce)
-    looped = np.zeros(count, bool)
-    for block in row_blocks(len(sources), 1):
-        looped[sources[block][sources[block] == targets[block]]] = True
-    return adjacency, {"rows": edges.rows, "self_loops": bool(looped.all())}
+    """Adds to `kept` the rows from which a fitted model might want other relations."""
+    cuts = [as_time(getattr(options, name), name) for name in ("val_from", "test_from")]
+    cut, tables = float(np.nanmin([*cuts, np.inf])), []
+    looped = np.zeros(graph.num_nodes, bool)
+    for one in edges:
+        arrays = storage.edge_arrays(edge_arrays(one, nodes.kinds, nodes.tables))
+        rows = Rows(one.roles, arrays, one.types)
+        if one.saved is None:
+            rows = replace(rows, roles=fit_roles(rows, graph, cut, nodes.orders, storage))
+        elif one.roles.edge_bins and not one.saved.edge_bins:
+            raise InputError("`edge_bins` was given, but the fitted edges had no bins")
+        tables.append(rows)
+        sources, targets = arrays["sources"], arrays["targets"]
+        for block in row_blocks(len(sources), 1):
+            looped[sources[block][sources[block] == targets[block]]] = True
+    # What was fitted on arrays drops any direction that it does not want.
+    graph = linked(graph, tables, storage, bool(options.like and not options.fitted))
+    is_settled = tables[0].roles.oriented == ["to"] and len(tables[0].arrays) == 2
+    if storage.keeps_rows and not (len(tables) == 1 and is_settled):
+        kept += tables
+    counts = [one.source.rows for one in edges]
+    roles = [vars(rows.roles) for rows in tables]
+    return graph, {"rows": counts, "self_loops": bool(looped.all()), "roles": roles}
 
 
-def _labelled(
-    nodes: Table, ids: pl.Series, options: Options, saved: Roles, export: ExportState | None
-) -> tuple[Graph, Roles, set[str]]:
-    """A graph of labels and masks alone, the node table's roles, and the columns these took."""
-    # A column that an option names is not given a role by its own name.
-    named = [*(options.features or ()), *(options.exclude or ()), *(options.kinds or ())]
-    named += label_names(options.label)
-    claimed = {ids.name, *filter(None, (nodes.find(str(name)) for name in named))}
-    label, split = roles.label_role(nodes, options, saved, claimed), None
-    mask_columns = roles.mask_columns(nodes)
-    fields: dict[str, Any]
-    if options.split is not None and options.split.lower().endswith(".npz"):
-        fields = split_file(ids, Path(options.split), options.feature_order)
-    elif split := roles.split_role(nodes, options, saved, claimed):
-        fields = split_masks(nodes, split)
-    else:
-        fields = {mask: boolean_mask(nodes, column) for mask, column in mask_columns.items()}
-    if {ids.name, split} & set(label_names(label)):
-        raise InputError(f"{nodes.name}: column {label!r} is the id or the split, so not `label`")
-    unknown = saved.unknown_labels if options.unknown_labels is None else options.unknown_labels
-    if label is not None:
-        fitted: Any = export or options.like
-        task = options.task or (fitted and fitted.task)
-        classes = fitted.classes if fitted and task == fitted.task else None
-        masks = [mask for mask in fields.values() if mask is not None]
-        fields |= target_fields(nodes, label, task, unknown, classes, masks)
-    ignored = (name for name in nodes.frame.columns if re.search(_NEVER_FEATURES, name))
-    taken = {
-        *filter(None, (ids.name, *label_names(label), split)),
-        *mask_columns.values(),
-        *ignored,
+def _again(edges: Sequence[EdgeTable], options: Options) -> Source | None:
+    """Reads the one edge table anew, if it has other columns for `export` to keep."""
+    one, source = edges[0], edges[0].source
+    if edges[1:] or one.top.frame.width <= 2 + bool(one.roles.weight):
+        return None
+    return Source(source.given, source.expected, replace(options, like=None), source.batch_bytes)
+
+
+def _layout(nodes: Nodes, edges: list[Roles], again: Source | None, is_export: bool) -> Encoding:
+    """An encoding that has yet to get its encoders."""
+    roles = edges[0].with_nodes_of(nodes.main.roles)
+    if len(nodes.names) == len(edges) == 1:
+        return Encoding([], roles, is_export=is_export, edge_rows=again)
+    layout = [*(one.roles for one in nodes.tables if one.sources), *edges]
+    if len(nodes.names) > 1:
+        roles = replace(roles, id=None)
+    return Encoding([], roles, is_export=is_export, layout=layout)
+
+
+def _fit(nodes: Nodes, tables: KindTables, graph: Graph, times: set[Any]) -> list[Encoder]:
+    """Each kind's encoders, fitted on what was there before any split by time."""
+    is_early = None
+    if graph.cuts is not None and graph.node_time is not None:
+        is_early = ~(graph.node_time >= graph.cuts[0])
+    encoders: list[Encoder] = []
+    structure = None
+    for code, name in enumerate(nodes.names):
+        kind = name if len(nodes.names) > 1 else None
+        one, own = nodes.table_of(name), []
+        if one is not None:
+            table = tables[kind]
+            if is_early is not None and 0 < (early := is_early[graph.kinds == code]).mean() < 1:
+                table = table.take(np.flatnonzero(early))
+            own = fit_encoders(table, _selection(one, table, times), one.taken)
+        if not own:
+            structure = structure or fit_structure(graph)
+            own = structure(name)
+        encoders += [replace(encoder, node_kind=kind) for encoder in own]
+    return encoders
+
+
+def _selection(one: NodeTable, table: Table, times: set[Any]) -> Selection:
+    options = one.options
+    kinds = {
+        n: kind for n, kind in (options.kinds or {}).items() if table.find(n) or n not in times
     }
-    graph = Graph(None, np.zeros((len(ids), 1), np.float32), **fields)
-    return graph, Roles(ids.name, label, split, unknown_labels=unknown), taken
-
-
-def _report(graph: Graph, used: Roles, edge_columns: list[str], edge_rows: int) -> None:
-    ends, weight = (used.source, used.target), used.weight
-    logger.info(f"{used.id}: ids of {counted(graph.num_nodes, 'node')}")
-    if used.label is not None:
-        found = described_target(graph.task, graph.num_classes)
-        columns, unknown = ", ".join(label_names(used.label)), (~graph.labelled).sum()
-        logger.info(f"{columns}: labels, {found}, {unknown:,} unknown")
-    if used.split is not None:
-        sizes = (graph.train_mask.sum(), graph.val_mask.sum(), graph.test_mask.sum())
-        logger.info("{}: split, {:,} train, {:,} val, {:,} test".format(used.split, *sizes))
-    unused = [name for name in edge_columns if name not in (*ends, weight)]
-    repeats = "keep their largest weight" if weight else "count once"
-    notes = [
-        f"{ends[0]}, {ends[1]}: {counted(graph.num_edges, 'undirected edge')} "
-        f"from {counted(edge_rows, 'row')}",
-        weight and f"weights from {weight!r}",
-        graph.num_edges < edge_rows
-        and f"loops{' and zero weights' * bool(weight)} drop out, repeats "
-        + ("are summed" if used.repeated_edges == "sum" else repeats),
-        unused and f"not used: {examples(unused, 6)}",
-    ]
-    logger.info("; ".join(note for note in notes if isinstance(note, str)))
+    return Selection(options.features, options.exclude or (), kinds, one.codes is not None)

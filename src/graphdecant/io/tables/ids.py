@@ -1,6 +1,6 @@
 """Node ids, exactly as given, and the row that each one names."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -49,23 +49,32 @@ def as_written_or_whole(ids: pl.Series) -> pl.Series:
     return whole if whole.str.contains(r"^-?\d+$").all() else ids
 
 
-def node_ids(nodes: Table, column: str) -> pl.Series:
-    """The distinct, filled ids of a node table."""
+def filled_ids(nodes: Table, column: str) -> pl.Series:
     ids = id_cells(nodes, column)
     ids = as_written_or_whole(text(ids)) if nodes.separator else ids
     if ids.has_nulls():
         raise nodes.refuse(ids, ids.is_null(), "every node needs an id (`id` names the column)")
+    return ids
+
+
+def require_distinct(nodes: Table, ids: pl.Series) -> None:
     hashes = np.sort(ids.hash().to_numpy())
     if (hashes[1:] == hashes[:-1]).any():
         repeated = ids.filter(~ids.is_first_distinct())
         rounded = text(repeated).str.contains(r"^\d[.,]\d+E\+\d+$").any()
         if len(repeated):
             raise InputError(
-                f"{nodes.name}: column {column!r} has {len(repeated):,} duplicate node ids: "
+                f"{nodes.name}: column {ids.name!r} has {len(repeated):,} duplicate node ids: "
                 f"{examples(repeated.unique(maintain_order=True))}; "
                 + ("a spreadsheet rounded them" if rounded else "`id` names the id column")
+                + ", and `node_type` or a dict of `nodes` tells kinds of node apart" * (not rounded)
             )
-    return ids
+
+
+def all_ids(parts: Sequence[pl.Series]) -> pl.Series:
+    """Several kinds' ids as one column, which is text if their types differ."""
+    is_mixed = len({part.dtype for part in parts}) > 1
+    return pl.concat(part.cast(pl.String) if is_mixed else part for part in parts)
 
 
 def id_array(ids: pl.Series, from_text: bool) -> np.ndarray:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from graphdecant.io.options import Options
 from graphdecant.io.tables.cells import text
 from graphdecant.io.tables.ids import without_float_marks
 from graphdecant.io.tables.labels import SPLIT_WORDS
+from graphdecant.io.tables.names import is_id_name, side
 from graphdecant.io.tables.table import Table, plain_name
 
 ID_NAMES = (":id", "id", "node_id", "node", "nodeid", "vertex", "#")
@@ -35,6 +36,16 @@ END_NAMES = (
 SPLIT_NAMES = ("split", "set", "subset", "partition", "fold", "role")
 NODE_NAMES = (*ID_NAMES[:-1], "label", "split")
 EDGE_NAMES = (*(name for pair in END_NAMES for name in pair), "weight")
+USUAL_NAMES = {
+    "weight": ("weight",),
+    "node_type": ("node_type", "ntype", "node_kind"),
+    "edge_type": ("edge_type", "etype", ":type", "relation", "relation_type", "rel_type", "type"),
+}
+END_TYPE_NAMES = (
+    *((f"{source}_type", f"{target}_type") for source, target in END_NAMES[1:4]),
+    ("source_kind", "target_kind"),
+    ("head_type", "tail_type"),
+)
 SAMPLE_ROWS, SAMPLE_COLUMNS = 1000, 50
 
 _INDEX = re.compile(
@@ -46,7 +57,17 @@ _INDEX = re.compile(
 
 @dataclass(frozen=True)
 class Roles:
-    """The columns that are not features, and how they were read. None means not there."""
+    """The columns that are not features, and how they were read. None means not there.
+
+    Attributes:
+        kind: of the node table's nodes, unless a column says it or all nodes have one.
+        keeps_ids: whether the ids differ between its kinds, so that they need no "kind:".
+        relation: the edge table's name, which goes before those of its types.
+        source_kind, target_kind: of its ends, likewise.
+        bins: the amounts at which each quantile of `edge_bins` after the first begins.
+        directed: what the user stated.
+        oriented: otherwise, the types of edge whose direction is kept as an assumed one.
+    """
 
     id: str | None = None
     label: Any = None
@@ -56,6 +77,37 @@ class Roles:
     weight: str | None = None
     unknown_labels: Sequence[str] | None = None
     repeated_edges: str | None = None
+    kind: str | None = None
+    node_type: str | None = None
+    node_time: str | None = None
+    keeps_ids: bool = False
+    relation: str | None = None
+    source_kind: str | None = None
+    target_kind: str | None = None
+    source_type: str | None = None
+    target_type: str | None = None
+    edge_type: str | None = None
+    edge_time: str | None = None
+    edge_bins: str | None = None
+    bins: list[float] = field(default_factory=list)
+    directed: bool | None = None
+    oriented: list[str] = field(default_factory=list)
+
+    def with_nodes_of(self, other: Roles) -> Roles:
+        """An edge table's roles with those of a node table."""
+        names = ["id", "label", "split", "unknown_labels"]
+        names += ["kind", "node_type", "node_time", "keeps_ids"]
+        return replace(self, **{name: getattr(other, name) for name in names})
+
+    @property
+    def edge_kinds(self) -> tuple[str | None, str | None]:
+        return self.source_kind, self.target_kind
+
+    @property
+    def edge_columns(self) -> list[str]:
+        ends = (self.source, self.target, self.source_type, self.target_type)
+        others = (self.weight, self.edge_type, self.edge_time, self.edge_bins)
+        return [name for name in (*ends, *others) if name]
 
 
 def label_names(label: str | Sequence[str] | None) -> list[str]:
@@ -138,25 +190,18 @@ def mask_columns(nodes: Table) -> dict[str, str]:
     return {mask: column for mask in MASKS if (column := nodes.find(mask))}
 
 
-def weight_role(edges: Table, given: Options, saved: Roles | None) -> str | None:
-    if given.weight == "":
-        return None
-    if name := given.weight or (saved and saved.weight):
-        return edges.require(name, "weight")
-    return None if saved else edges.find("weight")
-
-
-SAMPLE_ROWS, SAMPLE_COLUMNS = 1000, 50
-
-_INDEX = re.compile(
-    r"unnamed:?_\d+|index|level_0|_index_level_0_|_null_dask_index_|_?c0|\.\.\.1|"
-    r"row_?(?:n|no|nr|num|number|id|index)?"
-)
-"""What pandas, Dask, Spark, R and databases call the row numbers that they save."""
+def column_role(table: Table, option: str, given: Options, saved: Roles | None) -> str | None:
+    """An optional column: as given, as it was fitted, or by a usual name. "" gives none."""
+    if (name := getattr(given, option)) is not None:
+        return table.require(name, option) if name else None
+    if saved is None:
+        return table.first_of(USUAL_NAMES.get(option, ()))
+    name = getattr(saved, option)
+    return name and table.require(name, option)
 
 
 def end_roles(
-    edges: Table, given: Options, saved: Roles, weight: str | None, ids: pl.Series | None
+    edges: Table, given: Options, saved: Roles, taken: Collection[str], ids: pl.Series | None
 ) -> tuple[str, str]:
     """The two columns of node ids: as given, by their usual names, or the only ones that fit."""
     named = [
@@ -171,18 +216,13 @@ def end_roles(
     for pair in ((saved.source, saved.target), *END_NAMES):
         source, target = (edges.first_of([name]) for name in pair)
         if source and target and set(named) <= {source, target}:
-            if len({re.sub(r".*_ID|^[^:]*$", "", end) for end in (source, target)}) > 1:
-                raise InputError(
-                    f"{edges.name}: {source!r} and {target!r} are ids of two kinds of node; "
-                    "if no id is in both kinds, name the columns with `source` and `target`"
-                )
             return source, target
     if shape := _other_shape(edges):
         raise InputError(
             f"{edges.name} looks like {shape}, but an edge table has a row for each edge, and a "
             "matrix goes in a .npz or .mtx file; if it is an edge table, give `source` and `target`"
         )
-    others = [n for n in edges.frame.columns if n not in (weight, *named) and not _is_index(n)]
+    others = [n for n in edges.frame.columns if n not in (*taken, *named) and not _is_index(n)]
     if len(others) > 2:
         others = [name for name in others if edges.columns[name].count() or not len(edges)]
     wanted = 2 - len(named)
@@ -193,6 +233,9 @@ def end_roles(
             f"{edges.name} needs two columns of node ids, but has {examples(edges.frame.columns)}; "
             "if they were not told apart, give `separator`"
         )
+    for is_end in (side, is_id_name):
+        if len(others) > wanted == len(marked := [name for name in others if is_end(name)]):
+            others = marked
     if len(others) > wanted and others[:2] != ["0", "1"]:
         # With no node table, the ends are those first two columns that share their values.
         known = edges.columns[others[0]] if ids is None else ids
@@ -205,7 +248,8 @@ def end_roles(
             )
         others = fitting
     source, target = [*named, *others][:2]
-    return (target, source) if given.target is not None else (source, target)
+    is_reversed = given.target is not None or (not named and side(source) > side(target))
+    return (target, source) if is_reversed else (source, target)
 
 
 def _other_shape(edges: Table) -> str | None:

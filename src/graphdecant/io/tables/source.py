@@ -60,6 +60,10 @@ class Source:
         is_whole, self.rows = not self.rows, self.rows + len(held)
         yield replace(held, is_whole=is_whole)
 
+    def peek(self) -> Table:
+        """Its first rows."""
+        return next(iter(Source(self.given, self.expected, self.options, MIN_TEXT_BYTES)))
+
     def _frames(self) -> Iterator[Table]:
         given = self.given if isinstance(self.given, list | tuple) else [self.given]
         frames = [_frame(item, self.expected) for item in given]
