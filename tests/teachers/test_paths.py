@@ -48,4 +48,4 @@ def test_a_useful_path_of_four_hops_is_found():
     relations = list(task.graph.relations)
     kinds = [[relations[r].source for r in path] for path in choose_paths(task)]
     assert ["paper", "venue", "paper", "author"] in kinds
-    assert not any("term" in path for path in kinds)
+    assert not any("term" in path[:-1] for path in kinds)

@@ -7,14 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch.nn.functional import silu
 
+from graphdecant._blockwise.run import map_blocks
+from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.hops import ANY, Path, path_means
-from graphdecant._ops.sparse import as_matrix, product
+from graphdecant._ops.sparse import as_matrix, product, product_blocks
 from graphdecant._ops.tensors import dense, tensor
 from graphdecant.data.graph import Graph
 from graphdecant.models.base import Architecture
-from graphdecant.models.layers import Linear, Rng, dropout, parameter
-from graphdecant.models.network import Network
+from graphdecant.models.layers import Linear, Rng, dropout, needs_grad, parameter
+from graphdecant.models.network import Network, Objective
 from graphdecant.models.training_data import TrainingData
 from graphdecant.teachers.linear import fit_probe
 from graphdecant.teachers.path_features import hops_of
@@ -22,6 +25,7 @@ from graphdecant.teachers.path_teacher import kind_components
 from graphdecant.teachers.paths import MAX_FIRST_HOPS, MAX_HOPS, choose_layout
 
 NO_HOP = -2
+BATCH = 3000
 MAX_SMALL_NODES = 5000
 PENALTIES = 10.0 ** np.arange(-4, 3)
 
@@ -89,17 +93,41 @@ class MetapathNetwork(Network):
         self.lin1 = Linear.uniform(len(weight), self.config.hidden, self.rng).to(data.device)
 
     def _rows(self, graph: Graph, nodes: np.ndarray, device: torch.device) -> torch.Tensor:
-        hops, paths, index = hops_of(graph, device), self.path_list, tensor(nodes, device)
+        hops, paths = hops_of(graph, device), self.path_list
         means = path_means(hops, paths, product(as_matrix(graph.x, device), self.basis))
         degrees = hops.log_degrees(nodes, dict.fromkeys(path[0] for path in paths if path))
-        return torch.cat([*(part.index_select(0, index) for part in means), degrees], 1)
+
+        def joined(block: slice) -> torch.Tensor:
+            index = tensor(nodes[block], device)
+            return torch.cat([*(part.index_select(0, index) for part in means), degrees[block]], 1)
+
+        return map_blocks(joined, row_blocks(len(nodes), len(means) * means[0].shape[1], device))
 
     def prepare(self, graph: Graph, nodes: np.ndarray, device: torch.device) -> Rows:
-        rows = self._rows(graph, nodes, device).sub_(self.centre).div_(self.spread)
+        rows = self._rows(graph, nodes, device)
         return Rows(rows, rows.numel() // 4)
 
+    def objective(self, data: TrainingData) -> Objective:
+        """Rows depend on no others, so a step reads only some of a large graph's."""
+        rows, work = self.prepare(data.graph, data.train_idx, data.device)
+        if len(rows) <= BATCH:
+            return Objective(lambda rng: data.loss(self._outputs(rows, rng)), work)
+
+        def loss(rng: np.random.Generator) -> torch.Tensor:
+            some = tensor(rng.integers(len(rows), size=BATCH), data.device)
+            return data.target.loss(self._outputs(rows[some], rng), data.y_train[some])
+
+        return Objective(loss, work * BATCH // len(rows))
+
     def forward(self, batch: Rows, rng: Rng = None) -> torch.Tensor:
-        rows, rate, silu = batch.values, self.config.dropout, torch.nn.functional.silu
+        rows = batch.values
+        if needs_grad(self.head.weight):
+            return self._outputs(rows, rng)
+        blocks = product_blocks(rows, self.config.hidden)
+        return map_blocks(torch.no_grad()(lambda block: self._outputs(rows[block], rng)), blocks)
+
+    def _outputs(self, rows: torch.Tensor, rng: Rng) -> torch.Tensor:
+        rows, rate = (rows - self.centre) / self.spread, self.config.dropout
         hidden = dropout(silu(self.lin1(dropout(rows, self.config.input_dropout, rng))), rate, rng)
         linear = torch.addmm(self.linear_weight[-1], rows, self.linear_weight[:-1])
         return linear + self.head(dropout(silu(self.lin2(hidden)), rate, rng))

@@ -114,27 +114,31 @@ def condense(
         "denoising": best.denoiser_state.get("summary", {}),
         "notes": task.notes + leakage_notes(graph),
     }
-    prior = None
+    prior: dict[str, Any] | None = None
     if graph.task != "regression":
         known = task.graph.y[task.graph.train_mask], task.validation.y[task.validation.val_mask]
         prior = {
             "rates": label_rates(task.target, *known).tolist(),
             "soft_labels": best.soft_labels,
         }
+    if metric is not None:
+        prior = (prior or {}) | {"metric": metric}
     if len(best.mended):
         info["mended_ids"] = task.graph.node_ids[best.mended].tolist()
     preparation = Preparation.fit(graph, task, cleaner, best.denoiser_state)
     return Result(
-        best.graph.derive(y=y, class_names=_trained_names(graph), self_loops=True),
+        best.graph.derive(y=y, class_names=_trained_names(graph, task), self_loops=True),
         replace(preparation, label_prior=prior, paths=best.paths),
         task.holdout,
         info,
     )
 
 
-def _trained_names(graph: Graph) -> np.ndarray | None:
+def _trained_names(graph: Graph, task: Task) -> np.ndarray | None:
     """The class names, with a stand-in for each that no training node has: it may be personal."""
     names = graph.class_names
+    if names is not None and graph.task == "multilabel":
+        return task.classes
     if names is None or graph.task != "classification" or names.dtype.kind != "U":
         return names
     numbers = np.arange(len(names))

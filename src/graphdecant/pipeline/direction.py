@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from graphdecant._ops.hops import through
-from graphdecant._ops.sparse import as_matrix, product, select_rows
+from graphdecant._ops.sparse import as_matrix, product
 from graphdecant._ops.tensors import tensor
 from graphdecant.data.graph import Graph
 from graphdecant.preprocessing.task import Task, require_graph
@@ -50,15 +50,14 @@ def _direction_tells(task: Task) -> bool:
     truth = truth - truth.mean(0)
     hops, relations = hops_of(graph, truth.device), list(graph.relations)
     x = product(as_matrix(graph.x), kind_components(graph, task.seed))
-    own = select_rows(x, nodes)
+    own = x[nodes]
     for one in graph.edge_sets:
         if one.is_symmetric or one.relation.source != one.relation.target:
             continue
         pair = relations.index(one.relation), relations.index(one.reverse)
         paths = [(r,) * length for length in range(1, MAX_HOPS + 1) for r in pair]
         means = [
-            through(factors, select_rows(x, sources))  # type: ignore[arg-type]
-            for factors, sources in hops.towards(paths, nodes, ENTRIES)
+            through(factors, x[sources]) for factors, sources in hops.towards(paths, nodes, ENTRIES)
         ]
         contrasts = [
             senders - receivers for senders, receivers in zip(means[::2], means[1::2], strict=True)

@@ -12,6 +12,11 @@ from graphdecant.models.trainer import fit
 from graphdecant.models.training_data import TrainingData
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.extension import extend_labels
+from graphdecant.teachers.path_teacher import (
+    fit_path_teacher,
+    labelled_kinds_nodes,
+    with_path_predictions,
+)
 from graphdecant.teachers.teacher import fit_teacher, with_predictions
 from graphdecant.teachers.validation import Validator, has_many_classes
 
@@ -22,6 +27,7 @@ FEW_LABELS = 4000
 """With more, the teacher is about as good at classes and tags as a small graph can pass on."""
 MENTOR = Auto(members=("trees", "perceptron"), epochs=150, denoise=False)
 """Its networks add little to these two, and would take three times as long."""
+NOTHING_LEFT = 0.97
 VOTE_HOPS = 3
 FAINT = 0.1
 """The vote of the labels' mean, beside 1 for neighbours that all have a label."""
@@ -34,11 +40,12 @@ def distilled(task: Task) -> Task:
     labels around a node beats it, or it is not linear and has numbers or few labels to learn.
     """
     graph = task.graph
-    if graph.num_nodes > MAX_NODES or graph.adjacency.nnz > MAX_ENTRIES or graph.is_relational:
+    if graph.num_nodes > MAX_NODES or graph.adjacency.nnz > MAX_ENTRIES:
         return task
     if task.is_constant or has_many_classes(task):
         return task
-    return task.cached(distilled, lambda: _distilled(task)) or task
+    attempt = _distilled_paths if graph.is_relational else _distilled
+    return task.cached(distilled, lambda: attempt(task)) or task
 
 
 def _distilled(task: Task) -> Task | None:
@@ -67,6 +74,29 @@ def _distilled(task: Task) -> Task | None:
     if fit_teacher(taught).score <= teacher.score + validator.resolution:
         return None
     task.note('The model "auto" validated better than the teacher, which then learned from it.')
+    return taught
+
+
+def _distilled_paths(task: Task) -> Task | None:
+    """With few labels, even predictions that are no better give the many paths' weights more rows
+    to be fitted on, so they are kept unless validation loses."""
+    data, validator, graph = TrainingData.from_task(task), Validator.of(task), task.graph
+    if data.validation is None or len(data.train_idx) > FEW_LABELS:
+        return None
+    if (score := fit_path_teacher(task).shares.score) > NOTHING_LEFT:
+        return None
+    nodes = labelled_kinds_nodes(graph)
+    with temporary_outputs():
+        network = fit(replace(MENTOR, members=None), data).network
+        outputs = network.predict(graph, task.device, nodes)
+        held_out = network.predict(task.validation, task.device, validator.nodes)
+    predictions = np.zeros((graph.num_nodes, task.target.num_outputs), np.float32)
+    predictions[nodes] = task.target.link(outputs * validator.inverse_temperature(held_out)).cpu()
+    predictions[data.train_idx] = task.target.columns(data.y_train).cpu()
+    taught = with_path_predictions(task, predictions)
+    if fit_path_teacher(taught).shares.score < score - validator.resolution:
+        return None
+    task.note('Few nodes are labelled, so the teacher also learned the predictions of "auto".')
     return taught
 
 

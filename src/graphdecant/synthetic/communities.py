@@ -1,5 +1,7 @@
 """Generated graphs, for the demo, the tests and benchmarks at sizes that no shipped data has."""
 
+from typing import Any
+
 import numpy as np
 
 from graphdecant._ops.blocks import row_blocks
@@ -16,7 +18,7 @@ def community_arrays(
     separation: float = 2.0,
     tail: float = 2.0,
     seed: int = 0,
-) -> dict[str, np.ndarray]:
+) -> dict[str, Any]:
     """`Graph`'s arguments for a block model with hubs, uneven classes and Gaussian features.
 
     An edge stays inside its class with probability `homophily`, and otherwise leads to a nearby

@@ -24,6 +24,7 @@ from graphdecant.teachers.path_features import Layout, PathFeatures, hops_of
 from graphdecant.teachers.validation import Validator, row_limit_for, sample
 
 PENALTIES = tuple(27 / 3.0**step for step in range(10))
+SOFT_PENALTIES = 10.0, 1.0
 MIN_GAIN = 3e-4
 SEARCH_ROWS = 12_000
 FINAL_ROWS = 100_000
@@ -116,6 +117,21 @@ def final_probe(task: Task) -> Probe:
         return probe
     rows = FINAL_ROWS if features.is_dense else SPARSE_FINAL_ROWS
     return _Fitter(task, TWO_HOPS, rows)(probe.penalty, probe, steps=8)
+
+
+def refitted_probe(
+    task: Task, probe: Probe, hops: Smoothing, nodes: np.ndarray, predictions: torch.Tensor
+) -> Probe:
+    """The probe fitted to a better model's predictions for `nodes`, which are many more rows."""
+    validator, design = Validator.of(task), smoothed(task, task.graph, hops).rows(nodes)
+    held_out = smoothed(task, task.validation, hops).rows(validator.nodes)
+    weights, model, found = predictions.new_ones(1, len(nodes)), probe.model, []
+    for penalty in SOFT_PENALTIES:
+        model = fit_glm(design, predictions, task.target, weights, penalty, model, 30)
+        logits = model.logits(held_out)[:, 0]
+        found.append(Probe(model, 0 * probe.shift, penalty, logits, validator.score(logits)))
+    best = max(one.score for one in found)
+    return next(one for one in found if one.score >= best - validator.resolution)
 
 
 def _is_sampled(features: Smoothed) -> bool:

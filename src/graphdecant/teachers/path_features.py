@@ -22,7 +22,7 @@ MAX_DENSE_WIDTH = 4096
 SPREAD_ROWS, SPREAD_DRAWS = 2000, 16
 MIN_SPREAD = 0.05
 """Of the widest block's. Means that vary less are stretched no further."""
-EVENING = 0.75
+EVENING = 0.5
 """The power of its spread that a block is divided by."""
 
 
@@ -78,14 +78,15 @@ class PathFeatures:
         )
 
     def rows(self, nodes: np.ndarray) -> Design:
-        layout, blocks = self.layout, []
+        layout = self.layout
+        blocks: list[Any] = []
         for factors, sources in self.hops.towards(layout.paths, nodes):
             ends: Any = select_rows(self.x, sources)
             blocks.append(through(factors, ends) if self.is_dense else Chain((*factors, ends)))
         blocks.append(self.hops.log_degrees(nodes, layout.degrees))
         scales = (*layout.scales, 1.0)
         if self.is_dense:
-            return torch.cat([block * s for block, s in zip(blocks, scales, strict=True)], 1)  # type: ignore[operator]
+            return torch.cat([block * s for block, s in zip(blocks, scales, strict=True)], 1)
         return _SideBySide(tuple(blocks), scales)
 
     def times(self, nodes: np.ndarray, weight: torch.Tensor) -> torch.Tensor:

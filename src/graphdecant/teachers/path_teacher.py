@@ -9,11 +9,11 @@ import torch
 
 from graphdecant._ops.decomposition import principal_directions
 from graphdecant._ops.hops import Hops, through
-from graphdecant._ops.sparse import product, select_rows
+from graphdecant._ops.sparse import product
 from graphdecant._ops.tensors import tensor
 from graphdecant.data.graph import Graph
 from graphdecant.preprocessing.task import Task
-from graphdecant.teachers.linear import Probe, features_of, fit_probe, hops_in
+from graphdecant.teachers.linear import Probe, features_of, fit_probe, hops_in, refitted_probe
 from graphdecant.teachers.mlp import HopFeatures, HopMLP, fit_mlp
 from graphdecant.teachers.path_features import Layout
 from graphdecant.teachers.paths import choose_layout
@@ -24,9 +24,10 @@ from graphdecant.teachers.teacher import (
     Shares,
     fit_shares,
 )
-from graphdecant.teachers.validation import Validator
+from graphdecant.teachers.validation import Validator, sample
 
 TRAINING_VALUES = 12_000_000
+SOFT_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class PathTeacher:
 
 def path_features(hops: Hops, layout: Layout, x: torch.Tensor, nodes: np.ndarray) -> HopFeatures:
     means = [
-        through(factors, select_rows(x, sources))  # type: ignore[arg-type]
+        through(factors, x.index_select(0, tensor(sources, x.device)))
         for factors, sources in hops.towards(layout.paths, nodes)
     ]
     return HopFeatures(torch.stack(means, 1), hops.log_degrees(nodes, layout.degrees))
@@ -70,11 +71,32 @@ def fit_path_teacher(task: Task, layout: Layout | None = None) -> PathTeacher:
     return task.cached((PathTeacher, chosen), lambda: _fit(task, chosen))
 
 
+def with_path_predictions(task: Task, predictions: np.ndarray) -> Task:
+    """The task with a better model's predictions as `y_soft`, which its teacher then learns."""
+    other, layout = (
+        task.on(task.graph.derive(y_soft=predictions), task.validation),
+        choose_layout(task),
+    )
+    other.cached(Layout, lambda: layout)
+    other.cached((Probe, layout), lambda: fit_probe(task, layout))
+    return other
+
+
+def labelled_kinds_nodes(graph: Graph) -> np.ndarray:
+    """The nodes of the kinds that have training labels."""
+    return np.flatnonzero(np.isin(graph.kinds, graph.kinds[graph.train_mask]))
+
+
 def _fit(task: Task, layout: Layout) -> PathTeacher:
     probe, validator, graph = fit_probe(task, layout), Validator.of(task), task.graph
     components = kind_components(graph, task.seed).to(task.device)
     rows = max(TRAINING_VALUES // (len(layout.paths) * components.shape[1]), 4000)
     nodes = task.target.sample(graph.y, np.flatnonzero(graph.train_mask), rows, task.seed)
+    y = tensor(graph.y[nodes], task.device)
+    if graph.y_soft is not None:
+        nodes = sample(labelled_kinds_nodes(graph), min(rows, SOFT_ROWS), task.seed)
+        y = tensor(graph.y_soft[nodes], task.device)
+        probe = refitted_probe(task, probe, layout, nodes, y)
     training, held_out = (
         path_features(hops_in(task, of), layout, product(features_of(task, of), components), some)
         for of, some in ((graph, nodes), (task.validation, validator.nodes))
@@ -84,7 +106,7 @@ def _fit(task: Task, layout: Layout) -> PathTeacher:
         (components.T @ layout.split(probe.model.weight[:, 0])[0]).transpose(0, 1).flatten(1), False
     ).U
     mlp = fit_mlp(
-        (training, tensor(graph.y[nodes], task.device)),
+        (training, y),
         (held_out.take(some), validator.labels[some]),
         start[:, : len(layout.paths) * task.target.num_outputs],
         task.target,

@@ -14,10 +14,12 @@ from graphdecant.data.graph import Graph
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.linear import features_of, fit_probe, hops_in, smoothed
 from graphdecant.teachers.path_features import Layout
+from graphdecant.teachers.validation import Validator
 
 MAX_HOPS = 4
 MAX_FIRST_HOPS = 6
 """With more relations, each must show that it says something."""
+MAX_FAR_KINDS = 4
 SHORTLIST, MAX_ADDED_PATHS = 16, 8
 ALL_CANDIDATES = 300, 64
 """Up to so many paths of one length are all scored, on a small graph and on a large one."""
@@ -56,15 +58,18 @@ def _choose(task: Task) -> Layout:
     elif len(first) > MAX_FIRST_HOPS:
         scores = score_paths(hops, first, x, nodes, truth, task.seed)
         first = sorted(first, key=lambda path: -scores[path])[:MAX_FIRST_HOPS]
-    near = Layout.fit(hops, x, tuple(sorted({(), *merged, *first})), nodes, task.seed)
+    paths = {(), *merged, *first, *_shortest_to_far_kinds(graph, nodes)}
+    near = Layout.fit(hops, x, tuple(sorted(paths)), nodes, task.seed)
     if task.is_constant:
         return near
-    logits = fit_probe(task, near).logits(smoothed(task, graph, near).rows(nodes))
-    residuals = truth - target.link(logits)
+    probe = fit_probe(task, near)
+    logits = probe.logits(smoothed(task, graph, near).rows(nodes))
+    factor = Validator.of(task).inverse_temperature(probe.validation_logits)
+    residuals = truth - target.link(logits * factor)
     scores = search_paths(graph, hops, x, nodes, residuals, task.seed)
     promising = [path for path in scores if scores[path] > PROMISING and path not in near.paths]
     shortlist = sorted(promising, key=lambda path: -scores[path] * HOP_DISCOUNT ** len(path))
-    added = distinct_paths(hops, shortlist[:SHORTLIST], x, nodes, residuals)
+    added = distinct_paths(hops, shortlist[:SHORTLIST], x, nodes, residuals, near.paths)
     return Layout.fit(hops, x, (*near.paths, *added), nodes, task.seed) if added else near
 
 
@@ -86,10 +91,16 @@ def search_paths(
 
 
 def distinct_paths(
-    hops: Hops, paths: list[Path], x: Matrix, nodes: np.ndarray, residuals: torch.Tensor
+    hops: Hops,
+    paths: list[Path],
+    x: Matrix,
+    nodes: np.ndarray,
+    residuals: torch.Tensor,
+    known: tuple[Path, ...] = (),
 ) -> list[Path]:
     """Forward selection among the paths, by what one gradient step on half of the nodes explains
-    of the other half's residuals."""
+    of the other half's residuals. What the `known` paths would explain does not count."""
+    paths = [*known, *paths] if paths else []
     left = residuals - residuals.mean(0)
     halves = (torch.arange(len(nodes), device=left.device) % 2)[:, None].bool()
     start = torch.cat([_centred(left, halves), _centred(left, ~halves)], 1)
@@ -106,12 +117,13 @@ def distinct_paths(
     while guesses and len(chosen) < MAX_ADDED_PATHS:
         gains = {key: (guess * left).sum(1) for key, guess in guesses.items()}
         scores = {key: float(gain.sum() / (gain.norm() + 1e-20)) for key, gain in gains.items()}
-        passed = [key for key in scores if scores[key] > SIGNIFICANT]
+        passed = [key for key in scores if key[0] in known and scores[key] > 0]
+        passed = passed or [key for key in scores if scores[key] > SIGNIFICANT]
         if not passed:
             break
         best = max(passed, key=lambda key: scores[key] * HOP_DISCOUNT ** len(key[0]))
         unit = guesses[best] / guesses[best].norm()
-        chosen.append(best[0])
+        chosen += [best[0]] * (best[0] not in known)
         left = left - unit * (unit * left).sum()
         guesses = {k: g - unit * (unit * g).sum() for k, g in guesses.items() if k[0] != best[0]}
     return sorted(chosen)
@@ -144,7 +156,8 @@ def score_paths(
         variance = 2 * null.triu(1).square().sum() / (NULL_DRAWS * (NULL_DRAWS - 1) / 2)
         return float(excess / (count * variance).sqrt().clamp_min(1e-12))
 
-    scores, sent = {}, {(): start}
+    scores: dict[Path, float] = {}
+    sent: dict[Path, torch.Tensor] = {(): start}
     for path, (factors, sources) in zip(
         paths, hops.towards(paths, nodes, SEARCH_ENTRIES), strict=True
     ):
@@ -155,6 +168,21 @@ def score_paths(
         if len(path) == 1:
             scores[path] = max(scores[path], score(hops.log_degrees(nodes, path).T @ start))
     return scores
+
+
+def _shortest_to_far_kinds(graph: Graph, nodes: np.ndarray) -> list[Path]:
+    """They are read in any case, because a score test misses what only acts in combination."""
+    relations, reached = (
+        list(graph.relations),
+        {graph.kind_names[k] for k in set(graph.kinds[nodes])},
+    )
+    found: list[Path] = [()]
+    for path in found:
+        for longer in _extensions(graph, path, nodes) if len(path) < MAX_HOPS else ():
+            if (kind := relations[longer[-1]].source) not in reached:
+                reached.add(kind)
+                found.append(longer)
+    return [path for path in found if len(path) > 1][:MAX_FAR_KINDS]
 
 
 def _extensions(graph: Graph, path: Path, nodes: np.ndarray) -> list[Path]:

@@ -22,7 +22,12 @@ from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.linear import features_of, hops_in
 from graphdecant.teachers.mlp import HopFeatures
 from graphdecant.teachers.path_features import Layout
-from graphdecant.teachers.path_teacher import column_groups, fit_path_teacher, path_features
+from graphdecant.teachers.path_teacher import (
+    column_groups,
+    fit_path_teacher,
+    labelled_kinds_nodes,
+    path_features,
+)
 from graphdecant.teachers.validation import sample
 
 CONTEXT_NODES = 2000
@@ -50,10 +55,9 @@ class Pool:
         graph, self.task, self.teacher = task.graph, task, fit_path_teacher(task)
         layout, training = self.teacher.layout, np.flatnonzero(graph.train_mask)
         self.labelled_kinds = np.unique(graph.kinds[training])
-        peers = np.flatnonzero(np.isin(graph.kinds, self.labelled_kinds))
         subjects = np.union1d(
             task.target.sample(graph.y, training, POOL_NODES // 2, task.seed),
-            sample(peers, POOL_NODES // 2, task.seed),
+            sample(labelled_kinds_nodes(graph), POOL_NODES // 2, task.seed),
         )
         self.other_kinds = np.setdiff1d(graph.kinds, self.labelled_kinds)
         context = [
@@ -141,7 +145,7 @@ class Pool:
         lead = int(priority[1] > priority[0])
         first, second = sides[lead], sides[1 - lead]
         if not first.degrees.any() or not len(second.nodes):
-            return one.of_size(*np.zeros((2, 0), np.int64), None, len(chosen))
+            return one.of_size(first.nodes[:0], first.nodes[:0], None, len(chosen))
         most = max(len(second.nodes) // 2, 1)
         shrink = min(1, min(MEAN_DEGREE, max(most / 2, 1)) / first.degrees.mean())
         degrees = (
@@ -157,7 +161,9 @@ class Pool:
             ends = herd_arcs(first._replace(degrees=degrees), second, rng)[:: 1 if lead else -1]
         # One weight for all leaves every mean as it is, and gives the real degrees back.
         weight = strengths[lead] / max(ends.shape[1] * (1 + one.is_symmetric), 1)
-        return one.of_size(*ends, np.full(ends.shape[1], weight, np.float32), len(chosen))
+        return one.of_size(
+            ends[0], ends[1], np.full(ends.shape[1], weight, np.float32), len(chosen)
+        )
 
     def _messages(self, relation: int, rows: np.ndarray, skipped: int) -> np.ndarray:
         """The means that a relation carries, as its receivers get them or its senders have them."""
