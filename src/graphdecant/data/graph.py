@@ -24,10 +24,9 @@ if TYPE_CHECKING:
     from graphdecant._utils.types import State
 
 MASKS = ("train_mask", "val_mask", "test_mask")
-_NODE_FIELDS = ("x", "y", "node_ids", *MASKS)
+NODE_FIELDS = ("x", "y", "node_ids", *MASKS)
 _RELATIONAL_FIELDS = ("kind_names", "_kinds", "_kind_columns", "_edge_sets")
-_EDGE_FIELDS = ("adjacency", "_edge_sets", "sums_repeats", "timeline")
-_EDGE_ARGUMENTS = {"edge_index", "edge_weight", "edge_type", "edge_time", "directed", "node_type"}
+EDGE_FIELDS = ("adjacency", "_edge_sets", "sums_repeats", "timeline")
 
 
 class Graph:
@@ -428,80 +427,9 @@ class Graph:
         A training mask that held every labelled node outside the other masks goes on doing so.
         Other features count as raw numbers, and other edges as not denoised.
         """
-        fields = {name: getattr(self, name) for name in (*_NODE_FIELDS, "class_names")}
-        fields |= {"node_type": self.node_type, "node_time": self.node_time}
-        if "node_type" in changes:
-            fields["node_ids"] = self.own_ids
-        if np.array_equal(self.train_mask, self.labelled & ~self.val_mask & ~self.test_mask):
-            fields["train_mask"] = None
-        task = changes.pop("task", None)
-        if is_inferred := task is None and changes.get("y") is not None:
-            task = labels.inferred_task(changes["y"], self.task)
-        fields["task"] = task = task or self.task
-        if task == "classification" and is_inferred and self.num_classes <= labels.MANY_VALUES:
-            fields["task"] = None  # so that hundreds of whole numbers are questioned
-        if task != self.task:
-            fields["class_names"] = None
-            if task == "regression":
-                fields["y"] = (
-                    np.where(self.labelled, self.y, np.nan) if self.y.ndim == 1 else self.y
-                )
-        elif "y" not in changes:
-            fields["y_soft"] = self.y_soft
-        changed = self._rebuilt(fields | changes, changes)
-        graph = changed.derive(
-            encoding=self.encoding,
-            provenance=self.provenance,
-            self_loops=changed.self_loops if "edge_index" in changes else self.self_loops,
-            cuts=self.cuts,
-        )
-        if "x" in changes:
-            scaling = self.provenance.scaling if same_values(self.x, graph.x) else None
-            provenance = replace(self.provenance, encoding=None, scaling=scaling)
-            graph = graph.derive(encoding=self.encoding if scaling else None, provenance=provenance)
-        if changes.keys() & _EDGE_ARGUMENTS:
-            own, new = self.as_stated().relations, graph.as_stated().relations
-            is_same = own.keys() == new.keys() and all(same_values(own[k], new[k]) for k in own)
-            return graph if is_same else graph.rewired()
-        return graph
+        from graphdecant.data.editing import replaced
 
-    def _rebuilt(self, arguments: dict[str, Any], changes: dict[str, Any]) -> Graph:
-        """A graph of those arguments, with whatever of these edges they do not change."""
-        changed = changes.keys() & _EDGE_ARGUMENTS
-        if not changed:
-            graph = Graph(None, **arguments)
-            if graph.num_nodes == self.num_nodes:
-                graph = graph.derive(**{name: getattr(self, name) for name in _EDGE_FIELDS})
-                return self._with_own_kinds(graph, changes)
-        own, direction = self.as_stated(), changes.get("directed", False)
-        if direction is not False and changed == {"directed"}:
-            own = self.derive(_edge_sets=tuple(replace(s, directed=True) for s in self.edge_sets))
-        edges: dict[str, Any] = {"directed": own.directed}
-        if "edge_index" not in changes:
-            edges |= {
-                name: getattr(own, name) for name in ("edge_index", "edge_weight", "edge_type")
-            }
-        elif "edge_type" not in changes and own.edge_type_names:
-            raise InputError("this graph has types of edge: give edge_type with the new edge_index")
-        graph = Graph(**(edges | arguments))
-        if "edge_time" not in changes and graph.num_nodes >= self.num_nodes:
-            graph = graph.derive(timeline=self.timeline, sums_repeats=self.sums_repeats)
-        graph = self._with_own_kinds(graph, changes)
-        is_known = own.relations.keys() >= graph.relations.keys()
-        if own.is_relational and is_known and not changed & {"directed", "node_type"}:
-            # Relations keep their places, even if they have lost all their edges.
-            return replace(Schema.of(own), columns=graph.stated_columns).conform(graph)
-        return graph
-
-    def _with_own_kinds(self, graph: Graph, changes: dict[str, Any]) -> Graph:
-        """What the constructor cannot be told: kinds without nodes, columns and ids as stored."""
-        if self._kinds is None or "node_type" in changes:
-            return graph
-        is_same = "x" not in changes or same_values(self.x, graph.x)
-        graph = graph.with_kinds(
-            self.kinds, self.kind_names, self._kind_columns if is_same else None
-        )
-        return graph if "node_ids" in changes else graph.derive(node_ids=self.node_ids)
+        return replaced(self, changes)
 
     def rewired(self) -> Graph:
         """For a copy that was given other edges: the graph with all that follows from them."""
@@ -510,7 +438,7 @@ class Graph:
     def with_edges_of(self, other: Graph) -> Graph:
         """These nodes and features, with the edges of `other`, which has the same nodes."""
         provenance = replace(self.provenance, denoiser=other.provenance.denoiser)
-        edges = {name: getattr(other, name) for name in (*_EDGE_FIELDS, "kind_names", "_kinds")}
+        edges = {name: getattr(other, name) for name in (*EDGE_FIELDS, "kind_names", "_kinds")}
         return self.derive(**edges, provenance=provenance)
 
     def following_edges(self) -> Graph:
@@ -536,7 +464,7 @@ class Graph:
         nodes = checks.selection(nodes, self.num_nodes)
         if np.array_equal(nodes, np.arange(self.num_nodes)):
             return self
-        rows: State = {name: take_rows(getattr(self, name), nodes) for name in _NODE_FIELDS}
+        rows: State = {name: take_rows(getattr(self, name), nodes) for name in NODE_FIELDS}
         if self.y_soft is not None and self.task == "multilabel":
             rows["y_soft"] = self.y_soft[nodes]
         elif self.y_soft is not None:
@@ -554,7 +482,7 @@ class Graph:
 
     def state(self) -> State:
         """The graph's arrays and JSON, for a `.decant` file. Times are not among them."""
-        names = ("adjacency", *_NODE_FIELDS, "y_soft", "class_names", "self_loops")
+        names = ("adjacency", *NODE_FIELDS, "y_soft", "class_names", "self_loops")
         state = {name: getattr(self, name) for name in names}
         if self.y.dtype.kind == "f" and (~self.labelled & ~self.train_mask).any():
             state |= {"y": np.nan_to_num(self.y), "labelled": self.labelled}  # a file holds no NaN

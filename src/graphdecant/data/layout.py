@@ -76,8 +76,7 @@ class Layout:
         )
         if is_same and not schema.is_plain:
             columns = schema.columns if graph.num_features == self.width else None
-            bare = graph.derive(sums_repeats=False, _kind_columns=None, x=graph.x[:, :0])
-            graph = replace(schema, columns=None).conform(bare).derive(x=graph.x)
+            graph = replace(schema, columns=None).conform(graph.derive(sums_repeats=False))
             graph = graph.derive(_kind_columns=columns)
         if self.sums_repeats and not schema.is_plain:
             adjacency = merged(graph.edge_sets, graph.num_nodes, np.add)

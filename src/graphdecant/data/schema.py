@@ -145,7 +145,7 @@ class Schema:
         """The part of `conform` that concerns kinds and their columns."""
         if self.is_plain or (graph.kind_names == self.kind_names and self.columns is None):
             return graph
-        if self.columns is None and len(graph.kind_names) == 1:
+        if len(self.kind_names) == len(graph.kind_names) == 1:
             (kind,) = self.kind_names
             sets = [
                 replace(one, relation=Relation(kind, one.relation.name, kind))
@@ -218,7 +218,7 @@ class Schema:
                 return match
 
         def shown(relation: Relation) -> str:
-            return repr(relation.name if self.columns is None else tuple(relation))
+            return repr(tuple(relation) if self.kind_names[1:] else relation.name)
 
         fitted = ", ".join(
             [shown(slot.relation) for slot in slots[:8]] + ["..."] * (len(slots) > 8)

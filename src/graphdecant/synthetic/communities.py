@@ -69,5 +69,6 @@ def community_graph(
     sizes = (num_nodes, num_edges, num_features, num_classes)
     return Graph(
         task="classification",
+        directed=False,
         **community_arrays(*sizes, homophily=homophily, separation=separation, seed=seed),
     )
