@@ -67,3 +67,12 @@ def test_long_text_stays_out_of_the_header(monkeypatch):
         content = decant.dumps("graph", state)
         assert int.from_bytes(content[:8], "little") < 500
         assert list(decant.loads(content)[1]["ids"]) == texts.tolist()
+
+
+def test_types_go_with_the_edge_list_of_their_length(tmp_path, caplog):
+    arrays = {"x": np.eye(3), "edge_index": [[0], [1]], "edge_type": [0, 1]}
+    np.savez(tmp_path / "stale.npz", **arrays)
+    assert not gd.read(tmp_path / "stale.npz").is_relational
+    assert "edge_type is not used" in caplog.text
+    np.savez(tmp_path / "both.npz", **arrays, typed_edge_index=[[0, 2], [1, 1]])
+    assert gd.read(tmp_path / "both.npz").edge_index.tolist() == [[0, 2], [1, 1]]

@@ -1,9 +1,11 @@
 """A graph's kinds, types and times, from arrays under the names that PyG gives them."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from graphdecant._utils.errors import InputError
 from graphdecant.data import checks, layout
@@ -22,11 +24,19 @@ def build(
     Args:
         directed: by default, edges have a direction if they have types, as they do in PyG.
     """
+    edges = checks.to_array([] if edges is None else edges, "edge_index")
     fields = {name: arrays.get(name) for name in NAMES[:4]}
     if (time := arrays.get("time")) is not None and np.ndim(time) == 1 and x is not None:
         lengths = {np.shape(edges)[-1:]: "edge_time", np.shape(x)[:1]: "node_time"}
         if (name := lengths.get(tuple(np.shape(time)))) and fields[name] is None:
             fields[name] = time
+    count = edges.nnz if sp.issparse(edges) else edges.size // 2
+    for name in ("edge_type", "edge_time"):
+        if fields[name] is not None and len(fields[name]) != count:
+            logging.getLogger("graphdecant").warning(
+                f"{name} is not used: it has {len(fields[name]):,} values, which is not one an edge"
+            )
+            fields[name] = None
     found = Layout.from_text(arrays.get(layout.KEY))
     if found is None:
         is_directed = fields["edge_type"] is not None if directed is None else directed

@@ -97,6 +97,10 @@ def _pick(arrays: Arrays, name: str, usual: tuple[str, ...], given: str | None =
 
 def _edges(arrays: Arrays, name: str) -> tuple[Any, Any]:
     pairs = _pick(arrays, name, EDGE_LISTS)
+    if "edge_type" in arrays and np.shape(pairs) != (shape := (2, np.size(arrays["edge_type"]))):
+        typed = [own for key, own in arrays.items() if "edge_index" in key and own.shape == shape]
+        if len(typed) == 1:  # beside a merged list, the one that the types belong to
+            return typed[0], None
     if pairs is not None:
         in_rows = "edge_index" not in arrays or pairs.shape[:1] != (2,)
         pairs = pairs.T if in_rows and pairs.shape[1:] == (2,) else pairs
