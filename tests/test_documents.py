@@ -19,7 +19,10 @@ ROOT = Path(__file__).parents[1]
 RUN = [
     "README.md",
     *(f"docs/{name}.md" for name in ("api", "audit", "auto", "cli", "elu-gcn", "file-format")),
-    *(f"docs/{name}.md" for name in ("models", "own-data", "robgc", "scale", "targets")),
+    *(
+        f"docs/{name}.md"
+        for name in ("models", "own-data", "relations", "robgc", "scale", "targets")
+    ),
 ]
 # These set the project up, or take minutes.
 NOT_RUN = re.compile(

@@ -135,3 +135,21 @@ def test_faulty_hetero_data_is_refused_by_its_place(change, message):
     change(data := hetero_data())
     with pytest.raises(gd.InputError, match=message):
         gd.Graph.from_pyg(data)
+
+
+def test_a_single_kind_and_relation_keep_their_names(small_graph):
+    data = small_graph.to_pyg().to_heterogeneous(
+        node_type_names=["paper"], edge_type_names=[("paper", "cites", "paper")]
+    )
+    result = gd.condense(gd.Graph.from_pyg(data), 10)
+    hard = result.transform(data, weighted=False)
+    for found in (result.graph.to_pyg(hetero=True), result.transform(data), hard):
+        assert found.metadata() == data.metadata()
+
+
+def test_a_method_that_merges_relations_still_gives_hetero_data_back():
+    clean = gd.condense(hetero_graph(), 10, method="random", denoiser="jaccard").transform(
+        hetero_data()
+    )
+    buys = clean["user", "buys", "item"]
+    assert clean.validate() and torch.equal(buys.edge_attr, buys.edge_index.T + 1)

@@ -41,7 +41,7 @@ def test_a_type_that_reverses_another_adds_no_relation():
 
 def test_too_many_types_are_refused():
     with pytest.raises(gd.InputError, match="limit is 256"):
-        gd.Graph(np.tile([[0], [1]], 300), X, edge_type=np.arange(300))
+        gd.Graph([[0] * 300, range(1, 301)], np.ones((301, 1)), edge_type=np.arange(300))
 
 
 def test_too_many_kinds_are_refused():
@@ -129,3 +129,10 @@ def test_only_unlabelled_nodes_have_soft_labels_of_zero(shop):
     assert shop.subgraph([1, 2]).y_soft.tolist() == [[1], [0]]
     with pytest.raises(gd.InputError, match="row 0"):
         shop.replace(y_soft=np.zeros((4, 2)))
+
+
+def test_named_reverses_do_not_count_towards_the_limit():
+    ends = np.stack([np.zeros(200, int), np.arange(1, 201)])
+    both = np.c_[ends, ends[::-1]]
+    graph = gd.Graph(both, np.ones((201, 1)), directed=True, edge_type=np.arange(400))
+    assert len(graph.edge_sets) == 200

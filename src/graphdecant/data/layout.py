@@ -28,6 +28,7 @@ class Layout:
         has_row_ids: whether the ids of several kinds are distinct numbers, without "kind:".
         types: where the list numbers the types of edge, the name of each number.
         lists_repeats: whether the list is that of `edge_blocks`.
+        self_loops: the graph's, which a list with types does not show.
     """
 
     schema: Schema
@@ -37,6 +38,7 @@ class Layout:
     has_row_ids: bool = False
     types: list[str] | None = None
     lists_repeats: bool = False
+    self_loops: bool = False
 
     @classmethod
     def of(cls, graph: Graph) -> Layout | None:
@@ -47,7 +49,8 @@ class Layout:
         schema = Schema(graph.kind_names, columns, tuple(map(Slot.of, graph.edge_sets)))
         schema = Schema() if is_plain(graph) else schema
         has_row_ids = len(graph.kind_names) > 1 and graph.node_ids.dtype.kind != "U"
-        return cls(schema, graph.num_features, graph.sums_repeats, graph.cuts, has_row_ids)
+        fields = graph.num_features, graph.sums_repeats, graph.cuts, has_row_ids
+        return cls(schema, *fields, self_loops=bool(graph.self_loops) and not schema.is_plain)
 
     def to_text(self) -> str:
         return json.dumps(vars(self) | {"schema": self.schema.state()})
@@ -83,7 +86,8 @@ class Layout:
             graph = graph.derive(adjacency=adjacency, _edge_sets=graph.edge_sets)
         if self.has_row_ids and len(np.unique(ids := graph.own_ids)) == len(ids):
             graph = graph.derive(node_ids=ids)
-        return graph.derive(sums_repeats=self.sums_repeats, cuts=self.cuts)
+        loops = graph.self_loops or self.self_loops
+        return graph.derive(sums_repeats=self.sums_repeats, cuts=self.cuts, self_loops=loops)
 
     @property
     def directed(self) -> bool:

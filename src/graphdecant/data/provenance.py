@@ -92,7 +92,8 @@ def unpack(packed: np.ndarray, graph: Graph) -> Graph:
     shape, features, edges = header["shape"], np.array(header["features"]), header["edges"]
     if not _has_features(graph, shape, features):
         records |= {"encoding": None, "scaling": None}
-    found = _edge_sums(graph) if edges else []
+    # Types that were merged for the denoiser may have been put back since.
+    found = _edge_sums(graph if len(edges or ()) > 3 else graph.merged()) if edges else []
     if edges and (len(found) != len(edges) or not np.allclose(found, edges, rtol=1e-6, atol=0)):
         records["denoiser"] = None
     records["is_structural"] = bool(records["encoding"] and header["is_structural"])

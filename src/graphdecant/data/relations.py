@@ -200,8 +200,18 @@ def _groups(
     keys = map_blocks(key, blocks)
     counts = sum_blocks(lambda b: np.bincount(keys[b].astype(int), minlength=size), blocks, size)
     used = np.flatnonzero(counts)
-    if len(used) > 2 * MAX_EDGE_SETS:  # half of them may yet turn out to be reverses
-        raise _too_many(len(used))
+    if len(used) > MAX_EDGE_SETS:
+        # A set and its reverse, which count once, have the same sum over their pairs.
+        def pair_sums(block: slice) -> np.ndarray:
+            products = (sources[block].astype(np.int64) + 1) * (targets[block] + 1)
+            return np.bincount(keys[block].astype(int), products % 65521, size)
+
+        is_reverse = np.array([name.startswith(REVERSE) for name in edges.names])[
+            np.unravel_index(used, shape)[0]
+        ]
+        sums = sum_blocks(pair_sums, blocks, size)[used[~is_reverse]]
+        if ((np.unique(sums, return_counts=True)[1] + 1) // 2).sum() > MAX_EDGE_SETS:
+            raise _too_many(len(used))
     order, ends, bare = sort(keys)[1], counts.cumsum(), replace(edges, types=None, times=None)
     return ((int(k), bare.take(order[ends[k] - counts[k] : ends[k]])) for k in used)
 

@@ -77,6 +77,11 @@ class Schema:
         ignored = tuple(each for each in ignored if each.source in graph.kind_names)
         if not (graph.is_relational or ignored):
             return cls()
+        return cls.named(graph, ignored)
+
+    @classmethod
+    def named(cls, graph: Graph, ignored: tuple[Relation, ...] = ()) -> Schema:
+        """One that keeps the names even of a single kind and relation."""
         columns = graph.kind_columns if len(graph.kind_names) > 1 else None
         return cls(graph.kind_names, columns, tuple(map(Slot.of, graph.edge_sets)), ignored)
 
@@ -87,6 +92,12 @@ class Schema:
     @property
     def is_directed(self) -> bool:
         return any(slot.directed is not False for slot in self.slots or ())
+
+    @property
+    def has_names_only(self) -> bool:
+        """Whether it differs from a plain one in nothing but its names."""
+        slots = self.slots or ()
+        return len(self.kind_names) == len(slots) == 1 and slots[0].is_symmetric
 
     def stated(self) -> Schema:
         """With each assumed direction as a stated one."""
@@ -104,11 +115,8 @@ class Schema:
                 kept[slot.relation] = slot
             elif not (is_later and slot.relation.flipped in chosen):  # else it joins that one
                 kept[slot.relation] = slot.undirected()
-        slots = tuple(kept.values())
-        is_one = len(self.kind_names) == len(slots) == 1 and slots[0].is_symmetric
-        if self.is_plain or (is_one and not self.ignored):
-            return Schema()
-        return replace(self, slots=slots)
+        found = replace(self, slots=tuple(kept.values()))
+        return Schema() if self.is_plain or (found.has_names_only and not self.ignored) else found
 
     def conform(self, graph: Graph) -> Graph:
         """The graph with exactly these kinds, columns and edge sets, in this order."""

@@ -16,6 +16,7 @@ from graphdecant._utils.torch_state import default_torch_state
 from graphdecant._utils.types import State
 from graphdecant.data.graph import Graph
 from graphdecant.data.provenance import Provenance
+from graphdecant.data.relations import NODE
 from graphdecant.data.review import recall, remember, restore
 from graphdecant.data.schema import Schema
 from graphdecant.denoisers.base import Denoiser, unweighted
@@ -80,6 +81,10 @@ class Preparation:
     ) -> Preparation:
         """What takes a raw graph to the form of `task`, which was built from `graph`."""
         schema = Schema.of(task.graph, task.ignored).stated()
+        # PyG's layers go by these names. A table's column of one type says too little to keep.
+        is_named = graph.kind_names != (NODE,) or (graph.edge_type_names and not graph.encoding)
+        if schema.is_plain and is_named and len(graph.relations) == len(graph.kind_names) == 1:
+            schema = Schema.named(graph).stated()
         if len(graph.kind_names) > 1:
             kinds = np.unique(graph.kinds[graph.train_mask & graph.labelled])
             schema = replace(schema, labelled_kinds=tuple(graph.kind_names[k] for k in kinds))
@@ -145,13 +150,15 @@ class Preparation:
         if self.relative_weights:
             scaled = relative_weights(scaled)
         if self.denoiser is None or _is_record(scaled.provenance.denoiser, self._records[1]):
-            return scaled if weighted else unweighted(scaled)
+            return scaled if weighted else self.schema.conform(unweighted(scaled))
         bare, state = scaled.derive(encoding=None, provenance=Provenance()), self.denoiser_state
         if recalibrate:
             state = self.denoiser.recalibrated(state, bare, target)
         denoise = self.denoiser.apply if weighted else self.denoiser.apply_unweighted
         provenance = replace(scaled.provenance, denoiser=self._records[1])
         clean = restore(denoise(state, bare, target), scaled)
+        if self.schema.has_names_only:
+            clean = self.schema.conform(clean)
         return clean.derive(encoding=scaled.encoding, provenance=provenance)
 
     def scaled(self, graph: Graph, allow_shift: bool) -> Graph:
@@ -202,7 +209,7 @@ class Preparation:
 
     def mark_condensed(self, graph: Graph) -> Graph:
         """A graph that was condensed from prepared ones, with the provenance that says so."""
-        if graph.is_relational:
+        if graph.is_relational or self.schema.has_names_only:
             graph = self.schema.conform(graph)
         provenance = Provenance(None, *self._records, is_condensed=True, sources=self.sources)
         return graph.derive(encoding=self.encoding, provenance=provenance)

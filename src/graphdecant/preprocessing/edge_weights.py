@@ -26,7 +26,7 @@ def relative_weights(graph: Graph) -> Graph:
     """
     if graph.is_denoised or is_unweighted(graph):
         return graph
-    if graph.is_relational:
+    if graph.merged() is not graph:
         return graph.with_edge_sets(one.map(_over_median) for one in graph.edge_sets)
     return graph.derive(adjacency=_over_median(graph.adjacency))
 

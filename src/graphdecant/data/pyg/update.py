@@ -61,8 +61,8 @@ def updated(data: Any, given: Graph, clean: Graph) -> Any:
     _set_edges(changed, new, (clean.num_nodes,) * 2, "adj_t" in data)
     changed.x = new.x
     for key in ("edge_type", "num_relations", "node_type", *_RECORDS):
-        if key in new or (key == layout.KEY and not {"edge_type", "node_type"} & set(data.keys())):
-            changed[key] = new.get(key)
+        if key in new:
+            changed[key] = new[key]
     return changed
 
 
@@ -89,7 +89,7 @@ def _matchings(old: Data, new: Data) -> list[tuple[np.ndarray, np.ndarray, bool]
 
 
 def _updated_hetero_data(data: HeteroData, given: Graph, clean: Graph) -> HeteroData:
-    if len(clean.kind_names) < len(given.kind_names):  # they were merged, and are parted again
+    if layout.is_plain(clean) and not layout.is_plain(given):  # merged, and now parted again
         sets = [
             one.map(lambda m: with_values(m, np.ones_like(m.data)) * clean.adjacency)
             for one in given.edge_sets

@@ -64,7 +64,13 @@ def to_hetero_data(graph: Graph, sparse: bool) -> HeteroData:
         local = replace(edges, sources=places[edges.sources], targets=places[edges.targets])
         data[tuple(relation)].update(_edge_fields([local]))
     schema = Schema(graph.kind_names, columns, tuple(map(Slot.of, graph.edge_sets)))
-    found = Layout(schema, graph.num_features, graph.sums_repeats, graph.cuts)
+    found = Layout(
+        schema,
+        graph.num_features,
+        graph.sums_repeats,
+        graph.cuts,
+        self_loops=bool(graph.self_loops),
+    )
     for field, value in _graph_fields(graph, found).items():
         setattr(data, field, value)
     return data
