@@ -5,13 +5,18 @@ from typing import Any
 import numpy as np
 import torch
 
+from graphdecant._ops.adjacency import to_undirected
 from graphdecant._ops.calibration import fit_affine, fit_temperature
+from graphdecant._utils.types import State
+from graphdecant.data.graph import Graph
 from graphdecant.data.metrics import RANKING, SCORERS
 from graphdecant.data.target import Classification, Regression, Target
+from graphdecant.models.trainer import Fitted
 from graphdecant.models.training_data import TrainingData
 from graphdecant.pipeline.decision import DecisionRule, default_rule
 
 TOLERATED_MISS = 0.01
+SCALING_STEPS, MAX_OFFSET = 20, 3.0
 FEW_NODES = 200
 """With fewer validation nodes, only a miss well beyond their sampling error is corrected."""
 
@@ -47,7 +52,7 @@ def _lacks_a_class(target: Target, y: np.ndarray) -> bool:
 
 
 def calibrate(
-    outputs: torch.Tensor | None,
+    fitted: Fitted,
     data: TrainingData,
     classes: np.ndarray,
     prior: dict[str, Any],
@@ -55,10 +60,10 @@ def calibrate(
     """A model's "temperature", "offsets", "decision", "validation" and "notes".
 
     Args:
-        outputs: on the validation nodes, if there are any.
+        fitted: with its outputs on the validation nodes, if there are any.
         prior: the `label_prior` of a condensed graph, or empty.
     """
-    target, rates = data.target, _rates(data, prior)
+    target, rates, outputs = data.target, _rates(data, prior), fitted.logits
     temperature, offsets, validation = 1.0, None, None
     if isinstance(target, Classification) and rates is not None:
         soft = prior.get("soft_labels") or {"rates": rates, "temperature": 1.0}
@@ -71,7 +76,16 @@ def calibrate(
             temperature, offsets = _fit(outputs, y, target, rates, expected)
         outputs = outputs / temperature + (0 if offsets is None else offsets)
         validation = y.numpy(), target.link(outputs).numpy()
-    rule = DecisionRule() if rates is None else default_rule(target, rates, validation)
+    sample, predictions = (prior.get("soft_labels") or {}).get("sample"), validation
+    if outputs is None and sample and rates is not None:
+        sampled = fitted.network.predict(_sample_graph(sample), data.device).cpu() / temperature
+        wanted = target.inverse_link(sampled.new_tensor(rates[None]))[0]
+        wanted += sampled.new_tensor(sample["drift"])
+        start = 0 if offsets is None else offsets
+        offsets = start + _matching_offsets(sampled + start, target, wanted)
+        if target.task == "multilabel" or target.metric in RANKING:  # their rules read no labels
+            predictions = np.zeros(0), target.link(sampled + offsets).numpy()
+    rule = DecisionRule() if rates is None else default_rule(target, rates, predictions)
     found = {
         "temperature": temperature,
         "offsets": offsets.tolist() if offsets is not None and offsets.any() else None,
@@ -95,6 +109,27 @@ def calibrate(
     score = SCORERS[target.metric](truth, scores)
     summary = {"metric": target.metric, "score": score, "nodes": len(truth)}
     return found | {"validation": summary, "notes": notes}
+
+
+def _sample_graph(sample: State) -> Graph:
+    """With noise outside the basis, where a network keeps some of its random start."""
+    basis, coordinates = sample["basis"], sample["coordinates"]
+    noise = np.random.default_rng(0).standard_normal((len(coordinates), len(basis)), np.float32)
+    noise *= sample["spread"]
+    x = (coordinates - noise @ basis) @ basis.T + noise + sample["mean"]
+    sources, targets = sample["edges"].astype(int)
+    adjacency = to_undirected(sources, targets, sample["weights"], len(x))
+    return Graph(None, x).derive(adjacency=adjacency, self_loops=sample["self_loops"])
+
+
+def _matching_offsets(outputs: torch.Tensor, target: Target, wanted: torch.Tensor) -> torch.Tensor:
+    """Under which the mean prediction is what the outputs `wanted` stand for."""
+    wanted = target.inverse_link(target.link(wanted[None]))[0]
+    offsets = torch.zeros_like(wanted)
+    for _ in range(SCALING_STEPS):
+        offsets += wanted - target.inverse_link(target.link(outputs + offsets).mean(0)[None])[0]
+    # Where a network is sure of nearly every node, a miss is the sample's, and no offset mends it.
+    return offsets.clamp(-MAX_OFFSET, MAX_OFFSET)
 
 
 def _rates(data: TrainingData, prior: dict[str, Any]) -> np.ndarray | None:

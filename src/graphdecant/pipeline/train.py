@@ -216,7 +216,7 @@ class TrainingRun:
             "seed": self.data.seed,
             "epoch": fitted.epoch,
             **(fitted.info or {}),
-        } | calibrate(fitted.logits, self.data, self.classes, self._label_prior)
+        } | calibrate(fitted, self.data, self.classes, self._label_prior)
         if len(names := self.data.graph.kind_names) > 1:
             info["labelled_kinds"] = [names[kind] for kind in self.data.labelled_kinds]
         if self.data.graph.is_relational and fitted.network.config.merges_relations:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -65,12 +65,19 @@ class Teacher:
             logits + self.mlp_share * self.mlp(features) if self.mlp and self.mlp_share else logits
         )
 
+    def guiding(self, task: Task) -> Teacher:
+        """What labels many real nodes: the probe alone if that comes close."""
+        if self.is_far_from_linear:
+            return self
+        factor = Validator.of(task).inverse_temperature(self.probe.validation_logits)
+        return replace(self, linear_share=factor, mlp_share=0)
+
     def logits(self, task: Task, nodes: np.ndarray) -> torch.Tensor:
-        """For some nodes of the task's graph; by the probe alone if that comes close."""
-        model = self.probe.model
+        """Of the `guiding` teacher, for some nodes of the task's graph."""
+        model, guiding = self.probe.model, self.guiding(task)
         logits = smoothed(task, task.graph).times(nodes, model.weight[:, 0]) + model.bias
-        if not self.is_far_from_linear:
-            return logits * Validator.of(task).inverse_temperature(self.probe.validation_logits)
+        if guiding.is_linear:
+            return logits * guiding.linear_share
         x = _narrow(features_of(task, task.graph), self.components)
         return self.blend(logits, hop_features(task.graph.adjacency, x, nodes))
 

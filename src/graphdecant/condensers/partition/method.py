@@ -12,6 +12,7 @@ from graphdecant._utils.types import State
 from graphdecant.condensers.base import Condenser
 from graphdecant.condensers.partition.candidates import Candidates
 from graphdecant.condensers.partition.centres import class_centres
+from graphdecant.condensers.partition.fair_sample import fair_sample
 from graphdecant.condensers.partition.hard_labels import in_class_order, with_margin
 from graphdecant.condensers.partition.prototypes import Pool
 from graphdecant.condensers.partition.relational import method as relational
@@ -102,10 +103,11 @@ class Partition(Condenser):
             if pool.teacher.is_linear and not small.softening:
                 small = with_margin(small, pool, state["labels"])
             small, calibration = with_calibration(small, pool)
-            state = state | {"soft_labels": calibration}
+            state = state | {"soft_labels": calibration | {"sample": fair_sample(task, pool)}}
         x, predicted = small.x @ pool.basis.T, task.target.link(small.logits)
         state = state | {"x": x, "adjacency": small.adjacency}
         if isinstance(task.target, Multilabel):
+            state["soft_labels"] = {"sample": fair_sample(task, pool)}
             return state | {"y": task.target.hard_labels(small.logits), "y_soft": predicted}
         if task.target.task == "regression":
             return state | {"y": predicted[:, 0]}

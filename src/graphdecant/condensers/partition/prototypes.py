@@ -82,7 +82,16 @@ class Pool:
         """With counts[k] nodes that stand for class k, class after class."""
         rng = np.random.default_rng(self.seed)
         chosen = self._prototypes(counts, rng)
-        hops = self.hops[chosen]
+        adjacency, x = self.wired(chosen, self.hops[chosen], rng)
+        return SmallGraph(
+            adjacency, x, self.teacher.small_graph_logits(adjacency, x @ self.basis.T)
+        )
+
+    def wired(
+        self, chosen: np.ndarray, hops: np.ndarray, rng: np.random.Generator
+    ) -> tuple[sp.csr_array, torch.Tensor]:
+        """Edges and coordinates under which nodes have about these `hops`, and the degrees of the
+        pool's `chosen` rows."""
         degrees = self.degrees[chosen].clip(max=min(len(chosen) // 2, MAX_DEGREE))
         # A neighbour's own row goes into the first mean, and its first mean into the second.
         offered, wanted = (
@@ -92,10 +101,7 @@ class Pool:
         real = self.graph.adjacency[self.nodes[chosen]]
         edges = herd_edges(offered, wanted, degrees, rng)
         x = tensor(fit_features(edges, hops, self.spreads), self.device)
-        adjacency = with_degrees(edges, row_sums(real.data, real.indptr))
-        return SmallGraph(
-            adjacency, x, self.teacher.small_graph_logits(adjacency, x @ self.basis.T)
-        )
+        return with_degrees(edges, row_sums(real.data, real.indptr)), x
 
     @property
     def is_smooth(self) -> bool:
