@@ -22,6 +22,13 @@ def model(rare):
     return gd.train(rare, "sage", epochs=40)
 
 
+@pytest.fixture(scope="module")
+def saved(rare, tmp_path_factory):
+    path = tmp_path_factory.mktemp("rare") / "small.decant"
+    gd.condense(rare, 40).save(path)
+    return gd.load(path)
+
+
 def test_the_default_ranks_and_predicts_a_rare_class_about_as_often_as_it_occurs(rare, model):
     assert model.info["validation"]["metric"] == "roc-auc"
     assert np.mean(model.predict(rare) == "fraud") == pytest.approx(np.mean(rare.y == 0), 0.4)
@@ -148,3 +155,19 @@ def test_the_default_condenser_does_not_give_up_a_faint_rare_class():
     model = gd.train(result, "mlp")
     assert roc_auc_score(y, model.predict_proba(graph)[:, 1]) > 0.68
     assert model.predict_proba(graph)[:, 1].mean() == pytest.approx(y.mean(), abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["gcn", "gin", "mlp"])
+def test_without_validation_every_network_has_the_rate_and_flags_about_as_many(rare, saved, name):
+    model, rate = gd.train(saved, name, hidden=32), np.mean(rare.y == 0)
+    assert model.predict_proba(rare)[:, 0].mean() == pytest.approx(rate, abs=0.015)
+    assert np.mean(model.predict(rare) == "fraud") == pytest.approx(rate, abs=0.04)
+
+
+def test_the_sample_that_calibrates_holds_no_real_row():
+    x = np.random.default_rng(0).normal(size=(800, 3))
+    graph = gd.Graph(None, x, x.argmax(1))
+    result = gd.condense(graph, 12)
+    sample = result.preparation.label_prior["soft_labels"]["sample"]
+    real = result.transform(graph).x @ sample["basis"]
+    assert np.abs(real[:, None] - sample["coordinates"]).max(2).min() > 1e-4

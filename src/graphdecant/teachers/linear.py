@@ -20,8 +20,9 @@ from graphdecant.data.graph import Graph
 from graphdecant.data.target import CLASS_WEIGHT_POWER
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.glm import fit_glm
+from graphdecant.teachers.many_classes import MAX_WIDTH, fit_discriminant
 from graphdecant.teachers.path_features import Layout, PathFeatures, hops_of
-from graphdecant.teachers.validation import Validator, row_limit_for, sample
+from graphdecant.teachers.validation import Validator, has_many_classes, row_limit_for, sample
 
 PENALTIES = tuple(27 / 3.0**step for step in range(10))
 SOFT_PENALTIES = 10.0, 1.0
@@ -96,7 +97,7 @@ def fit_probe(task: Task, hops: Smoothing = TWO_HOPS) -> Probe:
     def search() -> Probe:
         fit = _Fitter(task, hops, SEARCH_ROWS)
         best = probe = fit(PENALTIES[0], None)
-        for penalty in PENALTIES[1:]:
+        for penalty in () if _is_closed_form(task, hops) else PENALTIES[1:]:
             probe = fit(penalty, probe)
             if probe.score > best.score + MIN_GAIN:
                 best = probe
@@ -111,6 +112,8 @@ def final_probe(task: Task) -> Probe:
     """`fit_probe`, with some more steps on more rows if that one saw only a sample."""
     probe = fit_probe(task)
     features = smoothed(task, task.graph)
+    if _is_closed_form(task, TWO_HOPS):
+        return probe
     if not _is_sampled(features) or task.graph.train_mask.sum() <= row_limit_for(
         SEARCH_ROWS, task.num_classes
     ):
@@ -139,12 +142,21 @@ def _is_sampled(features: Smoothed) -> bool:
     return features.is_dense or features.is_large
 
 
+def _is_closed_form(task: Task, hops: Smoothing) -> bool:
+    """Whether a discriminant stands in for the regression."""
+    if not has_many_classes(task) or isinstance(hops, Layout):
+        return False
+    return smoothed(task, task.graph, hops).is_dense and task.graph.num_features <= MAX_WIDTH
+
+
 class _Fitter:
     """Fits to the training nodes, or to a sample of them that has every class."""
 
     def __init__(self, task: Task, hops: Smoothing, row_limit: int) -> None:
         features, nodes = smoothed(task, task.graph, hops), np.flatnonzero(task.graph.train_mask)
         self.has_classes = task.target.task == "classification"
+        self.is_closed_form = _is_closed_form(task, hops)
+        row_limit = FINAL_ROWS if self.is_closed_form else row_limit
         if _is_sampled(features):
             first_of_class = np.full(task.num_classes * self.has_classes, nodes[-1])
             if self.has_classes:
@@ -183,8 +195,11 @@ class _Fitter:
         if not self.has_classes:
             target = self.task.target
             return fit_glm(self.design, self.labels, target, weights, penalty, start, 2 * steps)
-        penalties = weights.new_full((len(weights),), penalty)
         classes = self.task.num_classes
+        if self.is_closed_form:
+            assert isinstance(self.design, torch.Tensor)
+            return fit_discriminant(self.design, self.labels, classes, weights)
+        penalties = weights.new_full((len(weights),), penalty)
         return fit_logistic(
             self.design, self.labels, classes, weights, penalties, start=start, steps=steps
         )

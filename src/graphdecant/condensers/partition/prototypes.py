@@ -172,7 +172,10 @@ def typical_rows(
     for label, count in enumerate(counts):
         members = np.flatnonzero(likeliest == label)
         if len(members) < 2 * count:
-            members = np.argsort(-probabilities[:, label], kind="stable")[: 2 * count]
+            column = -probabilities[:, label]
+            last = min(2 * count, len(column)) - 1
+            members = np.flatnonzero(column <= np.partition(column, last)[last])
+            members = members[np.argsort(column[members], kind="stable")[: 2 * count]]
         members = rng.permutation(members)[: ROWS_A_CLUSTER * count]
         said = (
             CONFIDENCE_WEIGHT * probabilities[members, label] if has_classes else outputs[members]
