@@ -243,3 +243,19 @@ def test_help_lists_every_method(command, option, names):
     parameters = typer.main.get_command(app).commands[command].params
     [text] = [parameter.help for parameter in parameters if parameter.name == option]
     assert [name for name in names if name not in text] == []
+
+
+def test_an_audits_marked_table_goes_back_into_each_command(shell):
+    read = f"{TABLES} --id user --label segment"
+    shell.json(f"audit {read} --show segment -o first.csv")
+    table = pl.read_csv("first.edges.csv", infer_schema=False)
+    assert table.columns[:2] == ["source", "source_segment"]
+    marks = pl.Series(table.columns[-1], ["corrected", "confirmed"])
+    table.head(2).with_columns(marks).write_csv("marked.csv", separator=";")
+    shell.json(f"condense {read} --size 12 --review marked.csv -o reviewed.decant")
+    shell.json(f"train {read} --model sgc --epochs 2 --review marked.csv -o learned.decant")
+    for name in ("reviewed.decant", "learned.decant"):
+        assert sorted(gd.load(name).preparation.review["is_real"]) == [False, True]
+    facts = shell.json(f"audit reviewed.decant {TABLES} --review marked.csv -o second.html")
+    assert (facts["edges"], facts["confirmed_edges"]) == (len(table) - 1, 1)
+    assert "condensed to 12 nodes" in Path("second.html").read_text("utf-8")

@@ -180,7 +180,7 @@ def test_each_finding_has_its_reason(found, noisy):
     for row in found.worst_first("labels", 10).rows(named=True):
         near = noisy.adjacency[noisy.rows([row["id"]])].indices
         names, counts = np.unique(noisy.class_names[noisy.y[near[seen[near]]]], return_counts=True)
-        assert f"neighbours: {counts.max()} × {names[counts.argmax()]}" in row["reason"]
+        assert f"neighbours: {counts.max()} labelled {names[counts.argmax()]}" in row["reason"]
 
 
 def test_an_edge_is_blamed_on_the_signals_that_cost_it_most():

@@ -9,7 +9,7 @@ import graphdecant as gd
 from graphdecant.cli.command import Outcome
 from graphdecant.cli.data import Data, DataPath
 from graphdecant.cli.descriptions import describe_evaluation
-from graphdecant.cli.methods import Device, ModelName, Ratio, Recipe, Seed
+from graphdecant.cli.methods import Device, Ratio, Recipe, Seed, method_option
 from graphdecant.cli.outputs import check_outputs, output_option, require_suffix
 from graphdecant.cli.resources import Resources
 
@@ -78,11 +78,15 @@ def evaluate(
     ] = None,
     ratio: Ratio = None,
     seeds: Annotated[int, typer.Option(metavar="N", help="How many runs to average.")] = 5,
-    model: ModelName = "gcn",
+    model: Annotated[
+        str | None,
+        method_option("NAME", "As for train. By default gcn, or metapath for several relations."),
+    ] = None,
     panel: Annotated[
         bool,
         typer.Option(
-            metavar="", help="Also train six networks on the condensed and the whole graph, once."
+            metavar="",
+            help="Also train several networks on the condensed and the whole graph, once.",
         ),
     ] = True,
     device: Device = "cpu",
@@ -96,7 +100,9 @@ def evaluate(
     check_outputs([*pages, *tables], data.files(path))
     beside = [sibling(table, "panel") for table in tables if panel]
     check_outputs(beside, data.files(path), "evaluate")
-    arguments = recipe.arguments(model=model)
+    arguments = recipe.arguments(model=model or "gcn")
+    if model is None and not any(own.startswith("model.") for own in recipe.settings or ()):
+        del arguments["model"]  # the graph decides
     sizes: Any = size or ("sweep" if pages and ratio is None else None)
     found = gd.evaluate(
         data.read(path), sizes, ratio=ratio, seeds=seeds, panel=panel, device=device, **arguments

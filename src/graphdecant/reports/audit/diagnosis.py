@@ -13,16 +13,25 @@ from graphdecant._ops.logistic import Linear
 from graphdecant._ops.sparse import product_blocks
 from graphdecant._ops.tensors import auto_format, resolve_device
 from graphdecant.data.graph import Graph
+from graphdecant.data.relations import EDGE, EdgeSet, Relation
 from graphdecant.data.review import settled_pairs
-from graphdecant.denoisers.posterior.labels import class_probabilities, mend_labels, score_labels
+from graphdecant.denoisers.posterior.labels import (
+    class_probabilities,
+    label_hops,
+    mend_labels,
+    score_labels,
+)
+from graphdecant.denoisers.posterior.relational.selection import select_cutoffs
+from graphdecant.denoisers.posterior.relational.trust import fit_relational_trust
 from graphdecant.denoisers.posterior.selection import select_weighting
-from graphdecant.denoisers.posterior.trust import fit_task_trust, fit_trust
+from graphdecant.denoisers.posterior.trust import feature_classifier, fit_task_trust, fit_trust
 from graphdecant.pipeline.direction import build_task
 from graphdecant.pipeline.review import restore_task
 from graphdecant.preprocessing.by_kind import fit_scaling
 from graphdecant.preprocessing.task import Task, check_seed, require_graph
 from graphdecant.reports.audit.edges import EdgeFindings, judge_edges
 from graphdecant.reports.audit.outliers import Outliers, find_outliers
+from graphdecant.reports.audit.relational_edges import judge_sets
 from graphdecant.reports.audit.settled import without_settled
 from graphdecant.reports.audit.suspects import suspect_labels
 from graphdecant.reports.audit.usefulness import scores_by_set, usefulness
@@ -58,7 +67,9 @@ def diagnose(graph: Graph, seed: int = 0, device: str | torch.device = "cpu") ->
     """Examine the edges, the features and, if there are any, the training labels."""
     require_graph(graph)
     check_seed(seed)
-    graph = graph.merged()
+    if not graph.edge_sets:
+        nothing = Relation(graph.kind_names[0], EDGE, graph.kind_names[0])
+        graph = graph.with_edge_sets([EdgeSet(nothing, graph.adjacency, graph.adjacency)])
     order = np.argsort(graph.node_ids, kind="stable")  # a task's own order
     if not (graph.train_mask & graph.labelled).any():
         graph = graph.as_stated()
@@ -75,7 +86,8 @@ def diagnose(graph: Graph, seed: int = 0, device: str | torch.device = "cpu") ->
         rows = np.argsort(order[nodes])
         return replace(found, suspects=(order[nodes][rows], pl.DataFrame(columns)[rows]))
     clean, _ = mend_labels(reweighted)
-    probabilities = class_probabilities(clean, fit_probe(clean))
+    hops = label_hops(reweighted)
+    probabilities = class_probabilities(clean, fit_probe(clean, hops), hops)
     likeliest = map_blocks(
         lambda b: probabilities[b].cpu().numpy().argmax(1), product_blocks(probabilities, 1)
     )
@@ -91,6 +103,10 @@ def diagnose(graph: Graph, seed: int = 0, device: str | torch.device = "cpu") ->
 
 def _task_edges(task: Task, order: np.ndarray) -> tuple[list[EdgeFindings], Task]:
     """With the task as the default denoiser would weigh it."""
+    if task.graph.is_relational:
+        strata = task.by_strata()
+        fitted = fit_relational_trust(strata.graph, *feature_classifier(strata), task.seed)
+        return judge_sets(*fitted, order, task.seed), select_cutoffs(task, *fitted)[1]
     trust = fit_task_trust(task)
     found, model, edges = judge_edges(trust, order, task.seed), trust.model, trust.edges
     del trust  # each step's tables make room for the next one's
@@ -109,6 +125,9 @@ def _blind_edges(
     )
     one_class = Linear(torch.zeros(graph.num_features, 1, 1), torch.zeros(1, 1))
     logits = torch.zeros(graph.num_nodes, 1, device=resolve_device(device))
+    if graph.is_relational:
+        scaled = scaled.derive(train_mask=~scaled.train_mask)  # so that each kind has the class
+        return judge_sets(*fit_relational_trust(scaled, one_class, logits, seed), order, seed)
     return [judge_edges(fit_trust(scaled, one_class, logits, seed), order, seed)]
 
 

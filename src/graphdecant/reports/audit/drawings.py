@@ -39,8 +39,7 @@ class Painter:
             self.range = np.nanquantile(graph.y, [0.05, 0.95])
 
     def node(self, centre: int) -> Diagram:
-        near = self._neighbours(centre)
-        near = self._by_label(near[sample_indices(len(near), AROUND_A_NODE, 0)])
+        near = self._some(self._neighbours(centre), AROUND_A_NODE)
         right, left = np.array_split(near, 2)
         points = {centre: np.array([MIDDLE, 115])}
         points |= _arc(right, points[centre], 88, 1) | _arc(left[::-1], points[centre], 88, -1)
@@ -52,11 +51,11 @@ class Painter:
         )
         points = {source: np.array([MIDDLE - 55, 115]), target: np.array([MIDDLE + 55, 115])}
         for end, own, other, side in ((source, first, second, -1), (target, second, first, 1)):
-            own = np.setdiff1d(own, other)
-            own = self._by_label(own[sample_indices(len(own), AROUND_AN_END, 0)])
-            points |= _arc(own, points[end], 48, side)
+            points |= _arc(
+                self._some(np.setdiff1d(own, other), AROUND_AN_END), points[end], 48, side
+            )
         for node, y in zip(
-            np.intersect1d(first, second), (62, 168, 24, 206)[:SHARED], strict=False
+            np.intersect1d(first, second), (68, 162, 24, 206)[:SHARED], strict=False
         ):
             points[node] = np.array([MIDDLE, y])
         return self._neighbourhood(points, [source, target], BLUE if is_missing else ORANGE)
@@ -119,7 +118,7 @@ class Painter:
         shown += [("other labels", FAINT, 0)] * (len(shown) < len(entries))
         if len(self.graph.kind_names) > 1:
             kinds = np.unique(self.kinds[list(points)])
-            shown += [(shortened(self.graph.kind_names[kind], 20), BLANK, kind) for kind in kinds]
+            shown += [(f"kind {shortened(self.graph.kind_names[k], 20)}", BLANK, k) for k in kinds]
         diagram.legend(shown if self.is_labelled.any() else shown[1:])
 
     def _colours(self, labels: dict[int, str]) -> dict[int, str]:
@@ -154,6 +153,11 @@ class Painter:
 
     def _neighbours(self, node: int) -> np.ndarray:
         return self.graph.adjacency[[node]].indices
+
+    def _some(self, nodes: np.ndarray, most: int) -> np.ndarray:
+        """Those with a label first, since they are the evidence."""
+        nodes = np.random.default_rng(0).permutation(nodes)
+        return self._by_label(nodes[np.argsort(~self.is_labelled[nodes], kind="stable")[:most]])
 
     def _by_label(self, nodes: np.ndarray) -> np.ndarray:
         return np.array(sorted(nodes, key=lambda n: (not self.is_labelled[n], self._label(n))), int)

@@ -1,6 +1,6 @@
 """Which signals speak against an edge, in one byte, so that any number of edges has a reason."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import polars as pl
@@ -8,6 +8,7 @@ import torch
 
 from graphdecant._blockwise.run import map_blocks
 from graphdecant._ops.blocks import row_blocks
+from graphdecant.teachers.validation import sample_indices
 
 OBJECTIONS = {
     "features": "unlike features",
@@ -18,6 +19,7 @@ OBJECTIONS = {
     "hubs": "an end with unusually many edges",
 }
 """For each group of signals, what it means that they lower an edge's odds."""
+SAMPLE = 5000
 SECOND_SHARE = 1 / 3
 """A second objection is named if it weighs this share of the first."""
 
@@ -25,6 +27,29 @@ _PHRASES = list(OBJECTIONS.values())
 _TEXTS = [a if a == b else f"{a} and {b}" for a in _PHRASES for b in _PHRASES]
 REASONS = pl.Enum([*_TEXTS, "confirmed by a review"])
 CONFIRMED, NO_REASON = len(_TEXTS), 255
+
+
+def doubted_reasons(
+    odds: torch.Tensor,
+    signals: Callable[[np.ndarray], torch.Tensor],
+    weights: np.ndarray,
+    groups: Sequence[str],
+    blocks: Iterable[slice],
+    seed: int,
+) -> np.ndarray:
+    """A code for each edge with negative log odds. `signals` gives those of chosen edges."""
+    if not len(odds):
+        return np.empty(0, np.uint8)
+    sample = sample_indices(len(odds), SAMPLE, seed)
+    usual = signals(sample) @ torch.nn.functional.logsigmoid(odds[sample]).softmax(0)
+
+    def codes(block: slice) -> np.ndarray:
+        found = np.full(block.stop - block.start, NO_REASON, np.uint8)
+        if len(doubted := np.flatnonzero((odds[block] < 0).cpu().numpy())):
+            found[doubted] = reason_codes(signals(doubted + block.start), usual, weights, groups)
+        return found
+
+    return map_blocks(codes, blocks)
 
 
 def reason_codes(

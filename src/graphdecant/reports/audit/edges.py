@@ -16,9 +16,8 @@ from graphdecant._ops.tensors import tensor
 from graphdecant.denoisers.posterior.edges import EdgeScores, random_pairs
 from graphdecant.denoisers.posterior.mixture import Mixture
 from graphdecant.denoisers.posterior.trust import Trust
-from graphdecant.reports.audit.edge_reasons import NO_REASON, reason_codes
+from graphdecant.reports.audit.edge_reasons import doubted_reasons
 from graphdecant.reports.audit.missing_edges import missing_edges
-from graphdecant.teachers.validation import sample_indices
 
 MIN_EDGES = 100
 MAX_OVERLAP = 0.8
@@ -36,7 +35,7 @@ class EdgeFindings:
     """On one edge set, in the order of its `edge_list` in the given graph. They may be read-only.
 
     Attributes:
-        trust: each edge's probability of being real.
+        trust: each edge's probability of being real; NaN in a relation that has no `share`.
         reasons: a code of `edge_reasons` for each edge; `NO_REASON` unless it is doubted.
         share: of the edges that look like random pairs, or None with the cause in `note`.
         missing: M × 2 unlinked pairs that look more like edges than the median edge does.
@@ -64,23 +63,22 @@ def judge_edges(trust: Trust, order: np.ndarray, seed: int) -> EdgeFindings:
     )
 
 
-def why_share_is_unknown(mixture: Mixture, count: int, absent: torch.Tensor) -> str:
-    """`absent` holds the signals of random pairs that have no edge."""
+def why_share_is_unknown(mixture: Mixture | None, count: int, absent: torch.Tensor | None) -> str:
+    """`absent` holds the signals of random pairs that have no edge, if a mixture was fitted."""
     if count < MIN_EDGES:
         return f"there are fewer than {MIN_EDGES} edges"
-    if not absent.shape[1]:
-        return "nearly every pair of nodes has an edge"
-    overlap = mixture.log_ratio(absent).clamp(max=0).exp().mean()
-    if mixture.share + (1 - mixture.share) * overlap > MAX_OVERLAP:
-        return "features and neighbours hardly tell any of its edges from random pairs"
-    return ""
+    if mixture and absent is not None:
+        if not absent.shape[1]:
+            return "nearly every pair of nodes has an edge"
+        overlap = mixture.log_ratio(absent).clamp(max=0).exp().mean()
+        if mixture.share + (1 - mixture.share) * overlap <= MAX_OVERLAP:
+            return ""
+    return "features and neighbours hardly tell any of its edges from random pairs"
 
 
 def _reasons(trust: Trust, seed: int) -> np.ndarray:
     numbering, around = trust.edges.numbering, trust.neighbourhoods
     odds, weights = trust.edges.log_odds, trust.edges.model.final.weights
-    if not len(odds):
-        return np.empty(0, np.uint8)
 
     def signals(chosen: np.ndarray) -> torch.Tensor:
         rows, columns, places = numbering.ends(chosen)
@@ -88,16 +86,7 @@ def _reasons(trust: Trust, seed: int) -> np.ndarray:
         own = tensor(around.trusted.data.take(places), odds.device)
         return around.signals(pairs, own, around.nodes.signals(pairs, joined=True))
 
-    sample = sample_indices(len(odds), SAMPLE, seed)
-    usual = signals(sample) @ torch.nn.functional.logsigmoid(odds[sample]).softmax(0)
-
-    def codes(block: slice) -> np.ndarray:
-        found = np.full(block.stop - block.start, NO_REASON, np.uint8)
-        if len(doubted := np.flatnonzero((odds[block] < 0).cpu().numpy())):
-            found[doubted] = reason_codes(signals(doubted + block.start), usual, weights, GROUPS)
-        return found
-
-    return map_blocks(codes, numbering.blocks(odds.device))
+    return doubted_reasons(odds, signals, weights, GROUPS, numbering.blocks(odds.device), seed)
 
 
 def _as_listed(

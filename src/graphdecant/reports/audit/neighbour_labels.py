@@ -22,12 +22,7 @@ def neighbour_labels(graph: Graph, nodes: np.ndarray) -> list[str]:
         sums = _label_sums(graph, near)
         is_far = sums[:, -1] == 0
         if is_far.any():
-            steps = near[is_far]
-            middle = np.unique(steps.indices)
-            onward = steps[:, middle] @ _label_sums(graph, _ones(graph.adjacency[middle]))
-            sums[is_far] = onward - np.diff(steps.indptr)[:, None] * dense(
-                _columns(graph, own[is_far])
-            )
+            sums[is_far] = _two_steps(graph, own[is_far], near[is_far])
         is_backed = np.zeros(len(own), bool)
         if graph.task == "classification":
             is_backed = (_columns(graph, own)[:, :-1] * sums[:, :-1]).sum(1) > sums[:, -1] / 2
@@ -36,6 +31,15 @@ def neighbour_labels(graph: Graph, nodes: np.ndarray) -> list[str]:
             for row, far, backed in zip(sums, is_far.tolist(), is_backed.tolist(), strict=True)
         ]
     return found
+
+
+def _two_steps(graph: Graph, nodes: np.ndarray, near: sp.csr_array) -> np.ndarray:
+    """For labelled nodes. Each neighbour has one say, or a hub would drown the others."""
+    middle = np.unique(near.indices)
+    sums, steps = _label_sums(graph, _ones(graph.adjacency[middle])), near[:, middle]
+    says = (sums[:, -1] > 1) / (sums[:, -1] - 1).clip(1)
+    own = dense(_columns(graph, nodes)) * (steps @ says)[:, None]
+    return (steps @ (sums * says[:, None]) - own).round(9)
 
 
 def _ones(matrix: sp.csr_array) -> sp.csr_array:
@@ -60,11 +64,12 @@ def _columns(graph: Graph, nodes: np.ndarray) -> sp.csr_array:
 
 
 def _phrase(sums: np.ndarray, names: list[str], is_far: bool) -> str:
-    count, whose = round(sums[-1]), "labels two steps away" if is_far else "neighbours"
+    count, whose = round(sums[-1]), "nodes two steps away" if is_far else "neighbours"
     if not count:
         return "its features alone: no label is within two steps"
     if not names:
-        return f"{whose}: {sums[0] / count:.4g} on average over {count}"
+        return f"{whose}: {sums[0] / count:.4g} on average"
     top = [place for place in np.argsort(-sums[:-1], kind="stable")[: NAMED + 1] if sums[place]]
-    parts = [f"{sums[place]:.0f} × {names[place]}" for place in top[:NAMED]]
-    return f"{whose}: {' + '.join(parts + ['others'] * (len(top) > NAMED)) or 'no tags'}"
+    amounts = (f"{sums[place] / count:.0%}" if is_far else f"{sums[place]:.0f}" for place in top)
+    parts = [f"{own} labelled {names[k]}" for own, k in zip(amounts, top[:NAMED], strict=False)]
+    return f"{whose}: {' / '.join(parts + ['others'] * (len(top) > NAMED)) or 'no tags'}"

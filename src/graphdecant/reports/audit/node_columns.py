@@ -8,6 +8,8 @@ import polars as pl
 
 from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import Graph
+from graphdecant.data.ids import qualified
+from graphdecant.io.notices import examples
 from graphdecant.io.options import Options
 from graphdecant.io.read import id_column
 from graphdecant.io.review.names import Names as Lookup
@@ -96,8 +98,15 @@ def _read(graph: Graph, names: list[str], show_from: Any) -> dict[str, pl.Series
             f"the graph keeps no node table to take {names[0]!r} from: give that table as "
             "`show_from`"
         )
-    columns = [source.table.require(name, "show") for name in names]
-    return {column: source.table.columns[column] for column in columns}
+    found = {}
+    for name in names:
+        if (cells := source.column(name)) is None:
+            columns = [column for table in source.tables.values() for column in table.frame.columns]
+            raise InputError(
+                f"the nodes have no column {name!r} (`show`); they have {examples(columns, 12)}"
+            )
+        found[cells.name] = cells
+    return found
 
 
 def _joined(graph: Graph, names: list[str], given: Any) -> dict[str, pl.Series]:
@@ -105,10 +114,15 @@ def _joined(graph: Graph, names: list[str], given: Any) -> dict[str, pl.Series]:
     own_id, parts = id_column(graph), []
     for table in Source(given, Expected("nodes", [own_id, *names], None), Options(), BATCH_BYTES):
         columns = list(dict.fromkeys(table.require(name, "show") for name in names))
-        ids = table.columns[table.find(own_id) or table.frame.columns[0]]
-        parts.append((text(ids), pl.DataFrame([table.columns[column] for column in columns])))
+        ids = text(table.columns[table.find(own_id) or table.frame.columns[0]])
+        if len(graph.kind_names) > 1:
+            ids = (text(table.columns[table.require("kind", "show_from")]) + ":" + ids).alias(
+                ids.name
+            )
+        parts.append((ids, pl.DataFrame([table.columns[column] for column in columns])))
     ids, frames = zip(*parts, strict=True)
-    rows = pl.Series(Lookup(pl.concat(ids)).find(pl.Series(graph.node_ids))).replace(-1, None)
+    wanted = qualified(graph.node_ids, graph.kinds, graph.kind_names)
+    rows = pl.Series(Lookup(pl.concat(ids)).find(pl.Series(wanted))).replace(-1, None)
     if not rows.count():
         raise InputError(f"`show_from` has none of the graph's ids in column {ids[0].name!r}")
     return {name: cells.gather(rows) for name, cells in pl.concat(frames).to_dict().items()}

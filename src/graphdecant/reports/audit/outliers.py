@@ -43,10 +43,14 @@ def find_outliers(graph: Graph, seed: int) -> Outliers:
         np.zeros(count, np.float32),
         pl.repeat(None, count, dtype=pl.String, eager=True),
     )
-    if has_structural_features(graph):
-        return Outliers(scores, reasons, False)
+    is_given = np.full(graph.num_features, not has_structural_features(graph), np.float32)
+    if graph.encoding:  # features that were made from the edges say nothing of their own
+        encoders = graph.encoding.encoders
+        is_given = np.repeat(
+            [own.kind != "structure" for own in encoders], [own.width for own in encoders]
+        ).astype(np.float32)
     blocks = matrix_blocks(x) if sp.issparse(x) else row_blocks(*x.shape)
-    is_filled = map_blocks(lambda block: (x[block] != 0).sum(1) > 0, blocks)
+    is_filled = map_blocks(lambda block: (x[block] != 0) @ is_given > 0, blocks)
     scaled = auto_format(x if graph.is_scaled else fit_scaling(graph, "auto").scale(graph))
     chances, can_tell = misfit_probabilities(scaled, graph.adjacency, graph.kinds, is_filled, seed)
     scores += 2 * OUTLYING * chances
@@ -121,9 +125,9 @@ def _unlike(
     """For each node, the column that is furthest from its neighbours', beyond what is usual."""
     width, adjacency, kinds = graph.num_features, graph.adjacency, graph.kinds
     encoders = graph.encoding.encoders if graph.encoding else []
-    if encoders and all(encoder.column for encoder in encoders):
+    if any(encoder.column for encoder in encoders):
         owners = np.repeat(np.arange(len(encoders)), [encoder.width for encoder in encoders])
-        names = [f"column {encoder.column!r}" for encoder in encoders]
+        names = [f"column {own.name!r}" if own.column else f"the {own.name}" for own in encoders]
     else:
         owners = np.arange(width)
         names = [column.name for column in _described(graph, owners)]

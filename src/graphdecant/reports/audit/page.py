@@ -74,7 +74,8 @@ def _trust(found: Audit, top: Top) -> Section | None:
         return None
     text = "Trust is the estimated chance that an edge is real and not a random pair of nodes."
     draw = partial(_histogram, found.edges["trust"], "edges", (ORANGE, BLUE))
-    picture = plot("Histogram of edge trust", draw, 2.2, narrow_height=2)
+    is_blank = found.noise_share is None and found.graph.is_relational
+    picture = None if is_blank else plot("Histogram of edge trust", draw, 2.2, narrow_height=2)
     if found.noise_share is None:
         text += " Here the data cannot tell the two apart, so no edge is listed as doubtful."
         return Section("Edge trust", [text], picture)

@@ -6,10 +6,11 @@ import torch
 from scipy.optimize import minimize
 
 from graphdecant._ops.adjacency import normalised
-from graphdecant._ops.propagation import NO_HOPS, TWO_HOPS
+from graphdecant._ops.propagation import NO_HOPS
 from graphdecant._ops.sparse import SparseMatrix, product
 from graphdecant._ops.tensors import tensor
 from graphdecant.data.target import Regression
+from graphdecant.denoisers.posterior.labels import label_hops
 from graphdecant.preprocessing.task import Task
 from graphdecant.reports.columns import tag_names
 from graphdecant.teachers.linear import cross_fitted_logits, fit_probe
@@ -58,7 +59,10 @@ def _unseen_predictions(task: Task, nodes: np.ndarray) -> np.ndarray:
     """A blend of a linear model of own features, one of smoothed features, and the neighbours'
     training labels. None of the three reads the node's own label."""
     graph, target, device = task.graph, task.target, task.device
-    parts = [cross_fitted_logits(task, fit_probe(task, hops), hops) for hops in (NO_HOPS, TWO_HOPS)]
+    parts = [
+        cross_fitted_logits(task, fit_probe(task, hops), hops)
+        for hops in (NO_HOPS, label_hops(task))
+    ]
     guess = target.link(parts[0].new_zeros(1, target.num_outputs))
     known = target.columns(tensor(graph.training_labels, device))
     mean = SparseMatrix(normalised(graph.adjacency, 1, 0, self_loops=False), device)

@@ -68,7 +68,8 @@ class Top:
         if name == "labels":
             label, suggested = (_cell(row, column, roles) for column in ("label", "suggested"))
             parts.append(f"labelled {label}, but looks like {suggested}")
-        parts += [_cell(row, column, roles) for column in ("relation", "reason") if row.get(column)]
+        parts += [f"relation {_cell(row, 'relation', roles)}"] if "relation" in row else []
+        parts += [row["reason"]] if row.get("reason") else []
         if len(nodes) == 1:
             return self.painter.node(nodes[0]).plot(" · ".join(parts))
         return self.painter.pair(nodes[0], nodes[1], name == "missing_edges").plot(
@@ -79,7 +80,7 @@ class Top:
 def _cell(row: dict[str, Any], column: str, roles: list[str]) -> str:
     value = row[column]
     if column in roles and (kind := row.get(column_name(column, "kind"))):
-        return f"{shortened(kind, 20)} {shortened(value, 40)}"
+        return f"{shortened(kind, 20)}:{shortened(value, 40)}"
     if isinstance(value, float):
         return f"{value:,.6g}" if column in ("label", "suggested") else f"{value:,.3f}"
     return "" if value is None else shortened(value, 200 if column == "reason" else 40)

@@ -4,24 +4,20 @@ from collections.abc import Callable
 
 import scipy.sparse as sp
 
-from graphdecant._ops.propagation import NO_HOPS, TWO_HOPS
+from graphdecant._ops.propagation import NO_HOPS
 from graphdecant.data.graph import Graph
+from graphdecant.denoisers.posterior.labels import label_hops
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.linear import Smoothing, fit_probe
-from graphdecant.teachers.paths import choose_layout
 from graphdecant.teachers.validation import Validator
 
 TRIED_SETS = 12
 """Each takes two fits, so only the largest are tried."""
 
 
-def smoothing_of(task: Task) -> Smoothing:
-    return choose_layout(task) if task.graph.is_relational else TWO_HOPS
-
-
 def usefulness(task: Task, denoised: Task) -> dict[str, float]:
     """On the features alone, the given edges and the denoised ones; and that of a constant."""
-    hops = smoothing_of(task)
+    hops = label_hops(task)
     found = {
         "features": _score(task, NO_HOPS),
         "raw": _score(task, hops),
@@ -38,7 +34,7 @@ def scores_by_set(task: Task) -> dict[int, dict[str, float]]:
     sets = task.graph.edge_sets
     if len(sets) < 2:
         return {}
-    hops, nothing = smoothing_of(task), sp.csr_array(task.graph.adjacency.shape, dtype="float32")
+    hops, nothing = label_hops(task), sp.csr_array(task.graph.adjacency.shape, dtype="float32")
 
     def score(is_kept: Callable[[int], bool]) -> float:
         def emptied(graph: Graph) -> Graph:

@@ -12,7 +12,8 @@ for (const box of document.querySelectorAll(".table")) {
   const heads = [...box.querySelectorAll("th")];
 
   // On a narrow screen, a row of many cells becomes a card that names each.
-  box.querySelector("table").classList.toggle("cards", heads.length > 3);
+  const isWide = heads.length > 3 || box.querySelector(".prose") !== null;
+  box.querySelector("table").classList.toggle("cards", isWide);
 
   heads.forEach((head, column) => {
     for (const row of rows) row.cells[column].dataset.name = head.textContent;
