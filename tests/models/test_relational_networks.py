@@ -39,7 +39,7 @@ def accuracy(model, graph):
     return np.mean((model.predict(graph) == graph.y)[graph.test_mask])
 
 
-def stock_rgcn(w, graph, layers):
+def stock_rgcn(w, graph, layers, normalise):
     """A kind's root weight is a relation of self-loops, since `RGCNConv` has one root for all."""
     kinds, x = torch.tensor(graph.kinds).long(), torch.tensor(sp.csr_array(graph.x).toarray())
     loops = [sp.diags_array((graph.kinds == k) * 1.0).tocsr() for k in range(2)]
@@ -48,27 +48,30 @@ def stock_rgcn(w, graph, layers):
     types = torch.repeat_interleave(torch.tensor([m.nnz for m in matrices]))
     projections = w["projection"].view(2, 2, -1)
     h = torch.einsum("nf,nfh->nh", x, projections[kinds]) + w["kind_bias"][kinds]
-    conv = pyg.RGCNConv(9, 8, len(matrices), root_weight=False, bias=False)
-    for k in range(layers):  # the fixed standardisation and the biases fold into the weights
-        centre = nn.functional.pad(w[f"convs.{k}.centre"], (0, 0, 2, 0))
-        scale = nn.functional.pad((w[f"convs.{k}.variance"] + 1e-3).rsqrt(), (0, 0, 2, 0), value=1)
-        weight = w[f"convs.{k}.weight"] * scale[..., None]
-        bias = w[f"convs.{k}.bias"][:, None] - centre[:, None] @ weight
-        inputs = nn.functional.pad(h, (0, 1), value=1), edges, types
-        sent = torch.func.functional_call(conv, {"weight": torch.cat([weight, bias], 1)}, inputs)
-        norm = w[f"norms.{k}.weight"], w[f"norms.{k}.bias"]
-        h = h + nn.functional.layer_norm(sent, [8], *norm).relu()
+    conv = pyg.RGCNConv(8, 8, len(matrices), root_weight=False, bias=False)
+    sums = torch.tensor(np.stack([m.sum(1) for m in matrices], 1), dtype=torch.float32)
+    has, pad = (sums > 0).float(), partial(nn.functional.pad, pad=(0, 0, 2, 0))
+    for k in range(layers):
+        weight, (bias, slope) = w[f"convs.{k}.weight"], w[f"convs.{k}.bias"].unbind(1)
+        if normalise:  # the fixed standardisation folds into the weights
+            weight = weight * pad((w[f"convs.{k}.variance"] + 1e-3).rsqrt(), value=1)[..., None]
+            bias = bias - (pad(w[f"convs.{k}.centre"])[:, None] @ weight)[:, 0]
+        sent = torch.func.functional_call(conv, {"weight": weight}, (h, edges, types))
+        sent = sent + has @ bias + sums[:, 2:].log1p() @ slope[2:]
+        if normalise:
+            sent = nn.functional.layer_norm(sent, [8], w[f"norms.{k}.weight"], w[f"norms.{k}.bias"])
+        h = h / 2 + sent.relu()
     return h @ w["head.weight"] + w["head.bias"]
 
 
-@pytest.mark.parametrize("layers", [1, 4])
-def test_rgcn_has_the_logits_and_gradients_of_stock_layers(shop, layers, monkeypatch):
+@pytest.mark.parametrize(("layers", "normalise"), [(1, False), (4, True)])
+def test_rgcn_has_the_logits_and_gradients_of_stock_layers(shop, layers, normalise, monkeypatch):
     data = TrainingData.from_task(Task.build(shop))
-    trainer = Trainer(RGCN(hidden=8, layers=layers), data)
+    trainer = Trainer(RGCN(hidden=8, layers=layers, normalise=normalise), data)
     trainer.advance(3)
     network, nodes = trainer.network, np.arange(0, 300, 37)
     weights = dict(network.named_parameters())
-    expected = stock_rgcn(network.state_dict(keep_vars=True), data.graph, layers)
+    expected = stock_rgcn(network.state_dict(keep_vars=True), data.graph, layers, normalise)
     found = network(network.prepare(data.graph, nodes, CPU))
     torch.testing.assert_close(found, expected[nodes], atol=1e-4, rtol=1e-4)
     ours, stock = (

@@ -81,7 +81,7 @@ def test_dense_and_sparse_words_agree(name, graph):
     words = (np.random.default_rng(0).random((graph.num_nodes, 100)) < 0.1).astype(np.float32)
     forms = [graph.replace(x=x) for x in (words, sp.csr_array(words))]
     first, second = (gd.train(form, name, epochs=4) for form in forms)
-    assert name == "auto" or first.info["settings"]["input_dropout"] == 0.5
+    assert name in ("auto", "metapath") or first.info["settings"]["input_dropout"] == 0.5
     np.testing.assert_allclose(
         first.predict_proba(forms[1]), second.predict_proba(forms[0]), atol=1e-4
     )

@@ -25,7 +25,8 @@ ModelName = Annotated[
     str,
     method_option(
         "NAME",
-        "auto, gcn, sgc, sage, gin, deep, appnp, mlp, gat, gprgnn, pcnet, gcn-lpa or elu-gcn.",
+        "auto, gcn, sgc, sage, gin, deep, appnp, mlp, gat, gprgnn, pcnet, rgcn, metapath, gcn-lpa "
+        "or elu-gcn.",
     ),
 ]
 Settings = Annotated[

@@ -19,6 +19,7 @@ from graphdecant._utils.errors import InputError
 from graphdecant._utils.rng import local_rng
 from graphdecant._utils.types import State
 from graphdecant.data.graph import Graph
+from graphdecant.data.layout import type_numbers
 from graphdecant.data.relations import EDGE, NODE
 from graphdecant.models.base import CONDENSED_DEFAULTS, Architecture
 from graphdecant.models.layers import Rng
@@ -34,6 +35,7 @@ PLAIN: dict[str, Any] = {
     "kinds": [NODE],
     "labelled_kinds": [NODE],
     "relations": [[NODE, EDGE, NODE]],
+    "edge_types": [0],
 }
 
 
@@ -90,7 +92,7 @@ class Adapter(Network):
             )
         if not any(parameter.requires_grad for parameter in self.parameters()):
             raise InputError("model returned a module with no parameter to train")
-        count = len(data.graph.relations)
+        count = _num_relations(self.config.schema or PLAIN)
         for layer in self.module.modules():
             if getattr(layer, "num_relations", count) < count:  # it would skip the rest in silence
                 raise InputError(
@@ -189,7 +191,8 @@ class Custom(Architecture):
     Passing `factory` itself to `train` is short for `Custom(factory)`.
 
     Attributes:
-        schema: the names of the "kinds", "labelled_kinds" and "relations". Training fills it in.
+        schema: the names of the "kinds", "labelled_kinds" and "relations", and the relations'
+            numbers, "edge_types". Training fills it in.
     """
 
     network = Adapter
@@ -224,8 +227,8 @@ class Custom(Architecture):
         kinds, relations = list(schema["kinds"]), list(map(tuple, schema["relations"]))
         offered = {
             "metadata": (kinds, relations),
-            "num_relations": len(relations),
-            "num_edge_types": len(relations),
+            "num_relations": _num_relations(schema),
+            "num_edge_types": _num_relations(schema),
             "num_node_types": len(kinds),
         }
         asked = inspect.signature(self.factory).parameters.keys()
@@ -241,6 +244,7 @@ class Custom(Architecture):
             "kinds": list(names),
             "labelled_kinds": [names[kind] for kind in data.labelled_kinds],
             "relations": list(map(list, data.graph.relations)),
+            "edge_types": type_numbers(data.graph),
         }
         return replace(super().with_defaults(data), schema=None if schema == PLAIN else schema)
 
@@ -257,6 +261,10 @@ def as_architecture(model: Any) -> Architecture:
 
 def _seeded(rng: Rng) -> local_rng:
     return local_rng(0 if rng is None else int(rng.integers(2**63)))
+
+
+def _num_relations(schema: dict[str, Any]) -> int:
+    return max(schema["edge_types"], default=0) + 1
 
 
 def _bound(factory: Factory) -> dict[str, Any]:
@@ -276,4 +284,4 @@ def _probe(schema: dict[str, Any], width: int) -> Arrays:
     for source, name, target in schema["relations"]:
         ends = (rng.integers(0, 8, 12) + 8 * names.index(kind) for kind in (target, source))
         relations[source, name, target] = to_directed(*ends, weights, len(kinds))
-    return Arrays(x.astype(np.float32), adjacency, kinds, names, relations)
+    return Arrays(x.astype(np.float32), adjacency, kinds, names, relations, schema["edge_types"])

@@ -15,6 +15,7 @@ from graphdecant._ops.tensors import dense
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.types import Features
 from graphdecant.data.graph import Graph
+from graphdecant.data.layout import type_numbers
 from graphdecant.models.matrices import looped
 
 Call = tuple[tuple[Any, ...], dict[str, Any]]
@@ -22,18 +23,24 @@ Call = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 class Arrays(NamedTuple):
-    """All that a module may see of a graph. In each matrix, a row lists a node's senders."""
+    """All that a module may see of a graph. In each matrix, a row lists a node's senders.
+
+    Attributes:
+        edge_types: the number of each relation.
+    """
 
     x: Features
     adjacency: sp.csr_array
     kinds: np.ndarray
     kind_names: tuple[str, ...]
     relations: dict[Any, sp.csr_array]
+    edge_types: list[int]
 
     @classmethod
     def of(cls, graph: Graph) -> Arrays:
         adjacency = looped(graph.adjacency) if graph.self_loops else graph.adjacency
-        return cls(graph.x, adjacency, graph.kinds, graph.kind_names, graph.relations)
+        nodes = graph.kinds, graph.kind_names
+        return cls(graph.x, adjacency, *nodes, graph.relations, type_numbers(graph))
 
 
 def takes_dicts(module: nn.Module, was_given_metadata: bool) -> bool:
@@ -106,7 +113,9 @@ def _data(arrays: Arrays, is_typed: bool) -> Any:
         edge_index=torch.cat([torch.from_numpy(ends) for ends, _ in edges], 1),
         edge_weight=torch.cat([weights for _, weights in edges]),
         node_type=torch.tensor(arrays.kinds).long(),
-        edge_type=torch.repeat_interleave(counts) if is_typed else None,
+        edge_type=torch.tensor(arrays.edge_types or [0]).repeat_interleave(counts)
+        if is_typed
+        else None,
     )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -19,7 +18,7 @@ from graphdecant._ops.adjacency import row_sums, take_rows
 from graphdecant._ops.blocks import entry_blocks
 from graphdecant._ops.sparse import SparseMatrix
 from graphdecant._ops.tensors import tensor
-from graphdecant._utils.settings import require_counts
+from graphdecant._utils.settings import require_counts, require_flags
 from graphdecant.data.graph import Graph
 from graphdecant.models.base import Architecture
 from graphdecant.models.layers import (
@@ -39,6 +38,8 @@ from graphdecant.models.training_data import TrainingData
 MIN_LAYERS, MAX_LAYERS = 2, 4
 """Of the default depth."""
 MIN_VARIANCE = 1e-3
+SKIP = 0.5
+"""At 1, a node's own features outweigh what comes from four hops away, which is learned slowly."""
 
 
 class Messages(NamedTuple):
@@ -47,12 +48,14 @@ class Messages(NamedTuple):
     Attributes:
         means: messages × the previous layer's rows: the own rows by kind, then each relation's.
         counts: of the messages of each kind and each relation.
+        degrees: messages × (1, log(1 + the weight of the neighbours)).
         sums: nodes × messages.
         own: each node's place among the previous layer's rows.
     """
 
     means: SparseMatrix
     counts: list[int]
+    degrees: torch.Tensor
     sums: SparseMatrix
     own: torch.Tensor
 
@@ -84,22 +87,26 @@ class Step:
         rows = [np.flatnonzero(kinds == kind) for kind in range(self.num_kinds)]
         ones = np.ones(len(nodes), np.float32)
         lengths, columns, values = [ones.astype(int)], [nodes[np.concatenate(rows)]], [ones]
+        totals = [0 * ones]
         for matrix, kind in zip(self.relations, self.receivers, strict=True):
             part = matrix[nodes[rows[kind]]]
             filled = np.flatnonzero(np.diff(part.indptr))
             rows.append(rows[kind][filled])
             lengths.append(np.diff(part.indptr)[filled])
             columns.append(part.indices)
-            values.append(part.data / row_sums(part.data, part.indptr)[filled].repeat(lengths[-1]))
+            totals.append(row_sums(part.data, part.indptr)[filled])
+            values.append(part.data / totals[-1].repeat(lengths[-1]))
         indptr, to = np.r_[0, np.concatenate(lengths).cumsum()], np.concatenate(rows)
         entries = np.concatenate(values, dtype=np.float32), self.places[np.concatenate(columns)]
         means = sp.csr_array((*entries, indptr), (len(to), self.width))
         sums = sp.csc_array(
             (np.ones(len(to), np.float32), to, np.arange(len(to) + 1)), (len(nodes), len(to))
         )
+        degrees = np.c_[np.ones(len(to)), np.log1p(np.concatenate(totals))].astype(np.float32)
         return Messages(
             SparseMatrix(means, self.device),
             list(map(len, rows)),
+            tensor(degrees, self.device),
             SparseMatrix(sums.tocsr(), self.device),
             tensor(self.places[nodes], self.device),
         )
@@ -112,7 +119,7 @@ class Step:
 
 
 class RelationalConv(nn.Module):
-    """H W_kind + b_kind + Σᵣ (standardised Mᵣ H) Wᵣ + bᵣ, over the relations that a node has.
+    """H W_kind + b_kind + Σᵣ (standardised Mᵣ H) Wᵣ + bᵣ + log degree · dᵣ, over its relations.
 
     A mean over many neighbours varies little, and would be drowned by a node's own row. Its
     `centre` and `variance` are those of the last training step, and fixed afterwards.
@@ -122,23 +129,24 @@ class RelationalConv(nn.Module):
     centre: torch.Tensor
     variance: torch.Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, normalise: bool) -> None:
         super().__init__()
+        self.normalise = normalise
         self.weight, self.bias = parameter(np.zeros(0)), parameter(np.zeros(0))
         self.register_buffer("centre", torch.zeros(0))
         self.register_buffer("variance", torch.zeros(0))
 
     def forward(self, hidden: torch.Tensor, part: Messages, rate: float, rng: Rng) -> torch.Tensor:
         means, sent = (part.means @ hidden).split(part.counts), []
-        relations = itertools.count(len(self.centre) - len(means))  # negative for the kinds
-        for r, rows, weight, bias in zip(relations, means, self.weight, self.bias, strict=False):
+        layers = zip(means, part.degrees.split(part.counts), self.weight, self.bias, strict=True)
+        for r, (rows, degrees, weight, bias) in enumerate(layers, len(self.centre) - len(means)):
             if not len(rows):
                 continue
-            if r >= 0:
+            if self.normalise and r >= 0:  # the kinds come before relation 0
                 learns = rng is not None and len(rows) > 1
                 statistics = self.centre[r], self.variance[r]
                 rows = batch_norm(rows, *statistics, training=learns, momentum=1, eps=MIN_VARIANCE)
-            sent.append(torch.addmm(bias, dropout(rows, rate, rng), weight))
+            sent.append((degrees @ bias).addmm_(dropout(rows, rate, rng), weight))
         return part.sums @ torch.cat(sent)
 
 
@@ -169,8 +177,9 @@ class RGCNNetwork(Network):
         hidden, layers = self.config.hidden, range(self.config.layers)
         self.register_buffer("columns", torch.empty(0, dtype=torch.bool))
         self.projection, self.kind_bias = parameter(np.zeros(0)), parameter(np.zeros(0))
-        self.convs: Any = nn.ModuleList(RelationalConv() for _ in layers)
-        self.norms: Any = nn.ModuleList(nn.LayerNorm(hidden, dtype=torch.float32) for _ in layers)
+        self.convs: Any = nn.ModuleList(RelationalConv(self.config.normalise) for _ in layers)
+        norm = nn.LayerNorm if self.config.normalise else nn.Identity
+        self.norms: Any = nn.ModuleList(norm(hidden, dtype=torch.float32) for _ in layers)
         self.head = Linear.uniform(hidden, self.out_channels, rng)
 
     def setup(self, data: TrainingData) -> None:
@@ -189,7 +198,7 @@ class RGCNNetwork(Network):
         senders = np.r_[np.ones(len(columns)), np.bincount(receivers, minlength=1)[receivers]]
         for conv in self.convs:
             start(conv.weight, np.sqrt(3 / hidden / senders), hidden, hidden)
-            start(conv.bias, 0 * senders, hidden)
+            start(conv.bias, 0 * senders, 2, hidden)
             conv.centre = torch.zeros(len(receivers), hidden, device=data.device)
             conv.variance = torch.ones_like(conv.centre)
 
@@ -227,7 +236,11 @@ class RGCNNetwork(Network):
 def _layer(
     conv: nn.Module, norm: nn.Module, hidden: torch.Tensor, rate: float, rng: Rng, part: Messages
 ) -> torch.Tensor:
-    return norm(conv(hidden, part, rate, rng)).relu_() + hidden.index_select(0, part.own)
+    return (
+        norm(conv(hidden, part, rate, rng))
+        .relu_()
+        .add(hidden.index_select(0, part.own), alpha=SKIP)
+    )
 
 
 def _on_blocks(layer: Any, step: Step, hidden: torch.Tensor) -> torch.Tensor:
@@ -247,28 +260,33 @@ def _without_grad(layer: Any, part: Messages) -> torch.Tensor:
 
 @dataclass(frozen=True, kw_only=True)
 class RGCN(Architecture):
-    """H = X W_kind, then `layers` times H ← H + ReLU(LayerNorm(H W′_kind + Σᵣ Mᵣ H Wᵣ)), then a
-    linear head. Mᵣ averages over the neighbours in relation r, by their edges' weights, and its
-    output is batch-normalised.
+    """H = X W_kind, then `layers` times H ← H / 2 + ReLU(H W′_kind + Σᵣ Mᵣ H Wᵣ), then a linear
+    head. Mᵣ averages over the neighbours in relation r by their edges' weights, and the logarithm
+    of those weights' sum is read too.
 
     Attributes:
-        layers: by default from 2 to 4, to reach the farthest kind and come back, and to cover the
-            paths that were found useful.
+        layers: by default from 2 to 4, one more than it takes to reach the farthest kind and come
+            back, and enough for the paths that were found useful.
+        normalise: standardise each Mᵣ H, and put a LayerNorm before the ReLU. By default not on a
+            condensed graph, whose few nodes vary otherwise than real ones.
     """
 
     name = "rgcn"
     network = RGCNNetwork
     merges_relations = False
     layers: Any = None
+    normalise: Any = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.layers is not None:
             require_counts(self, "layers")
+        if self.normalise is not None:
+            require_flags(self, "normalise")
 
     def defaults(self, data: TrainingData) -> dict[str, Any]:
         own = {"hidden": 64, "weight_decay": 5e-4, "layers": self.layers or _depth(data)}
-        return super().defaults(data) | own
+        return super().defaults(data) | own | {"normalise": not data.condensed}
 
 
 def _depth(data: TrainingData) -> int:
@@ -276,5 +294,5 @@ def _depth(data: TrainingData) -> int:
     links = np.zeros((len(names), len(names)))
     links[relation_kinds(graph)] = 1
     distances = shortest_path(links, unweighted=True)[data.labelled_kinds]
-    wanted = 2 * distances[np.isfinite(distances)].max(), *map(len, data.useful_paths)
+    wanted = 2 * distances[np.isfinite(distances)].max() + 1, *map(len, data.useful_paths)
     return int(np.clip(max(wanted), MIN_LAYERS, MAX_LAYERS))

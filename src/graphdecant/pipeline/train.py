@@ -20,11 +20,13 @@ from graphdecant.models.custom import Factory, as_architecture
 from graphdecant.models.trainer import Fitted, fit
 from graphdecant.models.training_data import TrainingData
 from graphdecant.pipeline.calibration import calibrate
+from graphdecant.pipeline.direction import build_task
 from graphdecant.pipeline.model import Model
 from graphdecant.pipeline.preparation import Preparation
 from graphdecant.pipeline.result import Result
+from graphdecant.pipeline.review import apply_review
 from graphdecant.preprocessing.leakage import leakage_notes
-from graphdecant.preprocessing.task import Task, check_seed, require_graph
+from graphdecant.preprocessing.task import Task, check_seed, require_graph, visible
 
 MIN_ONE_SIDED = 20
 """Fewer validation nodes may all have one class by chance."""
@@ -44,6 +46,7 @@ def train(
     metric: str | None = None,
     scaling: str | None = None,
     allow_shift: bool = False,
+    review: Any = None,
     seed: int = 0,
     device: str | torch.device = "cpu",
     memory: Memory = None,
@@ -64,6 +67,8 @@ def train(
             that `condense` was given, or else the task's: "roc-auc" if one of two classes is rare.
         scaling: for a whole graph, "auto" (the default), "row-sum" or "none".
         allow_shift: validate even if the features are grossly unlike the fitted ones.
+        review: the tables of an audit with a reviewer's marks (docs/audit.md). They apply to a
+            whole graph, or to a result's `validation`.
         memory, scratch, client: as for `condense`. They govern preparing a graph and validating on
             it. The gradient steps hold the graph that trains in this process's memory.
     """
@@ -72,6 +77,15 @@ def train(
     architecture = replace(as_architecture(model), **changes)
     if validation is not None:
         require_graph(validation, "validation")
+    if isinstance(source, Graph):
+        is_own = validation is source
+        source = apply_review(source, review)
+        source = source.as_stated() if architecture.merges_relations else source
+        validation = source if is_own else validation
+    elif validation is not None:
+        validation = apply_review(validation, review)
+    elif review is not None:
+        raise InputError("review needs a graph: give it to condense, or give validation too")
     largest = source if isinstance(source, Graph) else validation
     # The faint edges of a result from a version-1 file would mislead layers that ignore weights.
     is_version_1 = isinstance(source, Result) and not source.preparation.relative_weights
@@ -93,6 +107,7 @@ class TrainingRun:
     preparation: Preparation
     inductive: bool
     weighted: bool = True
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -120,12 +135,13 @@ class TrainingRun:
             ):
                 metric = source.info["metric"]
             data = _condensed_data(source.graph, metric, seed, device)
-            data = replace(data, paths=tuple(map(tuple, source.preparation.paths or ())) or None)
             run = cls(data, source.graph.classes(), source.preparation, bool(inductive), weighted)
             if validation is not None and source.holdout is not None:
                 validation = _held_out(source, validation)
         elif isinstance(source, Graph):
-            task = Task.build(
+            if metric is None and source.provenance.is_condensed:
+                metric = (Preparation.of(source).label_prior or {}).get("metric")
+            task = build_task(
                 source,
                 inductive=bool(inductive),
                 scaling="auto" if scaling is None else scaling,
@@ -134,11 +150,14 @@ class TrainingRun:
                 device=device,
             )
             data = _whole_data(source, task, validation is not None)
-            run = cls(data, task.classes, Preparation.fit(source, task), bool(inductive))
+            preparation = Preparation.fit(source, task)
+            run = cls(data, task.classes, preparation, bool(inductive), notes=tuple(task.notes))
         else:
             raise InputError(
                 f"source must be a Graph or what condense returned, not {type(source).__name__}"
             )
+        if run.data.condensed and run.preparation.paths:
+            run = run.with_data(paths=tuple(map(tuple, run.preparation.paths)))
         if validation is not None:
             held_out = run._prepared(validation, "val_mask", allow_shift)
             y = held_out.y[held_out.val_mask]
@@ -159,7 +178,9 @@ class TrainingRun:
     def _label_prior(self) -> dict[str, Any]:
         """Unless the graph that learns is no condensed one, or has lost a class since."""
         prior = self.preparation.label_prior
-        fits = prior and self.data.condensed and len(prior["rates"]) == len(self.classes)
+        fits = (
+            prior and self.data.condensed and len(prior.get("rates", ())) == len(self.classes) > 0
+        )
         return prior if prior and fits else {}
 
     def _ranks_a_rare_class(self) -> bool:
@@ -187,11 +208,8 @@ class TrainingRun:
                 "validation has no validation node with a label that was trained on: "
                 "give it a val_mask, or leave validation out"
             )
-        order = np.argsort(graph.node_ids, kind="stable")
-        if self.inductive:
-            order = order[(graph.train_mask | getattr(graph, mask))[order]]
         seen = graph.derive(y=only(graph.y, usable), y_soft=None, **{mask: usable})
-        seen = seen.subgraph(order)
+        seen = visible(seen, mask, self.inductive)
         clean = self.preparation.apply(
             seen, weighted=self.weighted, allow_shift=allow_shift, device=self.data.device
         )
@@ -217,6 +235,7 @@ class TrainingRun:
             "epoch": fitted.epoch,
             **(fitted.info or {}),
         } | calibrate(fitted, self.data, self.classes, self._label_prior)
+        info["notes"] += self.notes
         if len(names := self.data.graph.kind_names) > 1:
             info["labelled_kinds"] = [names[kind] for kind in self.data.labelled_kinds]
         if self.data.graph.is_relational and fitted.network.config.merges_relations:
@@ -260,4 +279,5 @@ def _held_out(result: Result, graph: Graph) -> Graph | None:
     held = result.holdout.apply(graph.derive(train_mask=known, val_mask=nothing))
     if not held.val_mask.any():
         return None
-    return graph.derive(train_mask=known & ~held.val_mask, val_mask=held.val_mask)
+    cuts = graph.cuts and (graph.cuts[0],) * 2  # they are training nodes, and see no further
+    return graph.derive(train_mask=known & ~held.val_mask, val_mask=held.val_mask, cuts=cuts)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from graphdecant._ops.hops import ANY
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.settings import require_flags
 from graphdecant.models.auto import trees
@@ -20,15 +21,17 @@ from graphdecant.models.trainer import Fitted
 from graphdecant.models.training_data import TrainingData
 
 CONDENSED_NETWORKS = ("gcn", "sage", "deep", "mlp")
+RELATIONAL_NETWORKS = ("metapath", "rgcn", "gcn", "mlp")
 WIDE_NETWORKS = {"gcn": 2e7, "sage": 4e6, "mlp": 4e6, "gprgnn": 1e6}
 """They read the columns that the table leaves out, on graphs of up to so many values and edges."""
 FEW_LABELS = 1000
 """With fewer, the table has too many columns to learn from alone."""
 DEEP_NODES = 60_000
 """On narrow features, where a node costs "deep" as much as 25 entries of the adjacency."""
-RGCN_WORK = 60_000
-"""In the same unit."""
+METAPATH_CELLS = 4_000_000
+"""Of the table, which is about as wide as what "metapath" reads at each epoch."""
 NETWORK_EPOCHS = 200
+MIN_EPOCHS = 40
 NETWORK_PATIENCE = 30
 
 
@@ -67,6 +70,8 @@ class Auto(Architecture):
         if not data.condensed and data.validation is not None:
             return fit_ensemble(self.with_defaults(data), data)
         names = [name for name in self.members or () if name not in TABLE_LEARNERS]
+        if not names and data.graph.is_relational:  # "rgcn" fits any few labels, and proves nothing
+            names = list(RELATIONAL_NETWORKS[: 1 if data.validation is None else None])
         return pick_network([self._network(name) for name in names or CONDENSED_NETWORKS], data)
 
     def defaults(self, data: TrainingData) -> dict[str, Any]:
@@ -81,7 +86,11 @@ class Auto(Architecture):
         if trees.row_limit_for(len(data.train_idx), width, data.target)[1] >= trees.MIN_ROUNDS:
             names.append("trees")
         work = (count_filled(graph.x) + graph.adjacency.nnz + graph.num_nodes) * self.hidden / 64
-        if graph.is_relational and _message_work(data) * self.hidden / 64 <= RGCN_WORK:
+        # Among one kind, relations that all say the same are best read as one.
+        is_typed = len(graph.kind_names) > 1 or any(ANY not in p for p in data.useful_paths if p)
+        if is_typed and len(data.train_idx) * width <= METAPATH_CELLS:
+            names.append("metapath")
+        if is_typed and _message_work(data) * self.hidden / 64 <= DEEP_NODES:
             names.append("rgcn")
         if len(graph.kind_names) > 1:  # a mean over unlike kinds says little
             return tuple(names)
@@ -97,7 +106,13 @@ class Auto(Architecture):
         epochs, patience = min(self.epochs, NETWORK_EPOCHS), self.patience or NETWORK_PATIENCE
         network = self._network(name)
         if name in ("deep", "rgcn"):  # width adds little to a blend, and dropout needs many epochs
-            network = replace(network, hidden=-(-self.hidden // 2), dropout=self.dropout or 0.0)
+            is_wide = name == "rgcn" and data.graph.num_features > MAX_WIDTH
+            dropout = self.dropout if is_wide else self.dropout or 0.0
+            network = replace(network, hidden=-(-self.hidden // 2), dropout=dropout)
+        if name == "rgcn":  # however many relations there are, it costs about as much
+            share = (data.graph.num_nodes + data.graph.adjacency.nnz / 25) / _message_work(data)
+            epochs = min(epochs, max(int(share * NETWORK_EPOCHS), MIN_EPOCHS))
+            patience = self.patience or min(patience, -(-epochs // 4))
         return replace(network, epochs=epochs, patience=patience)
 
     def _network(self, name: str) -> Architecture:
@@ -107,6 +122,7 @@ class Auto(Architecture):
 
 
 def _message_work(data: TrainingData) -> float:
+    """What a layer of "rgcn" costs, in the unit of `DEEP_NODES`."""
     graph = data.graph
     messages = sum(np.count_nonzero(np.diff(m.indptr)) for m in graph.relations.values())
     return (graph.num_nodes + messages) / 2 + (graph.adjacency.nnz + count_filled(graph.x) / 3) / 25

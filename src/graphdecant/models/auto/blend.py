@@ -48,7 +48,7 @@ def _least_loss(outputs: torch.Tensor, y: torch.Tensor, target: Target) -> torch
     equal, wanted, weight = 1 / len(outputs), target.columns(y), target.sample_weight(y) / len(y)
 
     def loss_of(blend: torch.Tensor) -> torch.Tensor:
-        if target.metric in RANKING:
+        if target.metric in (*RANKING, "mae"):
             return target.loss(blend, y)
         # Like a count of decisions, the Brier score minds a confident error no more than a few.
         return weight @ (target.link(blend) - wanted).square().sum(1)

@@ -15,6 +15,7 @@ from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.tensors import CPU, tensor
 from graphdecant._utils.types import State
 from graphdecant.data.graph import Graph
+from graphdecant.data.review import restore
 from graphdecant.denoisers.base import Denoiser
 from graphdecant.io.decant import dumps, loads
 from graphdecant.models.auto.labels import LabelMemory, is_reached
@@ -170,4 +171,6 @@ class Ensemble(Network):
 
 
 def denoised(graph: Graph, state: State | None, device: torch.device = CPU) -> Graph:
-    return graph if state is None else Denoiser.resolve(*DENOISER).apply(state, graph, device)
+    if state is None:
+        return graph
+    return restore(Denoiser.resolve(*DENOISER).apply(state, graph, device), graph)

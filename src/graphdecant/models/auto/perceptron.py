@@ -25,6 +25,7 @@ PATIENCE = 4
 WITHOUT_LABELS = 0.3
 """The share of the rows that are shown with no label around them, as another graph's will be."""
 MAX_DEVIATIONS = 6.0
+COMPONENT_DROPOUT = 0.5
 
 
 @dataclass(frozen=True)
@@ -61,12 +62,17 @@ def fit_perceptrons(
     training: Examples,
     validation: Examples,
     label_columns: int,
+    components: list[slice],
     target: Target,
     hidden: int,
     epochs: int,
     seed: int,
 ) -> tuple[Perceptrons, int]:
-    """The running average of the weights at the least validation loss, and its epoch."""
+    """The running average of the weights at the least validation loss, and its epoch.
+
+    Each of `components` is a block of principal components. It gets one scale, so that its faint
+    directions stay faint, and dropout.
+    """
     generator, (count, width) = torch.Generator().manual_seed(seed), training.rows.shape
     outputs, batch = target.num_outputs, min(BATCH, count)
     size = (width + outputs) * hidden + hidden**2 + width * outputs
@@ -77,12 +83,19 @@ def fit_perceptrons(
         parameters += [start, torch.zeros(copies, 1, shape[1])]
     parameters.append(torch.zeros(copies, width, outputs))
     spread, centre = torch.std_mean(training.rows, 0, correction=0)
-    factor = torch.where(spread > 1e-6, min(1, 6 / width**0.5) / spread, 0)
+    labels = slice(width - label_columns, None)
+    if components:  # the other columns weigh more then, so the rows without labels must count
+        spread[labels] = spread[labels].hypot(centre[labels] * WITHOUT_LABELS**0.5)
+    own = width - sum(block.stop - block.start for block in components)
+    size_of, rates = torch.full((width,), min(1, 6 / own**0.5)), torch.zeros(width)
+    for block in components:
+        spread[block] = spread[block].square().mean().sqrt()
+        size_of[block], rates[block] = min(1, 6 / width**0.5), COMPONENT_DROPOUT
+    factor = torch.where(spread > 1e-6, spread.reciprocal() * size_of, 0)
     average = Perceptrons(centre, factor, [p.clone() for p in parameters])
     current = Perceptrons(centre, factor, [p.requires_grad_() for p in parameters])
     optimiser = torch.optim.AdamW(parameters, LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
     inputs, weight = current.standardised(training.rows), target.sample_weight(training.y)
-    labels = slice(width - label_columns, None)
     unlabelled = current.standardised(torch.zeros(width))[labels]
     steps = min(MAX_STEPS, -(-epochs * count // batch))
     every = int(np.clip(2 * count // batch, 8, CHECK_EVERY))
@@ -90,6 +103,8 @@ def fit_perceptrons(
     for step in range(1, steps + 1):
         rows = torch.randint(count, (copies * batch,), generator=generator)
         shown = inputs.index_select(0, rows).view(copies, batch, width)
+        if components:
+            shown *= (torch.rand(batch, width, generator=generator) >= rates) / (1 - rates)
         shown[:, : int(WITHOUT_LABELS * batch), labels] = unlabelled
         loss = target.loss(current.each(shown).flatten(0, 1), training.y[rows], weight[rows])
         optimiser.zero_grad()

@@ -49,15 +49,11 @@ class Reading:
     """
 
     kind: int
+    width: int
     columns: np.ndarray | None
     basis: np.ndarray | None
     paths: list[Path]
     detailed: list[int]
-
-    def width(self, graph: Graph) -> int:
-        if self.basis is not None:
-            return self.basis.shape[1]
-        return graph.num_features if self.columns is None else len(self.columns)
 
     def start(self, graph: Graph) -> torch.Tensor:
         """Zero for the other kinds."""
@@ -66,16 +62,15 @@ class Reading:
             return tensor(to_format(x, sparse=False))
         if columns is None:
             return product(as_matrix(x), tensor(basis))
-        width = self.width(graph)
 
         def rows(block: slice) -> torch.Tensor:
-            found = np.zeros((block.stop - block.start, width), np.float32)
+            found = np.zeros((block.stop - block.start, self.width), np.float32)
             own = np.flatnonzero(kinds[block] == self.kind)
             part = x[own + block.start][:, columns]
             found[own] = dense(part) if basis is None else part @ basis
             return torch.from_numpy(found)
 
-        return map_blocks(rows, row_blocks(len(kinds), width + x.size // len(kinds)))
+        return map_blocks(rows, row_blocks(len(kinds), self.width + x.size // len(kinds)))
 
 
 @dataclass(frozen=True)
@@ -95,9 +90,10 @@ class Statistics:
 
     @classmethod
     def plain(cls, width: int, basis: np.ndarray | None) -> Statistics:
-        is_narrow = (width if basis is None else basis.shape[1]) <= NARROW
+        width = width if basis is None else basis.shape[1]
+        is_narrow = width <= NARROW
         paths = [(ANY,) * hops for hops in range(5 if is_narrow else 3)]
-        return cls([Reading(0, None, basis, paths, [ANY] * is_narrow)], [0], [ANY])
+        return cls([Reading(0, width, None, basis, paths, [ANY] * is_narrow)], [0], [ANY])
 
     @classmethod
     def fit(cls, data: TrainingData) -> Statistics:
@@ -123,6 +119,15 @@ class Statistics:
     def from_state(cls, state: State) -> Statistics:
         readings = [r | {"paths": list(map(tuple, r["paths"]))} for r in state["readings"]]
         return cls(**state | {"readings": [Reading(**reading) for reading in readings]})
+
+    def components(self) -> list[slice]:
+        """The table's blocks of principal components."""
+        found, start = [], 0
+        for reading in self.readings:
+            for _ in reading.paths:
+                found += [slice(start, start + reading.width)] * (reading.basis is not None)
+                start += reading.width
+        return found
 
     def columns(self, walker: Walker) -> Columns:
         columns, details = [], []
@@ -156,7 +161,8 @@ def _reading(graph: Graph, kind: int, columns: np.ndarray, has_rows: bool, seed:
     nodes = np.flatnonzero(graph.kinds == kind)
     sample = graph.x[nodes[:: 1 + len(nodes) // SAMPLE_ROWS]][:, columns]
     basis = _basis(sample, seed) if len(nodes) else None
-    return Reading(kind, columns, basis, [()] * has_rows, [])
+    width = len(columns) if basis is None else basis.shape[1]
+    return Reading(kind, width, columns, basis, [()] * has_rows, [])
 
 
 def _add_paths(
@@ -165,7 +171,7 @@ def _add_paths(
     """Give each kind's reading its paths. Returns the relations that lead to the labelled kinds."""
     sources, targets = relation_kinds(graph)
     sizes = [matrix.nnz for matrix in graph.relations.values()]
-    widths = [reading.width(graph) for reading in readings]
+    widths = [reading.width for reading in readings]
     first = [r for r, size in enumerate(sizes) if size and targets[r] in kinds]
     first.sort(key=lambda r: ((r,) not in useful, -sizes[r]))
     second = [(r, s) for r in first for s in np.flatnonzero(targets == sources[r]).tolist()]

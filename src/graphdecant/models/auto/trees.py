@@ -84,10 +84,9 @@ def fit_trees(
     grown = trees_a_round(target)
 
     def objective(raw: np.ndarray, _: Any) -> tuple[np.ndarray, ...]:
-        predicted = target.link(_outputs(raw, start))
-        is_number = target.task == "regression"
-        curvature = torch.ones_like(predicted) if is_number else predicted * (1 - predicted) + 1e-6
-        parts = (part[:, -grown:] * weight for part in (predicted - wanted, curvature))
+        outputs = _outputs(raw, start)
+        found = target.gradients(outputs, wanted), target.curvatures(outputs, wanted)
+        parts = (part[:, -grown:] * weight for part in found)
         return tuple(part.numpy().reshape(raw.shape) for part in parts)
 
     def loss(raw: np.ndarray, _: Any) -> tuple[str, float, bool]:

@@ -172,8 +172,9 @@ def _fit_members(config: Auto, data: TrainingData, table: Table) -> Iterator[Can
             yield Candidate(member, found[0](held_out.rows), found[1])
     if "perceptron" in names:
         settings = target, config.hidden, config.epochs, data.seed
+        components = table.statistics.components() if data.graph.is_relational else []
         learner, epoch = fit_perceptrons(
-            table.training, table.validation, full - table.width, *settings
+            table.training, table.validation, full - table.width, components, *settings
         )
         for width in widths:
             member = Member("perceptron", learner, width > table.width)

@@ -29,9 +29,10 @@ from graphdecant.models.custom import Factory, as_architecture
 from graphdecant.models.mlp import MLP
 from graphdecant.pipeline.allocation import condensed_size
 from graphdecant.pipeline.condense import condense
+from graphdecant.pipeline.direction import build_task
 from graphdecant.pipeline.result import Result
 from graphdecant.pipeline.train import TrainingRun
-from graphdecant.preprocessing.task import require_graph
+from graphdecant.preprocessing.task import require_graph, visible
 from graphdecant.progress import track
 from graphdecant.reports.evaluation.panel import EPOCHS, panel_metric, score_panel
 from graphdecant.reports.evaluation.scores import (
@@ -57,7 +58,7 @@ def evaluate(
     *,
     ratio: float | None = None,
     seeds: int = 5,
-    model: str | Architecture | Factory = "gcn",
+    model: str | Architecture | Factory | None = None,
     panel: bool = True,
     method: str | Condenser | Sequence[str | Condenser] = "partition",
     denoiser: str | Denoiser | None = "posterior",
@@ -79,9 +80,11 @@ def evaluate(
         size: one size, several, or "sweep" for 1, 3, 10 and 30 nodes a class. With none,
             `condense` chooses it at the first seed.
         seeds: how many runs to average; they use the seeds 0, 1, 2 and so on.
-        model: the network to train, as for `train`. The features alone always train an MLP.
+        model: the network to train, as for `train`. By default "gcn", or "metapath" for a
+            graph of several relations. The features alone always train an MLP.
             A limit of epochs that `model` sets also holds for that MLP and for the panel.
-        panel: also train six fixed networks, with one seed, at the suggested size.
+        panel: also train six fixed networks, with one seed, at the suggested size; and "rgcn" on
+            a graph of several relations.
         method: one, or several to compare. The first is the one that the verdict, the panel and
             `results` are about.
 
@@ -90,16 +93,22 @@ def evaluate(
     require_graph(graph)
     if not isinstance(seeds, Integral) or seeds < 1:
         raise InputError(f"seeds is {seeds!r}; expected the number of runs, from 1")
-    architecture = as_architecture(model)
+    given = None if model is None else as_architecture(model)
     graph, cut = _with_held_out_nodes(graph)
     sizes, condensers = _sizes(graph, size, ratio), _condensers(graph, method)
     if (target := fit_target(graph, metric)).metric in RANKING and not target.can_rank(
         graph.y[_labelled(graph, "test")]
     ):
         raise InputError(f"metric is {target.metric!r}, but all test nodes have the same label")
-    tested = graph.subgraph(graph.train_mask | graph.test_mask) if inductive else graph
-    whole = graph.subgraph(graph.train_mask) if inductive else graph
     common: dict[str, Any] = {"inductive": inductive, "metric": metric, "device": device}
+    is_relational = graph.is_relational
+    if graph.assumed_direction:  # settled once, so that all rows are of one graph
+        with open_workspace(graph, device=device):
+            is_relational = build_task(graph, scaling=scaling, **common).graph.is_relational
+            graph = graph if is_relational else graph.undirected()
+    architecture = given or as_architecture("metapath" if is_relational else "gcn")
+    tested = visible(graph, "test_mask", True) if inductive else graph
+    whole = visible(graph, "train_mask", inductive) if inductive or graph.cuts else graph
     shrink = partial(condense, graph, budget=budget, scaling=scaling, **common)
     # The nodes that validate and test are the user's own sample of this graph, however unlike.
     prepare = partial(TrainingRun.of, allow_shift=True, **common)
@@ -154,6 +163,7 @@ def evaluate(
         "seeds": list(range(seeds)),
         "split": {name: int(_labelled(graph, name).sum()) for name in ("train", "val", "test")},
         "cut": cut,
+        "by_time": bool(graph.cuts),
     }
     found = Evaluation(pl.DataFrame(runs), setup, graph, first, scored)
     if not panel:

@@ -1,4 +1,4 @@
-"""Six unlike networks under one plain recipe: does the condensed graph serve them all?"""
+"""Unlike networks under one plain recipe: does the condensed graph serve them all?"""
 
 from dataclasses import replace
 from typing import Any
@@ -37,10 +37,11 @@ def score_panel(
     runs: dict[str, TrainingRun], tested: Graph, metric: str, epochs: int
 ) -> pl.DataFrame:
     """Each network's test score from the runs "whole", "condensed" and, if given, "denoised"."""
-    scores = {source: np.zeros(len(NETWORKS)) for source in runs}
-    plan = [(source, *network) for source in runs for network in enumerate(NETWORKS)]
+    networks = NETWORKS | ({"rgcn": {}} if runs["whole"].data.graph.is_relational else {})
+    scores = {source: np.zeros(len(networks)) for source in runs}
+    plan = [(source, *network) for source in runs for network in enumerate(networks)]
     for source, row, name in track(plan, "Panel"):
-        settings = SETTINGS | NETWORKS[name] | {"epochs": epochs, "patience": epochs}
+        settings = SETTINGS | networks[name] | {"epochs": epochs, "patience": epochs}
         data = runs[source].data
         run = runs[source].with_data(target=replace(data.target, metric=metric))
         model = run.fit(Architecture.resolve(name, settings))
@@ -48,5 +49,5 @@ def score_panel(
         scores[source][row] = predictions.test_score(metric)
     before = pl.col("denoised" if "denoised" in runs else "whole")
     gain = {"denoising_gain": before - pl.col("whole")} if "denoised" in runs else {}
-    frame = pl.DataFrame({"network": list(NETWORKS)} | scores)
+    frame = pl.DataFrame({"network": list(networks)} | scores)
     return frame.with_columns(**gain, condensing_cost=before - pl.col("condensed"))

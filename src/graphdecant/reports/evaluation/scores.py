@@ -131,6 +131,8 @@ class Evaluation:
             if setup["inductive"]
             else "Transductive: learning sees all nodes and edges, but no test label."
         )
+        if setup["by_time"]:
+            setting = "By time: learning sees no node or edge from after the first cut."
         denoiser = setup["denoiser"]["name"] if setup["denoiser"] else "none"
         seeds = setup["seeds"]
         return [
@@ -148,8 +150,11 @@ class Evaluation:
         return metric_name(self.setup["panel_setup"]["metric"])
 
     def panel_caption(self) -> str:
+        assert self.panel is not None
+        others = ", of which only rgcn keeps relations apart" * ("rgcn" in self.panel["network"])
         return (
-            f"Panel: test {self.panel_metric} of six networks, each {SETTINGS['hidden']} wide, "
+            f"Panel: test {self.panel_metric} of {len(self.panel)} networks{others}, each "
+            f"{SETTINGS['hidden']} wide, "
             f"with no dropout and {self.setup['panel_setup']['epochs']} epochs. The condensed "
             f"graph has {self.suggested_size:,} nodes. There is one seed, so small gaps are noise."
         )
