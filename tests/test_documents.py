@@ -23,6 +23,7 @@ RUN = [
         f"docs/{name}.md"
         for name in ("models", "own-data", "relations", "robgc", "scale", "targets")
     ),
+    "docs/search.md",
 ]
 # These set the project up, or take minutes.
 NOT_RUN = re.compile(

@@ -18,10 +18,15 @@ from graphdecant.models.network import Network, Objective
 from graphdecant.models.trainer import Trainer
 from graphdecant.models.training_data import TrainingData
 
-BATCH = 512
-FANOUTS = ((), (25,), (15, 10), (8, 4, 3), (5, 3, 2, 2))
-"""The neighbours that a node keeps at each hop, for networks that read 0 to 4 hops."""
+BATCH = 1024
+FANOUTS = ((), (25,), (15, 5), (15, 2, 2), (10, 2, 2, 2))
+"""The neighbours that a node keeps at each hop, for networks that read 0 to 4 hops.
+
+For one cost, a wide first hop and a large batch train better than wide later hops.
+"""
 CHECKS = 8
+AVERAGED = 0.9
+"""The decay of the weights' running mean, in which the batches' noise cancels out."""
 
 
 class Sample(NamedTuple):
@@ -153,13 +158,15 @@ def can_sample(architecture: Architecture) -> bool:
 class SampledTrainer(Trainer):
     """An epoch is one step, on a fresh batch of training nodes. A condensed graph trains whole.
 
-    Validation is on sampled neighbourhoods in both cases.
+    Validation is on sampled neighbourhoods in both cases. After batches, what validates and is kept
+    is the running mean of the weights.
     """
 
     def __init__(self, architecture: Architecture, neighbourhoods: Neighbourhoods) -> None:
         super().__init__(architecture, neighbourhoods.data)
         self.neighbourhoods = neighbourhoods
         self.fanouts = FANOUTS[neighbourhoods.depth(self.network)]
+        self._means = [weight.detach().clone() for weight in self.network.parameters()]
 
     @cached_property
     def objective(self) -> Objective:
@@ -169,6 +176,8 @@ class SampledTrainer(Trainer):
         weights, count = data.target.sample_weight(data.y_train), len(data.train_idx)
 
         def loss(rng: np.random.Generator) -> torch.Tensor:
+            for mean, weight in zip(self._means, self.network.parameters(), strict=True):
+                mean.lerp_(weight.detach(), max(1 - AVERAGED, 4 / (self.epoch + 3)))
             rows = np.sort(rng.choice(count, min(BATCH, count), replace=False))
             sample = self.neighbourhoods.training.sample(data.train_idx[rows], self.fanouts, rng)
             logits = self.network(self._batch(sample), rng)
@@ -184,6 +193,18 @@ class SampledTrainer(Trainer):
     @cached_property
     def checks(self) -> set[int]:
         return {-(-self.architecture.epochs * k // CHECKS) for k in range(1, CHECKS + 1)}
+
+    def _improves(self) -> bool:
+        if self.data.condensed:
+            return super()._improves()
+        self._swap_means()
+        improves = super()._improves()
+        self._swap_means()
+        return improves
+
+    def _swap_means(self) -> None:
+        for mean, weight in zip(self._means, self.network.parameters(), strict=True):
+            mean.data, weight.data = weight.data, mean.data
 
     def _batch(self, sample: Sample) -> Any:
         return self.network.prepare(sample.graph, sample.seeds, self.data.device)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from graphdecant.reports.search.policy import PAUSES, Race, Run, Trust, contenders, estimates
+from graphdecant.reports.search.policy import PAUSES, Race, Run, Trust, estimates, rivals
 
 FAMILIES = {f"{family}{k}": family for family in "abcde" for k in range(8)}
 REAL = {name: 0.9 - 0.04 * "abcde".index(name[0]) - 0.008 * int(name[1]) for name in FAMILIES}
@@ -64,4 +64,5 @@ def test_ties_prove_nothing():
 
 
 def test_close_rivals_of_other_families_contend_on_the_whole_graph():
-    assert contenders({"a0": 0.9, "a1": 0.9, "b0": 0.89, "c0": 0.8}, FAMILIES) == ["a0", "b0"]
+    scores = {"a0": 0.9, "a1": 0.9, "b0": 0.89, "c0": 0.85}
+    assert [rivals(scores, FAMILIES, gain) for gain in (0, 0.06)] == [["b0"], ["b0", "c0"]]

@@ -136,7 +136,7 @@ def variant(kind):
 def test_other_tasks_and_splits(kind, options):
     network = "rgcn" if kind == "relational" else "sage"
     candidates = {"idle": short(network, learning_rate=0.0), "learns": short(network)}
-    found = search(variant(kind), candidates, sizes=[20] * (kind != "relational"), **options)
+    found = search(variant(kind), candidates, sizes=[20], **options)
     assert found.best == "learns" and found.table["error"].is_null().all()
     assert found.table["score"][0] == pytest.approx(found.model.info["validation"]["score"])
     if kind == "numbers":  # in the labels' unit, where lower is better

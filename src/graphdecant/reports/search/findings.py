@@ -29,7 +29,7 @@ def is_condensed(round_name: str) -> bool:
 def round_title(round_name: str) -> str:
     if is_condensed(round_name):
         return f"{int(round_name.rpartition('_')[2]):,} nodes"
-    return {"sampled": "sampled neighbourhoods", "whole": "whole graph"}[round_name]
+    return {"sampled": "sampled", "whole": "whole graph"}[round_name]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,13 +116,14 @@ class Search:
         return (STATUSES.index(status), -len(scored), -order), row
 
     def text_table(self, limit: int | None = None) -> Table:
-        """The first rows, with each round's score."""
-        header = ["candidate", "status", *map(round_title, self.rounds), "epochs", "seconds"]
+        """The first rows, with each round's score, the last round's first."""
+        rounds = list(self.rounds)[::-1]
+        header = ["candidate", "status", *map(round_title, rounds), "epochs", "seconds"]
         rows = [
             [
                 shortened(row["name"], NAME_LENGTH),
                 row["status"],
-                *("" if row[key] is None else shown(self.metric, row[key]) for key in self.rounds),
+                *("" if row[key] is None else shown(self.metric, row[key]) for key in rounds),
                 f"{row['epochs'] or ''}",
                 f"{row['seconds']:.1f}",
             ]
@@ -169,9 +170,10 @@ class Search:
             "poor": f"cannot be trusted here: {record}",
             "unknown": "could not be checked: too few real runs clearly differ",
         }[trust.level]
-        regret = trust.regret * abs(unit(self.model.target))
+        regret = shown(self.metric, trust.regret * abs(unit(self.model.target)))
+        regret = regret.replace("%", " points")
         favourite = (
-            f"Its favourite fell {shown(self.metric, regret)} short of the best."
+            f"Its favourite fell {regret} short of the best."
             if trust.regret > TOLERANCE
             else "Its favourite was as good as any."
         )

@@ -203,7 +203,10 @@ class Race:
         }
 
 
-def contenders(scores: Mapping[str, float], families: Mapping[str, str]) -> list[str]:
-    """Of runs on sampled neighbourhoods, the best first: those that the whole graph must decide."""
-    firsts = best_of_each(list(scores), families)[:FINISHED_ON_WHOLE]
-    return [name for name in firsts if scores[name] >= scores[firsts[0]] - SAMPLING_MARGIN]
+def rivals(scores: Mapping[str, float], families: Mapping[str, str], gain: float) -> list[str]:
+    """Those that the whole graph might lift above the leader on samples, whom it moved by `gain`.
+
+    `scores` has the leader first.
+    """
+    leader, *others = best_of_each(list(scores), families)[:FINISHED_ON_WHOLE]
+    return [name for name in others if scores[name] >= scores[leader] - max(gain, SAMPLING_MARGIN)]

@@ -192,7 +192,12 @@ class _Rounds:
 
     def finish_on_whole(self, whole: FinishingRound) -> None:
         self.all.append(whole)
-        for name in policy.contenders(policy.scores_of(self.real.runs), self.families):
+        if not (scores := policy.scores_of(self.real.runs)):
+            return
+        leader = next(iter(scores))
+        finished = whole.train(self.candidates[leader]).score
+        gain = 0.0 if finished is None else abs(finished - scores[leader])
+        for name in policy.rivals(scores, self.families, gain):
             whole.train(self.candidates[name])
 
     def findings(self, seconds: float) -> Search:
