@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 import graphdecant as gd
+from graphdecant.io.tables import delimited
 from graphdecant.io.encoding.discrete import hashed
 
 NODES = """user,age,score,plan,segment
@@ -377,3 +378,17 @@ def test_too_many_classes_are_refused():
     nodes = pl.DataFrame({"id": range(10_001), "price": [f"p{k}" for k in range(10_001)]})
     with pytest.raises(gd.InputError, match="10,001 different labels"):
         gd.read(nodes=nodes, edges=pl.DataFrame({"a": [0], "b": [1]}), label="price")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["a,b\nc,d\n", "a,b\nc\n", "a,b\nc,d,e\n", "a,b,c\nd,e\n", "a,b\n\nc,d\n\n", ",b\n a ,é\n",
+     "a,b\nc,d,\n", "\na,b\n", "'=a,b\n#c,d\n", "x^a,b\n", "a,\nb,c\n", "a\0,NA\n"],
+)  # fmt: skip
+def test_the_quick_parser_gives_the_rows_of_the_careful_one(text, monkeypatch):
+    def rows(least):
+        monkeypatch.setattr(delimited, "REGULAR_CHARACTERS", least)
+        groups = delimited._parse(text, ",", 2, True)
+        return {n: row for numbers, own in groups for n, row in zip(numbers, own.rows(), strict=True)}
+
+    assert rows(0) == rows(1000)

@@ -1,4 +1,4 @@
-"""Delimited text to batches of strings. CleverCSV finds the separator, and Arrow parses."""
+"""Delimited text to batches of strings. CleverCSV finds the separator; Arrow or Polars parses."""
 
 import re
 from collections import defaultdict
@@ -21,6 +21,7 @@ from graphdecant.io.tables.table import Table
 SEPARATORS = ";|, "
 """Besides the tab, in the order that settles a tie."""
 SAMPLE_LINES, SAMPLE_CHARACTERS = 60, 10_000
+REGULAR_CHARACTERS = 1 << 16
 LONGEST_ROW = 1 << 24
 """A quote that is open for more characters is taken never to close."""
 
@@ -70,7 +71,8 @@ def _sniff(text: str) -> str:
 
     Left to itself, it would take the marks inside a column of vectors, which the header lacks.
     """
-    text = re.sub(rf"(?<![^\s,;|]){_QUOTED}", "x", text[: 20 * SAMPLE_CHARACTERS])
+    text = text[: 20 * SAMPLE_CHARACTERS]
+    text = re.sub(rf"(?<![^\s,;|]){_QUOTED}", "x", text) if '"' in text else text
     lines = [line[:SAMPLE_CHARACTERS] for line in text.split("\n", 500)[:500] if line.strip()]
     lines = [line.strip(" ") for line in lines if not re.fullmatch(_COMMENT, line)][:SAMPLE_LINES]
 
@@ -84,10 +86,12 @@ def _sniff(text: str) -> str:
     # A lone word above names such as "Ann Lee" heads a single column.
     marks = SEPARATORS.strip() if lines and lines[0].isidentifier() else SEPARATORS
     dialects = {mark: SimpleDialect(mark, "", "") for mark in marks if run(mark) >= longest}
+    if len(dialects) < 2:
+        return next(iter(dialects), ",")
     # Unlike `detect`, this leaves the library's global limit on fields alone.
     score = ConsistencyDetector().compute_consistency_scores
     scores = score("\n".join(lines), list(dialects.values()))
-    return max(dialects, key=lambda mark: scores[dialects[mark]].Q or 0, default=",")
+    return max(dialects, key=lambda mark: scores[dialects[mark]].Q or 0)
 
 
 def _whole_rows(chunks: Iterator[str], separator: str) -> Iterator[tuple[str, bool]]:
@@ -161,11 +165,10 @@ def _parse(text: str, separator: str, width: int, quoting: bool) -> list[Rows]:
                 check_utf8=False,
             ),
         )
-        frame = pl.DataFrame(cells)
-        is_guarded = "'" in text and re.search(r"'[\s=+\-@]", text)
-        return frame.with_columns(pl.all().str.replace(_GUARDED, "$1")) if is_guarded else frame
+        return _unguarded(pl.DataFrame(cells), text)
 
-    usual = parse(text, width)
+    usual = _regular(text, separator, width)
+    usual = parse(text, width) if usual is None else usual
     groups = [
         (np.array(list(rows)), parse("\n".join(rows.values()) + "\n", fields))
         for fields, rows in others.items()
@@ -174,6 +177,25 @@ def _parse(text: str, separator: str, width: int, quoting: bool) -> list[Rows]:
     if groups:
         numbers = np.delete(numbers, np.concatenate([own for own, _ in groups]) - 1)
     return [(numbers, usual), *groups]
+
+
+def _regular(text: str, separator: str, width: int) -> pl.DataFrame | None:
+    """The quicker way for a long text with no quotes, if each row has just `width` fields."""
+    if len(text) < REGULAR_CHARACTERS or '"' in text or text.startswith(("\n", "\ufeff")):
+        return None
+    schema = dict.fromkeys(map(str, range(width)), pl.String)
+    try:
+        frame = pl.read_csv(
+            text.encode(), has_header=False, separator=separator, quote_char=None, schema=schema
+        )
+    except (pl.exceptions.PolarsError, OSError):  # a longer row
+        return None
+    return None if frame[:, -1].has_nulls() else _unguarded(frame, text)
+
+
+def _unguarded(frame: pl.DataFrame, text: str) -> pl.DataFrame:
+    is_guarded = "'" in text and re.search(r"'[\s=+\-@]", text)
+    return frame.with_columns(pl.all().str.replace(_GUARDED, "$1")) if is_guarded else frame
 
 
 def _first_rows(text: str, separator: str, quoting: bool) -> dict[int, Row]:

@@ -7,7 +7,7 @@ import numpy as np
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.sorting import packed
 
-SAMPLED_EDGES = 20_000
+SAMPLED_EDGES = 8192
 FIRST_ROWS = 1 << 17
 MOSTLY = 0.9
 """From this share of edges in ascending order, a direction would give the order of the ids away."""
