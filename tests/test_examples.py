@@ -1,7 +1,7 @@
 import polars as pl
 
 import graphdecant as gd
-from examples import own_csvs, search, stock_pyg
+from examples import own_csvs, ratings, search, stock_pyg
 from graphdecant.synthetic import community_graph
 
 
@@ -9,6 +9,10 @@ def test_own_csvs(tmp_path):
     assert own_csvs.main(tmp_path) > 0.8
     written = pl.read_parquet(tmp_path / "predictions.parquet")
     assert written["user_id"].to_list() == [f"{number:06}" for number in range(1500)]
+
+
+def test_ratings(tmp_path):
+    assert ratings.main(tmp_path) > 0.8
 
 
 def test_search(tmp_path, small_graph):

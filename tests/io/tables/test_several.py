@@ -314,6 +314,7 @@ def test_a_split_by_time_finds_the_times_and_fits_nothing_on_later_edges(load, f
         columns = {"item_id": some(ITEMS, 1) + other, "paid": np.arange(ROWS) % 50 + other}
         edges = write("buys", user_id=np.arange(ROWS) // 5, **columns, at=times)
         cuts = {"val_from": "2024-03-01", "test_from": "2024-04-01"}
+        cuts |= {"val_from": 1_709_251_200_000} if form == "milliseconds" else {}
         return load(nodes="users.csv", edges=edges, edge_bins="paid", **cuts)
 
     joined = np.datetime64("2024-01-01") + np.arange(USERS)

@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 import graphdecant as gd
-from graphdecant.io.tables import delimited
 from graphdecant.io.encoding.discrete import hashed
+from graphdecant.io.tables import delimited
 
 NODES = """user,age,score,plan,segment
 007,31,0.5,free,retail
@@ -389,6 +389,8 @@ def test_the_quick_parser_gives_the_rows_of_the_careful_one(text, monkeypatch):
     def rows(least):
         monkeypatch.setattr(delimited, "REGULAR_CHARACTERS", least)
         groups = delimited._parse(text, ",", 2, True)
-        return {n: row for numbers, own in groups for n, row in zip(numbers, own.rows(), strict=True)}
+        return {
+            n: row for numbers, own in groups for n, row in zip(numbers, own.rows(), strict=True)
+        }
 
     assert rows(0) == rows(1000)

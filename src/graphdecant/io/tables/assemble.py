@@ -29,6 +29,9 @@ from graphdecant.io.tables.roles import Roles
 from graphdecant.io.tables.source import Source
 from graphdecant.io.tables.storage import Linked, Storage
 from graphdecant.io.tables.table import Table
+from graphdecant.io.tables.times import cut_in_seconds
+
+_CUTS = ("val_from", "test_from")
 
 
 def assemble(tables: Tables, options: Options, storage: Storage) -> Graph:
@@ -39,6 +42,12 @@ def assemble(tables: Tables, options: Options, storage: Storage) -> Graph:
     if tables.network is not None and options.directed is None:
         options = replace(options, directed=tables.network.is_directed())
     like: Encoding | None = export.layout(options.fitted) if export else options.fitted
+    if export and like and like.roles.edge_time and options.edge_time is None:
+        time = like.roles.edge_time
+        options = replace(options, edge_time=time, kinds={time: "number"})
+    elif not export:
+        cuts = {name: cut_in_seconds(getattr(options, name), name) for name in _CUTS}
+        options = replace(options, **cuts)
 
     def first_edges() -> Table:
         return Source(leaves(tables.edges)[0], Expected("edges", (), True), options, 0).peek()
@@ -100,7 +109,7 @@ def _link(
     kept: list[Rows],
 ) -> Linked:
     """Adds to `kept` the rows from which a fitted model might want other relations."""
-    cuts = [as_time(getattr(options, name), name) for name in ("val_from", "test_from")]
+    cuts = [as_time(getattr(options, name), name) for name in _CUTS]
     cut, tables = float(np.nanmin([*cuts, np.inf])), []
     looped = np.zeros(graph.num_nodes, bool)
     for one in edges:

@@ -31,6 +31,9 @@ _QUOTED = r'"[^"]*(?:""[^"]*)*"'
 _GUARDED = r"""^'('*(?:\s*[=+\-@]|[\t\r]))"""
 """The apostrophe that keeps a spreadsheet from running a cell as a formula."""
 
+_SPECIAL_STARTS = "\n\ufeffx(\x1f"
+"""What Polars skips, or may take for the start of compressed data."""
+
 Rows = tuple[np.ndarray, pl.DataFrame]
 """Rows of one width, and their numbers from 1."""
 
@@ -181,7 +184,7 @@ def _parse(text: str, separator: str, width: int, quoting: bool) -> list[Rows]:
 
 def _regular(text: str, separator: str, width: int) -> pl.DataFrame | None:
     """The quicker way for a long text with no quotes, if each row has just `width` fields."""
-    if len(text) < REGULAR_CHARACTERS or '"' in text or text.startswith(("\n", "\ufeff")):
+    if len(text) < REGULAR_CHARACTERS or '"' in text or text[0] in _SPECIAL_STARTS:
         return None
     schema = dict.fromkeys(map(str, range(width)), pl.String)
     try:

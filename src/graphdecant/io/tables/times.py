@@ -1,11 +1,13 @@
 """A table's column of times, as seconds since 1970 or as the numbers that it holds."""
 
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from graphdecant._utils.errors import InputError
+from graphdecant.data.times import as_time
 from graphdecant.io.notices import examples
 from graphdecant.io.tables.cells import filled
 from graphdecant.io.tables.names import is_id_name, words
@@ -45,6 +47,12 @@ def _holds_times(table: Table, column: str) -> bool:
     return is_named or bool(is_epoch and not is_id_name(column))
 
 
+def cut_in_seconds(cut: Any, option: str) -> Any:
+    """A time of the split, which may be in milliseconds as a column may."""
+    time = as_time(cut, option)
+    return float(_in_seconds(np.array(time))) if time > 1e11 else cut
+
+
 def _in_seconds(values: np.ndarray) -> np.ndarray:
     if not (np.abs(values) > 1e11).any():
         return values
@@ -55,20 +63,22 @@ class Clock:
     """Reads one column's times, batch after batch, with one order of day and month."""
 
     def __init__(self, column: str, kinds: Mapping[str, str] | None) -> None:
+        """Of the kind "number", a column is taken as it is."""
         self.column, kind = column, (kinds or {}).get(column)
+        self.in_seconds: Any = np.asarray if kind == "number" else _in_seconds
         self.kinds = [kind] if kind in ("date-dmy", "date-mdy") else ["date-dmy", "date-mdy"]
 
     def read(self, table: Table) -> np.ndarray:
         """NaN for an empty cell."""
         cells = table.columns[self.column]
         if cells.dtype.is_numeric() or table.floats(self.column) is not None:
-            return _in_seconds(numbers(table, self.column).to_numpy())
+            return self.in_seconds(numbers(table, self.column).to_numpy())
         if cells.dtype in (pl.Date, pl.Datetime):
             return cells.dt.epoch("ms").to_numpy() / 1000
         values = cells.unique().drop_nulls()
         plain = filled(values).str.replace(",", ".").cast(pl.Float64, strict=False)
         if plain.count() == filled(values).count():
-            return _in_seconds(numbers(table, self.column).to_numpy())
+            return self.in_seconds(numbers(table, self.column).to_numpy())
         seconds = (self._days(table, values) * _SECONDS_A_DAY).round()
         return cells.replace_strict(values, seconds, default=None).to_numpy()
 
