@@ -158,12 +158,20 @@ def test_the_averaged_start_shares_out_each_class(task):
     x, step, y = tensors(task)
     sizes = torch.bincount(y[y >= 0]).tolist()
     counts = [1, sizes[1], sizes[2] + 2, 1]
-    (start,) = GCDM().start(task, np.repeat(np.arange(4), counts))["features"]["values"]
+    (start,) = GCond().start(task, np.repeat(np.arange(4), counts))["features"]["values"]
     whole, singles, repeated, _ = start.split(counts)
     smoothed = step @ step @ x
     torch.testing.assert_close(whole[0], smoothed[y == 0].mean(0))
     torch.testing.assert_close(singles.sort(0).values, smoothed[y == 1].sort(0).values)
     torch.testing.assert_close(repeated[-2:], repeated[:2])
+
+
+def test_gcdm_starts_from_the_clusters_of_each_class():
+    rng, cluster = np.random.default_rng(0), np.arange(200) % 4
+    x = 10 * np.eye(4)[cluster] + 0.1 * rng.standard_normal((200, 4))
+    task = Task.build(gd.Graph(None, x, cluster // 2), scaling="none")
+    (start,) = GCDM().start(task, np.array([0, 0, 1, 1]))["features"]["values"]
+    assert sorted(start[:2].argmax(1).tolist()) == [0, 1] and start.amax(1).min() > 9
 
 
 def test_a_learned_adjacency_has_a_size_limit():

@@ -17,22 +17,22 @@ POOL_VALUES = 1 << 26
 """The most entries of Â²X that are kept, unless one batch of each class needs more."""
 
 
-def initial_features(task: Task, labels: np.ndarray, averaged: bool = False) -> State:
+def part_means(task: Task, counts: np.ndarray) -> torch.Tensor:
+    """The means of Â²X over counts[k] random parts of each class k."""
+    means = [
+        rows[part % len(rows) :: count].mean(0)
+        for rows, count in zip(propagated_by_class(task), counts.tolist(), strict=True)
+        for part in range(count)
+    ]
+    return torch.stack(means)
+
+
+def initial_features(task: Task, labels: np.ndarray, rows: torch.Tensor | None = None) -> State:
     """X' at the start, with the scale that its learning rate is a share of.
 
-    A node starts as a real row of its class, or as the mean of Â²X over a random part of it.
+    Without `rows`, a node starts as a real row of its class.
     """
-    if averaged:
-        means = [
-            rows[part % len(rows) :: count].mean(0)
-            for rows, count in zip(
-                propagated_by_class(task), np.bincount(labels).tolist(), strict=True
-            )
-            for part in range(count)
-        ]
-        x = torch.stack(means).cpu().numpy()
-    else:
-        x = dense(task.graph.x[sample_nodes(task, labels)])
+    x = dense(task.graph.x[sample_nodes(task, labels)]) if rows is None else rows.cpu().numpy()
     scale = float(np.sqrt(np.square(x, dtype=np.float64).mean())) or 1.0
     return {"labels": labels, "scale": scale, "features": initial_state([x], task.device)}
 

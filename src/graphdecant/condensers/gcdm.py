@@ -15,6 +15,7 @@ from graphdecant.condensers.classwise import (
     train_idx_by_class,
 )
 from graphdecant.condensers.matching import Matching
+from graphdecant.condensers.partition.centres import class_centres
 from graphdecant.preprocessing.task import Task
 
 BATCH_VALUES = 1 << 17
@@ -50,6 +51,11 @@ class GCDM(Matching):
         require_counts(self, "hidden")
         require_counts(self, "adversary_steps", least=0)
         require_numbers(self, "adversary_rate")
+
+    def averages(self, task: Task, counts: np.ndarray) -> torch.Tensor:
+        """Means of random parts nearly coincide, and the relay is slow to spread them as the class
+        is spread. Cluster centres start out so."""
+        return class_centres(task, counts)
 
     def loss(
         self,

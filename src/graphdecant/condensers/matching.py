@@ -17,7 +17,7 @@ from graphdecant.condensers.adjacency_network import (
     normalised_dense,
 )
 from graphdecant.condensers.base import Condenser, condensed_graph
-from graphdecant.condensers.classwise import initial_features
+from graphdecant.condensers.classwise import initial_features, part_means
 from graphdecant.condensers.optimiser import adam_step, initial_state, parameters
 from graphdecant.data.graph import Graph
 from graphdecant.preprocessing.task import Task
@@ -69,6 +69,10 @@ class Matching(Condenser):
         `adj_norm` is Â', or None if there are no edges. `counts` has the nodes of each class.
         """
 
+    def averages(self, task: Task, counts: np.ndarray) -> torch.Tensor:
+        """The averaged start: counts[k] rows for each class k."""
+        return part_means(task, counts)
+
     def steps(self, task: Task) -> int:
         return self.epochs
 
@@ -83,8 +87,8 @@ class Matching(Condenser):
             rng = np.random.default_rng(task.seed)
             weights = initial_weights(task.graph.num_features, len(labels), rng)
         network = initial_state(weights, task.device)
-        features = initial_features(task, labels, self.averaged_start)
-        return features | {"epoch": 0, "network": network}
+        rows = self.averages(task, np.bincount(labels)) if self.averaged_start else None
+        return initial_features(task, labels, rows) | {"epoch": 0, "network": network}
 
     def step(self, state: State, task: Task) -> State:
         (x,), weights = (parameters(state[name], task.device) for name in ("features", "network"))
