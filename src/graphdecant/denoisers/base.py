@@ -71,9 +71,9 @@ class Denoiser(Registered, ABC):
 def unweighted(graph: Graph) -> Graph:
     """The same edges, each with weight 1."""
     if not graph.is_relational:
-        return graph.derive(adjacency=_ones(graph.adjacency))
-    return graph.with_edge_sets(one.map(_ones) for one in graph.edge_sets)
+        return graph.derive(adjacency=ones_like(graph.adjacency))
+    return graph.with_edge_sets(one.map(ones_like) for one in graph.edge_sets)
 
 
-def _ones(matrix: sp.csr_array) -> sp.csr_array:
+def ones_like(matrix: sp.csr_array) -> sp.csr_array:
     return map_values(matrix, lambda block: np.ones_like(matrix.data[entry_slice(matrix, block)]))

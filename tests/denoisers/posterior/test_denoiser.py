@@ -190,3 +190,9 @@ def test_feature_neighbours_go_only_to_nodes_with_few_edges(clean):
     assert 0 < len(first) <= 2 * (3 - degrees).clip(0).sum()
     assert np.minimum(degrees[first], degrees[second]).max() < 3
     assert not edges.adjacency[first, second].any()
+
+
+def test_a_clean_graph_keeps_edges_whose_worth_a_rare_class_hides(shared_data):
+    task = Task.build(gd.read(shared_data / "graphs" / "reddit_anomaly.npz").merged())
+    clean = Posterior().clean_task(Posterior().warm_up(task), task)
+    assert clean.graph.num_edges == task.graph.num_edges

@@ -20,6 +20,7 @@ from graphdecant.denoisers.posterior.signals import NodeSignals
 from graphdecant.denoisers.posterior.trust import TrustModel, fit_task_trust
 from graphdecant.denoisers.posterior.weighting import EdgeWeighting
 from graphdecant.preprocessing.task import Task
+from graphdecant.teachers.many_classes import with_classes_of, with_grouped_classes
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,15 @@ class Posterior(Denoiser):
 
     def _fit(self, task: Task) -> tuple[State, Task]:
         def fit() -> tuple[State, Task]:
-            state, clean = (_fit_relations if task.graph.is_relational else _fit_edges)(task)
-            mended = 0
-            if self.mend_labels and task.target.task == "classification":
+            grouped = with_grouped_classes(task)
+            if task.graph.is_relational:
+                state, found = _fit_relations(grouped)
+            else:
+                state, found = _fit_edges(grouped, is_linear=grouped is not task)
+            clean, mended = with_classes_of(task, found), 0
+            mends = self.mend_labels and task.target.task == "classification"
+            # Flips show among groups of classes too, where they are cheaper to look for.
+            if mends and (clean is found or mend_labels(found)[1]):
                 clean, mended = mend_labels(clean)
             if mended:
                 task.note(f"{mended} training labels looked wrong and were model-labelled instead.")
@@ -98,9 +105,9 @@ class Posterior(Denoiser):
         }
 
 
-def _fit_edges(task: Task) -> tuple[State, Task]:
+def _fit_edges(task: Task, is_linear: bool) -> tuple[State, Task]:
     model, edges = fit_task_trust(task)[:2]
-    weighting, clean = select_weighting(task, model, edges)
+    weighting, clean = select_weighting(task, model, edges, is_linear)
     summary = {
         "random_looking_share": round(model.pairs.final.share, 3),
         "edge_gain": round(weighting.gain, 3),

@@ -9,6 +9,8 @@ import torch
 
 MIN_SHARE = 0.03
 """Trust is computed as if at least this share of the edges were random."""
+CLEAN = 0.05
+"""With a smaller share of random edges, a graph counts as clean."""
 SHARE_LOGITS = (-6.0, 4.0)
 """The share is fitted between 0.2% and 98%; at either end the weights would be undetermined."""
 STEPS = 40

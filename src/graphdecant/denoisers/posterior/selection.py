@@ -7,6 +7,7 @@ import torch
 
 from graphdecant._ops.propagation import LARGE_GRAPH, NO_HOPS
 from graphdecant.denoisers.posterior.edges import EdgeScores
+from graphdecant.denoisers.posterior.mixture import CLEAN
 from graphdecant.denoisers.posterior.trust import TrustModel
 from graphdecant.denoisers.posterior.tuning import tune_weighting
 from graphdecant.denoisers.posterior.weighting import KEEP_ALL, EdgeWeighting
@@ -34,16 +35,17 @@ class _Candidate(NamedTuple):
 
 
 def select_weighting(
-    task: Task, model: TrustModel, edges: EdgeScores
+    task: Task, model: TrustModel, edges: EdgeScores, is_linear: bool = False
 ) -> tuple[EdgeWeighting, Task]:
     """The weighting that validates best, and the task under it, with all that was fitted to it.
 
     A linear model of smoothed features gains from dropping edges that other models need. So its
     proposal stands only if the teacher is not clearly better with the edges that look real, or
-    with all of them.
+    with all of them. If the teacher `is_linear` in any case, the proposal stands.
     """
     held_out = edges if task.validation is task.graph else model.score(task.validation, task.device)
-    mixture, is_clearly_better = model.pairs.final, Validator.of(task).is_clearly_better
+    mixture, validator = model.pairs.final, Validator.of(task)
+    is_clearly_better = validator.is_clearly_better
 
     def under(weighting: EdgeWeighting) -> Task:
         return task.map_graphs(lambda g: weighting.apply(g, edges if g is task.graph else held_out))
@@ -63,11 +65,19 @@ def select_weighting(
     plain_task = under(plain)
     models = [fit_probe(task, NO_HOPS).model, fit_probe(plain_task).model]
     proposal = tune_weighting(task, held_out, models)
+    if is_linear:
+        return proposal, plain_task if proposal == plain else under(proposal)
 
     def better(best: _Candidate, rival: _Candidate) -> _Candidate:
-        """Dropping all edges helps most networks if they are useless; pruning must cost nothing."""
+        """Dropping all edges helps most networks if they are useless; pruning must cost nothing.
+
+        A clean graph keeps its edges unless dropping them gains beyond doubt: the score may not
+        see what they are worth, as with a rare class.
+        """
         if best.weighting.gain and not rival.is_linear:
             return rival if rival.score > best.score else best
+        if rival.is_linear and mixture.share < CLEAN and not mixture.is_blind:
+            return best if best.score > rival.score + 2 * validator.resolution else rival
         return rival if is_clearly_better(rival.validation_logits, best.validation_logits) else best
 
     rival, plain_score = None, fit_probe(plain_task).score

@@ -21,6 +21,7 @@ from graphdecant._ops.sparse import Matrix, SparseMatrix, select_rows
 from graphdecant._ops.tensors import gather, tensor
 from graphdecant._utils.openmp import single_threaded
 from graphdecant.denoisers.posterior.edges import EdgeScores
+from graphdecant.denoisers.posterior.mixture import CLEAN
 from graphdecant.denoisers.posterior.weighting import (
     KEEP_ALL,
     SOLID,
@@ -29,6 +30,7 @@ from graphdecant.denoisers.posterior.weighting import (
     EvidenceTable,
 )
 from graphdecant.preprocessing.task import Task
+from graphdecant.teachers.extension import has_few_labels
 from graphdecant.teachers.linear import features_of
 from graphdecant.teachers.validation import Validator
 
@@ -57,6 +59,8 @@ def tune_weighting(task: Task, edges: EdgeScores, models: list[Linear]) -> EdgeW
     """
     # Added neighbours blur the means that a number depends on, for layers that take no weights.
     sparse = edges.trusted_degrees.mean() < SPARSE_DEGREE and task.target.task != "regression"
+    # With few labels, they would make the extension of those labels echo its own errors.
+    sparse = sparse and not (has_few_labels(task) and edges.model.final.share < CLEAN)
     names = [name for name in GRID if name != "neighbours" or sparse]
     names = [name for name in names if name != "given" or edges.is_weighted]
     validator = Validator.of(task)

@@ -17,6 +17,7 @@ from graphdecant._ops.logistic import Linear
 from graphdecant._ops.sparse import Matrix, SparseMatrix, as_matrix, product, select_rows
 from graphdecant._ops.tensors import tensor
 from graphdecant.data.graph import Graph
+from graphdecant.denoisers.base import ones_like
 
 WIDTH = 64
 """Principal components of each kind."""
@@ -122,13 +123,13 @@ class Profiles:
         device: torch.device,
         logits: torch.Tensor | None = None,
     ) -> None:
-        self.graph, self.device = graph, device
+        self.graph, self.joined, self.device = graph, ones_like(graph.adjacency), device
         self.width, self.rates = encoder.centres.shape[1], tensor(encoder.rates, device)
         self.members = [np.flatnonzero(graph.kinds == k) for k in range(len(graph.kind_names))]
         self.places, x = np.empty(graph.num_nodes, np.int32), as_matrix(graph.x, device)
         for nodes in self.members:
             self.places[nodes] = np.arange(len(nodes))
-        self._own = [encoder.rows(k, x, nodes, logits) for k, nodes in enumerate(self.members)]
+        self.own = [encoder.rows(k, x, nodes, logits) for k, nodes in enumerate(self.members)]
         self.adjacent: list[set[int]] = [set() for _ in self.members]
         for source, _, target in graph.relations:
             self.adjacent[graph.kind_names.index(target)].add(graph.kind_names.index(source))
@@ -149,7 +150,7 @@ class Profiles:
         return self._sides[first, second], self._sides[second, first]
 
     def _sent(self, kind: int, other: int) -> torch.Tensor:
-        own, width = self._own[kind], self.width
+        own, width = self.own[kind], self.width
         if len(self.adjacent[kind]) == 1:
             return own
         if kind not in self._totals:
@@ -162,7 +163,7 @@ class Profiles:
         return map_blocks(rows, row_blocks(len(own), 4 * own.shape[1], self.device))
 
     def _said_by(self, kind: int, others: list[int]) -> torch.Tensor:
-        sources = [(self._between(kind, other), self._own[other]) for other in others]
+        sources = [(self._between(kind, other), self.own[other]) for other in others]
         width, rates = self.width, self.rates
 
         def rows(block: slice) -> torch.Tensor:
@@ -178,11 +179,11 @@ class Profiles:
     def _between(self, kind: int, other: int) -> SparseMatrix:
         """Ones for the pairs of these kinds that any relation joins."""
         if (kind, other) not in self._links:
-            adjacency, kinds, places = self.graph.adjacency, self.graph.kinds, self.places
+            adjacency, kinds, places = self.joined, self.graph.kinds, self.places
             nodes, width = self.members[kind], len(self.members[other])
 
             def rows(block: slice) -> sp.csr_array:
-                part = adjacency[nodes[block]].sign()
+                part = adjacency[nodes[block]]
                 return remap_columns(
                     part, places[part.indices], kinds[part.indices] == other, width
                 )

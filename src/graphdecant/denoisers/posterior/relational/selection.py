@@ -11,6 +11,7 @@ import torch
 from graphdecant._ops.tensors import tensor
 from graphdecant.data.graph import Graph
 from graphdecant.data.relations import EdgeSet
+from graphdecant.denoisers.posterior.mixture import CLEAN
 from graphdecant.denoisers.posterior.relational.profiles import Profiles
 from graphdecant.denoisers.posterior.relational.trust import RelationalTrust
 from graphdecant.denoisers.posterior.selection import LARGE_GAIN
@@ -22,8 +23,6 @@ from graphdecant.teachers.path_teacher import fit_path_teacher
 from graphdecant.teachers.paths import choose_layout
 from graphdecant.teachers.validation import Validator
 
-NOISY = 0.05
-"""An edge set with a smaller share of random pairs is not worth a fit."""
 CUTOFFS = (0.0, -1.5, 1.5)
 MAX_GROUPS = 4
 """Further edge sets are tried together with others, so that the cost stays linear in the edges."""
@@ -53,7 +52,7 @@ def select_cutoffs(task: Task, trust: RelationalTrust, profiles: Profiles) -> tu
     Linear models on path means, fitted with and without all the weights, propose. Their proposal
     stands if a refitted one gains, and the teacher does not lose.
     """
-    noisy = [place for place, model in trust.sets.items() if model.mixture.share > NOISY]
+    noisy = [place for place, model in trust.sets.items() if model.mixture.share >= CLEAN]
     if not noisy or task.is_constant:
         return {}, task
     odds = {task.graph: trust.log_odds(profiles, noisy)}

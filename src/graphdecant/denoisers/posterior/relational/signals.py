@@ -11,7 +11,7 @@ from graphdecant._ops.pairs import sparse_pair_dots
 from graphdecant._ops.tensors import gather, tensor
 from graphdecant.data.relations import EdgeSet
 from graphdecant.denoisers.posterior.relational.coupling import Coupling
-from graphdecant.denoisers.posterior.relational.profiles import Profiles
+from graphdecant.denoisers.posterior.relational.profiles import Profiles, Side
 from graphdecant.denoisers.posterior.signals import AGREEMENT_FLOOR, HUB_DEGREE
 
 SHRINKAGE = 2.0
@@ -33,8 +33,10 @@ class PairSignals:
     def __init__(self, profiles: Profiles, edges: EdgeSet) -> None:
         graph, self.device = profiles.graph, profiles.device
         self.kinds = [graph.kind_names.index(kind) for kind in edges.relation[::2]]
-        self.sides, self.places = profiles.sides(*self.kinds), profiles.places
-        self.width, self.rates, self.adjacency = profiles.width, profiles.rates, graph.adjacency
+        self.sides: Sequence[Side] = profiles.sides(*self.kinds)
+        self.places = profiles.places
+        self.width, self.rates, self.joined = profiles.width, profiles.rates, profiles.joined
+        self.all_degrees = np.diff(self.joined.indptr)
         self.is_symmetric = edges.is_symmetric
         self.has_triangles = bool(set.intersection(*(profiles.adjacent[k] for k in self.kinds)))
         self.degrees = [np.diff(matrix.indptr) for matrix in (edges.outgoing, edges.incoming)]
@@ -103,8 +105,10 @@ class PairSignals:
         return found | ({"context": context.sum(1)} if context.shape[1] else {})
 
     def _common(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        indptr = self.adjacency.indptr
-        degrees = np.maximum(*(indptr[nodes + 1] - indptr[nodes] for nodes in (sources, targets)))
+        degrees = np.maximum(self.all_degrees[sources], self.all_degrees[targets])
         counted, common = np.flatnonzero(degrees <= HUB_DEGREE), np.zeros(len(sources), np.float32)
-        common[counted] = sparse_pair_dots(self.adjacency, sources[counted], targets[counted])
+        common[counted] = self.overlaps(sources[counted], targets[counted])
         return common
+
+    def overlaps(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return sparse_pair_dots(self.joined, sources, targets)
