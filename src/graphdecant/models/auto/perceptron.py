@@ -84,10 +84,8 @@ def fit_perceptrons(
     parameters.append(torch.zeros(copies, width, outputs))
     spread, centre = torch.std_mean(training.rows, 0, correction=0)
     labels = slice(width - label_columns, None)
-    if components:  # the other columns weigh more then, so the rows without labels must count
-        spread[labels] = spread[labels].hypot(centre[labels] * WITHOUT_LABELS**0.5)
     own = width - sum(block.stop - block.start for block in components)
-    size_of, rates = torch.full((width,), min(1, 6 / own**0.5)), torch.zeros(width)
+    size_of, rates = torch.full((width,), min(1.0, 6 / own**0.5)), torch.zeros(width)
     for block in components:
         spread[block] = spread[block].square().mean().sqrt()
         size_of[block], rates[block] = min(1, 6 / width**0.5), COMPONENT_DROPOUT
