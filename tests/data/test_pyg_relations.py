@@ -153,3 +153,15 @@ def test_a_method_that_merges_relations_still_gives_hetero_data_back():
     )
     buys = clean["user", "buys", "item"]
     assert clean.validate() and torch.equal(buys.edge_attr, buys.edge_index.T + 1)
+
+
+def test_a_kind_without_features_gets_them_from_its_edges():
+    data = hetero_data()
+    del data["item"].x
+    data["item"].num_nodes = 30
+    result = gd.condense(gd.Graph.from_pyg(data), 30)
+    clean = result.transform(data)
+    assert clean.num_node_features == result.graph.to_pyg(hetero=True).num_node_features
+    assert torch.equal(result.transform(clean)["item"].x, clean["item"].x)
+    similar = clean["item"].x @ clean["item"].x.T
+    assert similar[::2, ::2].mean() > similar[::2, 1::2].mean()

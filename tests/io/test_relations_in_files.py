@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 
 import graphdecant as gd
@@ -31,7 +32,7 @@ GRAPHS = {
 
 
 @pytest.mark.parametrize("name", GRAPHS)
-@pytest.mark.parametrize("format", ["graph", "npz", "pt"])
+@pytest.mark.parametrize("format", ["graph", "npz", "pt", "csv", "parquet", "graphml"])
 def test_an_export_reads_back_as_the_same_graph(name, format, tmp_path):
     graph, path = GRAPHS[name](), tmp_path / f"shop.{format}"
     files = gd.export(graph, path)
@@ -76,3 +77,19 @@ def test_types_go_with_the_edge_list_of_their_length(tmp_path, caplog):
     assert "edge_type is not used" in caplog.text
     np.savez(tmp_path / "both.npz", **arrays, typed_edge_index=[[0, 2], [1, 1]])
     assert gd.read(tmp_path / "both.npz").edge_index.tolist() == [[0, 2], [1, 1]]
+
+
+@pytest.mark.parametrize("options", [{}, {"directed": True}, {"edge_type": "way"}])
+def test_the_user_s_own_tables_keep_their_direction_and_types(options, tmp_path):
+    rng = np.random.default_rng(0)
+    nodes = pl.DataFrame({"id": range(40), "age": rng.random(40), "label": np.arange(40) % 2})
+    edges = pl.DataFrame(
+        dict(zip(("source", "target"), rng.integers(0, 40, (2, 300)), strict=True))
+    )
+    edges = edges.with_columns(way=pl.Series(rng.choice(["card", "NA"], 300)))
+    graph = gd.perturb(gd.read(nodes=nodes, edges=edges, label="label", **options))
+    files = gd.export(graph, tmp_path / "paid.csv")
+    back = gd.read(nodes=files[0], edges=files[1])
+    assert graph.is_relational
+    assert_same(back, graph)
+    assert back.encoding.roles.edge_type == options.get("edge_type")

@@ -25,7 +25,7 @@ class Layout:
     """The order and direction of the relations, each kind's columns, and the split by time.
 
     Attributes:
-        has_row_ids: whether the ids of several kinds are distinct numbers, without "kind:".
+        has_bare_ids: whether the ids of several kinds are distinct without "kind:".
         types: where the list numbers the types of edge, the name of each number.
         lists_repeats: whether the list is that of `edge_blocks`.
         self_loops: the graph's, which a list with types does not show.
@@ -35,7 +35,7 @@ class Layout:
     width: int
     sums_repeats: bool = False
     cuts: tuple[float, float] | None = None
-    has_row_ids: bool = False
+    has_bare_ids: bool = False
     types: list[str] | None = None
     lists_repeats: bool = False
     self_loops: bool = False
@@ -48,8 +48,8 @@ class Layout:
         columns = graph.stated_columns if len(graph.kind_names) > 1 else None
         schema = Schema(graph.kind_names, columns, tuple(map(Slot.of, graph.edge_sets)))
         schema = Schema() if is_plain(graph) else schema
-        has_row_ids = len(graph.kind_names) > 1 and graph.node_ids.dtype.kind != "U"
-        fields = graph.num_features, graph.sums_repeats, graph.cuts, has_row_ids
+        has_bare_ids = len(graph.kind_names) > 1 and graph.own_ids is graph.node_ids
+        fields = graph.num_features, graph.sums_repeats, graph.cuts, has_bare_ids
         return cls(schema, *fields, self_loops=bool(graph.self_loops) and not schema.is_plain)
 
     def to_text(self) -> str:
@@ -84,7 +84,7 @@ class Layout:
         if self.sums_repeats and not schema.is_plain:
             adjacency = merged(graph.edge_sets, graph.num_nodes, np.add)
             graph = graph.derive(adjacency=adjacency, _edge_sets=graph.edge_sets)
-        if self.has_row_ids and len(np.unique(ids := graph.own_ids)) == len(ids):
+        if self.has_bare_ids and len(np.unique(ids := graph.own_ids)) == len(ids):
             graph = graph.derive(node_ids=ids)
         loops = graph.self_loops or self.self_loops
         return graph.derive(sums_repeats=self.sums_repeats, cuts=self.cuts, self_loops=loops)

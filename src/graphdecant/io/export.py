@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from graphdecant._blockwise.files import raw, write_header
 from graphdecant._ops.tensors import dense
@@ -25,14 +26,16 @@ from graphdecant.io.encoding.record import with_encoding
 from graphdecant.io.export_state import SUFFIX, ExportState
 from graphdecant.io.export_tables import (
     NodeTable,
+    edge_columns,
     edge_rows,
     label_columns,
+    node_columns,
+    relation_roles,
     soft_label_names,
 )
 from graphdecant.io.limits import require_memory
 from graphdecant.io.npy import pieces
 from graphdecant.io.stored import store
-from graphdecant.io.tables.roles import Roles
 from graphdecant.io.write_table import sibling, write_tables
 
 TABLE_FORMATS = ("csv", "tsv", "parquet", "csv.gz", "tsv.gz")
@@ -160,18 +163,27 @@ def _graphml(graph: Graph, file: Any) -> None:
     import networkx as nx
 
     x = _dense_features(graph, 64, 1500)
-    columns = {name: cells.to_list() for name, cells in label_columns(graph).items()}
+    cells = label_columns(graph) | node_columns(graph)
+    columns = {name: values.to_list() for name, values in cells.items()}
     columns["x"] = [json.dumps(row.tolist()) for row in x]
-    weight = "weight" if graph.num_edges else None  # only an edge has the attribute
-    roles = Roles("id", "label", "split", "source", "target", weight, unknown_labels=[])
+    roles = replace(relation_roles(graph), id="id", label="label", split="split", keeps_ids=True)
+    roles = replace(roles, source="source", target="target", source_type=None, target_type=None)
+    if graph.num_edges:  # only an edge has the attributes
+        roles = replace(roles, weight="weight")
+    else:
+        roles = replace(roles, edge_type=None, edge_time=None)
     state = ExportState.of(graph, roles, graph.num_features, soft_label_names(graph))
-    network = nx.Graph(**{provenance.KEY: state.to_text()})
+    forms = (nx.Graph, nx.DiGraph), (nx.MultiGraph, nx.MultiDiGraph)
+    form = forms[bool(roles.edge_type or roles.edge_time)][bool(roles.directed)]
+    network = form(**{provenance.KEY: state.to_text()})
     for row, node in enumerate(graph.node_ids.tolist()):
         known = {name: cells[row] for name, cells in columns.items() if cells[row] is not None}
         network.add_node(node, **known)
     for edges in edge_blocks(graph):
-        named = (graph.node_ids[side].tolist() for side in (edges.sources, edges.targets))
-        network.add_weighted_edges_from(zip(*named, edges.weights.tolist(), strict=True))
+        ends = (graph.node_ids[side].tolist() for side in (edges.sources, edges.targets))
+        rows = pl.DataFrame({"weight": edges.weights} | edge_columns(graph, edges, roles))
+        values = ({k: v for k, v in row.items() if v is not None} for row in rows.to_dicts())
+        network.add_edges_from(zip(*ends, values, strict=True))
     nx.write_graphml(network, file)
 
 

@@ -16,15 +16,26 @@ from graphdecant._utils.types import State
 from graphdecant.data import checks, provenance
 from graphdecant.data.graph import Graph
 from graphdecant.data.labels import soft_labels
+from graphdecant.data.layout import Layout
 from graphdecant.io.decant import dumps, loads
 from graphdecant.io.encoding.encoding import Encoding
 from graphdecant.io.encoding.numeric import Scalar, Vector
 from graphdecant.io.encoding.record import with_encoding
+from graphdecant.io.tables.numbers import numbers
 from graphdecant.io.tables.roles import Roles
 from graphdecant.io.tables.table import Table
 from graphdecant.preprocessing.edge_weights import is_unweighted
 
 SUFFIX = ".graphdecant"
+_OWN_ROLES: tuple[str, ...] = (
+    "repeated_edges",
+    "directed",
+    "oriented",
+    "relation",
+    "edge_bins",
+    "bins",
+)
+_OWN_ROLES += ("edge_type", "edge_time", "node_time")
 
 
 @dataclass(frozen=True)
@@ -37,6 +48,7 @@ class ExportState:
             None if the table has the user's own columns.
         y_soft: a column for each of the `classes`, or none.
         size: the node table's bytes, which show whether it was edited.
+        relations: the graph's `Layout`, as text.
     """
 
     roles: State
@@ -48,6 +60,7 @@ class ExportState:
     provenance: np.ndarray | None
     size: int = 0
     task: str = "classification"
+    relations: str | None = None
 
     @classmethod
     def of(
@@ -55,7 +68,9 @@ class ExportState:
     ) -> ExportState:
         has_text_ids, packed = graph.node_ids.dtype.kind == "U", provenance.pack(graph)
         classes = graph.classes(), graph.class_names
-        return cls(vars(roles), features, y_soft, *classes, has_text_ids, packed, task=graph.task)
+        found = Layout.of(graph)
+        fields = vars(roles), features, y_soft, *classes, has_text_ids, packed
+        return cls(*fields, task=graph.task, relations=found and found.to_text())
 
     def to_bytes(self) -> bytes:
         return dumps("export", vars(self))
@@ -96,6 +111,10 @@ class ExportState:
 
     def restore(self, graph: Graph, nodes: Table) -> Graph:
         """The graph that was exported, from the one that `layout` gave."""
+        if found := Layout.from_text(self.relations):
+            graph = found.restore(graph)
+        if (column := self.roles.get("node_time")) in nodes.dtypes:
+            graph = graph.derive(node_time=numbers(nodes, column).cast(pl.Float64).to_numpy())
         as_read, ids = graph.encoding, graph.node_ids
         if self.has_text_ids != (ids.dtype.kind == "U"):
             cast = pl.Series(ids).cast(pl.String if self.has_text_ids else pl.Int64, strict=False)
@@ -111,7 +130,10 @@ class ExportState:
             if graph.encoding:  # what is fitted on this graph will read the user's tables
                 own = graph.encoding.roles
                 weight = own.weight or (None if is_unweighted(graph) else roles.weight)
-                roles = replace(roles, weight=weight, repeated_edges=own.repeated_edges)
+                roles = replace(roles, weight=weight, **{n: getattr(own, n) for n in _OWN_ROLES})
+            elif graph.assumed_direction:
+                names = [one.relation.name for one in graph.edge_sets if one.directed is None]
+                roles = replace(roles, directed=None, oriented=names)
             return graph.derive(encoding=replace(as_read, roles=roles, is_export=False))
         return graph
 
@@ -134,6 +156,8 @@ class ExportState:
         columns = [nodes.columns[name].cast(pl.Float32, strict=False) for name in self.y_soft]
         if self.task == "multilabel":
             return graph.derive(y_soft=soft_labels(np.column_stack(columns), graph.y, self.classes))
-        soft = checks.soft_labels(np.column_stack(columns), graph.num_nodes, np.arange(len(places)))
+        soft = checks.soft_labels(
+            np.column_stack(columns), graph.num_nodes, np.arange(len(places)), graph.labelled
+        )
         assert soft is not None
         return graph.derive(y_soft=checks.among_classes(soft, np.array(present)))

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from graphdecant._ops.adjacency import to_undirected
 from graphdecant._ops.tensors import dense
 from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import MASKS, Graph
 from graphdecant.data.labels import is_known
-from graphdecant.data.layout import edge_blocks
+from graphdecant.data.layout import edge_blocks, is_plain
+from graphdecant.data.relations import Edges
 from graphdecant.io.encoding.encoding import SCALED_COLUMN, Source
 from graphdecant.io.notices import logger
 from graphdecant.io.read import id_column
@@ -24,6 +24,42 @@ from graphdecant.io.tables.roles import Roles, mask_columns
 from graphdecant.io.tables.side_files import FEATURE_FILE
 from graphdecant.io.tables.table import UNNAMED, Table, plain_name
 from graphdecant.io.write_table import Columns, Rows, batch_rows
+
+_EDGE_COLUMNS = ("source_type", "target_type", "edge_type", "edge_time")
+
+
+def relation_roles(graph: Graph) -> Roles:
+    """The columns for kinds, types and times, each named after its role, and how to read them."""
+    has = dict.fromkeys(("node_type", "source_type", "target_type"), len(graph.kind_names) > 1)
+    has |= {"edge_type": bool(graph.edge_type_names), "edge_time": graph.timeline is not None}
+    has["node_time"] = graph.node_time is not None
+    columns: dict[str, Any] = {name: name for name, is_there in has.items() if is_there}
+    keeps_ids = has["node_type"] and graph.own_ids is graph.node_ids
+    roles = Roles(unknown_labels=[], directed=not is_plain(graph), keeps_ids=keeps_ids, **columns)
+    return replace(roles, repeated_edges="sum") if graph.sums_repeats and roles.edge_time else roles
+
+
+def node_columns(graph: Graph, block: slice = slice(None)) -> dict[str, pl.Series]:
+    """The kind and the time of a block of nodes, where the graph has them."""
+    columns = {}
+    if len(graph.kind_names) > 1:
+        columns["node_type"] = pl.Series(graph.kind_names).gather(graph.kinds[block])
+    if graph.node_time is not None:
+        columns["node_time"] = pl.Series(graph.node_time[block], nan_to_null=True)
+    return columns
+
+
+def edge_columns(graph: Graph, edges: Edges, roles: Roles) -> dict[str, pl.Series]:
+    """Those of `_EDGE_COLUMNS` that have a role, for one of `edge_blocks`."""
+    columns = {}
+    if roles.source_type:
+        for name, ends in (("source_type", edges.sources), ("target_type", edges.targets)):
+            columns[name] = pl.Series(graph.kind_names).gather(graph.kinds[ends])
+    if roles.edge_type:
+        columns["edge_type"] = pl.repeat(edges.names[0], len(edges.sources), eager=True)
+    if roles.edge_time:
+        columns["edge_time"] = pl.Series(edges.times, nan_to_null=True)
+    return columns
 
 
 @dataclass(frozen=True)
@@ -42,9 +78,10 @@ class NodeTable:
     def of(cls, graph: Graph, id: str | None, is_text: bool) -> NodeTable:
         given: Roles = graph.encoding.roles if graph.encoding else Roles()
         ends = [_own_name(getattr(given, role), role) for role in ("source", "target", "weight")]
-        ends = ends if _are_distinct(ends) else ["source", "target", "weight"]
-        edges = Roles(source=ends[0], target=ends[1], weight=ends[2], unknown_labels=[])
-        source = graph.encoding.source_of(graph) if given.id and not graph.is_scaled else None
+        ends = ends if _are_distinct([*ends, *_EDGE_COLUMNS]) else ["source", "target", "weight"]
+        edges = replace(relation_roles(graph), source=ends[0], target=ends[1], weight=ends[2])
+        has_table = given.id and not graph.is_scaled and len(graph.kind_names) == 1
+        source = graph.encoding.source_of(graph) if has_table else None
         if source and graph.y_soft is None and _can_write(source, is_text):
             return cls._as_read(graph, source, edges, id or id_column(graph), is_text)
         return cls._encoded(graph, given, edges, id or id_column(graph))
@@ -68,6 +105,9 @@ class NodeTable:
                 frame, label = frame.drop(label), None
             label = label or _unused("label", frame.columns)
             frame = frame.with_columns(columns["label"].alias(label))
+        if edges.node_time:
+            edges = replace(edges, node_time=_unused("node_time", frame.columns))
+            frame = frame.with_columns(node_columns(graph)["node_time"].alias(str(edges.node_time)))
         masks = list(mask_columns(source.table).values())
         is_listed = (split or masks) and columns["split"].equals(label_columns(read)["split"])
         is_default = np.array_equal(graph.train_mask, graph.labelled) and not (split or masks)
@@ -86,7 +126,7 @@ class NodeTable:
         numbered = [f"x{place}" for place in range(graph.num_features)]
         features = graph.encoding.feature_names() if graph.encoding else numbered
         label, split = _own_name(given.label, "label"), _own_name(given.split, "split")
-        soft = soft_label_names(graph)
+        soft, ids = [*soft_label_names(graph), *node_columns(graph, slice(0))], graph.own_ids
         if not _are_distinct([label, split, *soft, *features]):
             label, split, features = "label", "split", numbered
         id = id if _are_distinct([id, label, split, *soft, *features]) else "id"
@@ -96,7 +136,8 @@ class NodeTable:
             block = slice(start, start + step)
             x, labels = np.ascontiguousarray(dense(graph.x[block].T)), label_columns(graph, block)
             own = {
-                id: graph.node_ids[block],
+                id: ids[block],
+                **node_columns(graph, block),
                 label: labels.pop("label"),
                 split: labels.pop("split"),
             }
@@ -111,29 +152,33 @@ class NodeTable:
 
 def edge_rows(graph: Graph, nodes: NodeTable, is_text: bool) -> Rows:
     """The edge table. Where the user's had more columns, its rows that are still edges."""
-    ids, names = graph.node_ids, [nodes.roles.source, nodes.roles.target, nodes.roles.weight]
+    ids, roles = graph.own_ids, nodes.roles
+    names = [roles.source, roles.target, roles.weight]
 
-    def columns(sources: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
-        return dict(zip(map(str, names), (ids[sources], ids[targets], weights), strict=True))
+    def columns(edges: Edges) -> dict[str, Any]:
+        values = ids[edges.sources], ids[edges.targets], edges.weights
+        return dict(zip(map(str, names), values, strict=True)) | edge_columns(graph, edges, roles)
 
-    table = _own_edges(graph) if nodes.features is None else None
+    is_one = len(graph.edge_sets) == 1 and not (roles.edge_type or roles.edge_time)
+    table = _own_edges(graph) if nodes.features is None and is_one else None
     if table is None:
-        return (columns(e.sources, e.targets, e.weights) for e in edge_blocks(graph))
+        none = np.empty(0, np.int32)
+        header = Edges(none, none, none.astype(np.float32), times=none.astype(np.float64))
+        return map(columns, edge_blocks(graph) if graph.edge_sets else [header])
+    (one,) = (graph.merged() if is_plain(graph) else graph).edge_sets
     given = graph.encoding.roles
     ends = positions(pl.Series(ids), id_cells(table, given.source), id_cells(table, given.target))
     rows = np.flatnonzero((ends[0] >= 0) & (ends[1] >= 0))
-    weights = dense(graph.adjacency[ends[0][rows], ends[1][rows]])
+    weights = dense(one.outgoing[ends[0][rows], ends[1][rows]])
     rows, weights = rows[weights > 0], weights[weights > 0]
     sources, targets = ends[0][rows], ends[1][rows]
     renamed = zip((given.source, given.target, given.weight), map(str, names), strict=True)
     kept = table.frame[rows].rename({old: new for old, new in renamed if old})
-    kept = kept.with_columns(pl.DataFrame(columns(sources, targets, weights)))
-    listed = to_undirected(sources, targets, weights, graph.num_nodes)
-    others = edge_blocks(graph.derive(adjacency=graph.adjacency - listed))
-    frame = pl.concat(
-        [kept, *(pl.DataFrame(columns(e.sources, e.targets, e.weights)) for e in others)],
-        how="diagonal",
-    )
+    kept = kept.with_columns(pl.DataFrame(columns(Edges(sources, targets, weights))))
+    listed = one.with_edges(sources, targets, weights).outgoing
+    rest = one.with_edges(*replace(one, outgoing=one.outgoing - listed).edge_list(both_ways=True))
+    others = edge_blocks(graph.with_edge_sets([rest]))
+    frame = pl.concat([kept, *(pl.DataFrame(columns(new)) for new in others)], how="diagonal")
     return _flat(frame) if is_text else frame
 
 
