@@ -122,3 +122,15 @@ def test_version_2_keeps_soft_labels_and_the_auto_model():
         assert np.array_equal(gd.load(STORED / "result-2.decant").graph.y_soft, expected["y_soft"])
         found = gd.load(STORED / "auto-2.decant").predict_proba(graph)
         np.testing.assert_allclose(found, expected["auto"], atol=1e-3)
+
+
+def test_version_2_keeps_kinds_relations_and_times():
+    graph = gd.read(STORED / "relations-2.graph")
+    assert (graph.kind_names, graph.cuts) == (("item", "user"), (40, 60))
+    assert [relation.name for relation in graph.relations][::2] == ["buys", "follows"]
+    result, model = (gd.load(STORED / f"relations-2-{kind}.decant") for kind in ("result", "model"))
+    assert list(result.graph.relations) == list(graph.relations)
+    with np.load(STORED / "expected-2-relations.npz") as expected:
+        assert np.array_equal(graph.before(40).edge_weight, expected["early"])
+        np.testing.assert_allclose(result.transform(graph).x, expected["x"], atol=1e-5)
+        np.testing.assert_allclose(model.predict_proba(graph), expected["chances"], atol=1e-3)
