@@ -1,6 +1,7 @@
 from datetime import date
 
 import numpy as np
+import polars as pl
 import pytest
 
 import graphdecant as gd
@@ -95,7 +96,7 @@ def test_edges_after_the_second_cut_change_nothing_that_is_learned(typed):
     graphs, found = [timed(typed, 0.8, seed) for seed in (1, 2)], []
     for graph in graphs:
         result = gd.condense(graph, 12)
-        models = gd.train(result, "sage", epochs=5), gd.train(graph, epochs=5)
+        models = gd.train(result, "sage", validation=graph, epochs=5), gd.train(graph, epochs=5)
         learned = [result.graph.state(), result.preparation.denoiser_state]
         found.append(dumps("all", [*learned, *(m.predict_proba(graphs[0]) for m in models)]))
     assert found[0] == found[1]
@@ -105,3 +106,25 @@ def test_a_training_node_after_the_cut_is_refused():
     graph = timed(False, 0.8, 1)
     with pytest.raises(gd.InputError, match="split it by time again"):
         Task.build(graph.replace(train_mask=graph.test_mask, test_mask=None))
+
+
+@pytest.mark.parametrize("kinds", [("source", "target"), ("user", "item")])
+def test_features_from_the_edges_owe_nothing_to_later_ones(kinds):
+    def rows(seed, count, nodes, start):
+        rng = np.random.default_rng(seed)
+        ends = (
+            rng.integers(0, 60, count),
+            rng.integers(0, 60 if kinds[1] == "target" else nodes, count),
+        )
+        return pl.DataFrame([*ends, start + rng.random(count)], [*kinds, "time"])
+
+    users = pl.DataFrame({"user": range(60), "label": np.arange(60) % 2})
+    users = users.with_columns(time=pl.col("user") / 40)
+    graphs, found = [], []
+    for seed in (1, 2):
+        edges = pl.concat([rows(0, 300, 20, 0), rows(seed, 200, 30 * seed, 1)])
+        options = {"id": "user", "label": "label", "repeated_edges": "sum", "test_from": 1}
+        graphs.append(gd.read(nodes=users, edges=edges, **options))
+        result = gd.condense(graphs[-1], 8)
+        found.append(dumps("all", [result.graph.state(), result.transform(graphs[0]).state()]))
+    assert found[0] == found[1]
