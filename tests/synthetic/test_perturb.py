@@ -140,3 +140,10 @@ def test_each_relation_gets_its_share_of_noise_between_its_kinds(directed):
 def test_wrong_features_come_from_the_same_kind():
     graph = shop()
     assert np.array_equal(perturb(graph, "features", 1.0).x != 0, graph.x != 0)
+
+
+def test_prbcd_spends_its_budget_on_kinds_that_a_relation_joins():
+    graph = shop()
+    noisy = perturb(graph, "prbcd", 0.1)
+    assert list(noisy.relations) == list(graph.relations)
+    assert 40 < (noisy.adjacency != graph.adjacency).nnz // 2 <= 52

@@ -46,6 +46,8 @@ def attack(graph: Graph, level: float, rng: np.random.Generator) -> Graph:
     with local_rng(int(rng.integers(2**63))), torch.enable_grad():
         victim = Victim(graph.num_features, graph.num_classes, None if is_small else pattern)
         projected = victim.fit(graph.derive(adjacency=pattern), labels)
+        if len(graph.kind_names) > 1:
+            _hide_unrelated_kinds(victim, graph)
         block = max(SMALLEST_BLOCK, BLOCK_PER_FLIP * budget)
         search = _attack_class()(victim, block, lr=2000, log=False)
         _, flipped = search.attack(
@@ -53,7 +55,27 @@ def attack(graph: Graph, level: float, rng: np.random.Generator) -> Graph:
         )
     rows, columns = flipped.numpy()
     flips = to_undirected(rows, columns, None, graph.num_nodes)
-    sources, targets = (flips > pattern).nonzero()
+    return _flipped(graph, flips > pattern, flips * pattern, rng)
+
+
+def _hide_unrelated_kinds(victim: torch.nn.Module, graph: Graph) -> None:
+    """A pair of kinds that no relation joins then has no gradient, and takes none of the budget."""
+    kinds, joined = torch.tensor(graph.kinds).long(), torch.zeros((len(graph.kind_names),) * 2)
+    for relation, matrix in graph.relations.items():
+        if matrix.nnz:
+            joined[tuple(map(graph.kind_names.index, relation[::2]))] = 1
+
+    def hide(_: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
+        x, ends, weights = inputs
+        return x, ends, weights * joined[kinds[ends[0]], kinds[ends[1]]]
+
+    victim.register_forward_pre_hook(hide)
+
+
+def _flipped(
+    graph: Graph, added: sp.csr_array, removed: sp.csr_array, rng: np.random.Generator
+) -> Graph:
+    sources, targets = added.nonzero()
     kinds = np.array(graph.kind_names)[graph.kinds]
     homes, luck = np.full(len(sources), -1), np.zeros(len(sources))
     sets = [one.relation for one in graph.edge_sets]
@@ -68,7 +90,7 @@ def attack(graph: Graph, level: float, rng: np.random.Generator) -> Graph:
 
     def flipped_in(one: EdgeSet) -> EdgeSet:
         own = homes == sets.index(one.relation)
-        return without(with_new_edges(one, sources[own], targets[own], rng), flips * pattern)
+        return without(with_new_edges(one, sources[own], targets[own], rng), removed)
 
     return map_edge_sets(graph, flipped_in)
 
