@@ -27,6 +27,7 @@ GRAPHS = {
     "empty relation": lambda: shop().subgraph(np.r_[:1, 80:110]),
     "timed": lambda: timed(True, True),
     "timed and plain": lambda: timed(False, False),
+    "milliseconds": lambda: shop(edge_time=1.7e12 + np.arange(625)).split_by_time(1.7e12 + 50),
     "timed and assumed": lambda: timed(None, False),
 }
 

@@ -25,7 +25,7 @@ def build(
         directed: by default, edges have a direction if they have types, as they do in PyG.
     """
     edges = checks.to_array([] if edges is None else edges, "edge_index")
-    fields = {name: arrays.get(name) for name in NAMES[:4]}
+    fields: dict[str, Any] = {name: arrays.get(name) for name in NAMES[:4]}
     if (time := arrays.get("time")) is not None and np.ndim(time) == 1 and x is not None:
         lengths = {np.shape(edges)[-1:]: "edge_time", np.shape(x)[:1]: "node_time"}
         if (name := lengths.get(tuple(np.shape(time)))) and fields[name] is None:

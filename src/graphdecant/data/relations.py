@@ -146,7 +146,8 @@ class EdgeSet:
     @classmethod
     def from_state(cls, state: State) -> EdgeSet:
         outgoing = state["incoming"] if state["outgoing"] is None else state["outgoing"]
-        return cls(**state | {"relation": Relation(*state["relation"]), "outgoing": outgoing})
+        fields: State = {"relation": Relation(*state["relation"]), "outgoing": outgoing}
+        return cls(**state | fields)
 
 
 def edge_sets(
@@ -163,7 +164,7 @@ def edge_sets(
         edges = _oriented(edges, kinds, np.array([way is False for way in directions]))
     found = []
     for key, own in _groups(edges, kinds, shape):
-        name, source, target = np.unravel_index(key, shape)
+        name, source, target = map(int, np.unravel_index(key, shape))
         is_symmetric = source == target and directions[name] is False
         relation = Relation(kind_names[source], edges.names[name], kind_names[target])
         matrices = _matrices(own, len(kinds), is_symmetric, reduce)

@@ -81,7 +81,7 @@ def _node_times(graph: Graph) -> np.ndarray:
     """Those that were given, or else the time of each node's first edge."""
     if graph.node_time is not None:
         return graph.node_time
-    if graph.timeline is None:
+    if graph.timeline is None or graph.timeline.times is None:
         raise InputError("a split by time needs `node_time` or `edge_time`")
     first = np.full(graph.num_nodes, np.nan)
     for ends in (graph.timeline.sources, graph.timeline.targets):

@@ -70,7 +70,7 @@ class ExportState:
         classes = graph.classes(), graph.class_names
         found = Layout.of(graph)
         fields = vars(roles), features, y_soft, *classes, has_text_ids, packed
-        return cls(*fields, task=graph.task, relations=found and found.to_text())
+        return cls(*fields, task=graph.task, relations=found.to_text() if found else None)
 
     def to_bytes(self) -> bytes:
         return dumps("export", vars(self))
@@ -113,7 +113,7 @@ class ExportState:
         """The graph that was exported, from the one that `layout` gave."""
         if found := Layout.from_text(self.relations):
             graph = found.restore(graph)
-        if (column := self.roles.get("node_time")) in nodes.dtypes:
+        if (column := self.roles.get("node_time", "")) in nodes.dtypes:
             graph = graph.derive(node_time=numbers(nodes, column).cast(pl.Float64).to_numpy())
         as_read, ids = graph.encoding, graph.node_ids
         if self.has_text_ids != (ids.dtype.kind == "U"):
