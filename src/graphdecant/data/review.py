@@ -15,7 +15,7 @@ from graphdecant._utils.types import State
 from graphdecant.data.graph import Graph
 from graphdecant.data.holdout import hash_ids
 from graphdecant.data.provenance import has_structural_features
-from graphdecant.data.relations import EdgeSet
+from graphdecant.data.relations import EDGE, EdgeSet
 
 PAIR = np.dtype(
     [("source", "u8"), ("target", "u8"), ("type", "u8"), ("directed", "?"), ("is_real", "?")]
@@ -86,8 +86,11 @@ def restore(clean: Graph, given: Graph) -> Graph:
     )
 
 
-def with_review(graph: Graph, review: Review) -> Graph:
-    """The graph with its edges corrected, carrying `review`, which overrules an earlier one."""
+def with_review(graph: Graph, review: Review, *, strict: bool = True) -> Graph:
+    """The graph with its edges corrected, carrying `review`, which overrules an earlier one.
+
+    A new edge that could be of several types is refused if `strict`, and else left out.
+    """
     pairs, located = review.pairs, _locate(graph, review.pairs)
     is_there, homes = np.zeros(len(pairs), bool), np.zeros(len(pairs), int)
     weights = [
@@ -96,7 +99,7 @@ def with_review(graph: Graph, review: Review) -> Graph:
     for own, found in zip(located, weights, strict=True):
         is_there[own.rows[found > 0]] = True
         homes[np.unique(own.rows)] += 1
-    is_new = pairs["is_real"] & ~is_there
+    is_new = pairs["is_real"] & ~is_there & (strict | (homes == 1))
     sets = []
     for one, own, found in zip(graph.edge_sets, located, weights, strict=True):
         if (unclear := is_new[own.rows] & (homes[own.rows] > 1)).any():
@@ -140,7 +143,7 @@ def recall(graph: Graph, state: State | None) -> Graph:
     is_due = ~np.isin(pairs[_KEY], (graph.provenance.review or Review()).pairs[_KEY])
     if (state["ids_are_rows"] or _ids_are_rows(graph)) and not has_structural_features(graph):
         is_due &= np.isclose(_prints(graph, pairs), state["prints"], rtol=1e-6, atol=0).all(0)
-    return with_review(graph, Review(pairs=pairs[is_due])) if is_due.any() else graph
+    return with_review(graph, Review(pairs=pairs[is_due]), strict=False) if is_due.any() else graph
 
 
 def _ids_are_rows(graph: Graph) -> bool:
@@ -173,7 +176,7 @@ def _locate(graph: Graph, pairs: np.ndarray) -> list[Pairs]:
     types, directed = pairs["type"][rows], pairs["directed"][rows]
     kinds = np.array(graph.kind_names)[graph.kinds[np.stack([sources, targets])]]
     names = hash_ids(np.array([one.relation.name for one in graph.edge_sets], str))
-    is_untyped = ~np.isin(types, names) & (len(names) == 1)  # its relations were merged
+    is_untyped = {one.relation.name for one in graph.edge_sets} == {EDGE}  # they may be merged
     found = []
     for one, name in zip(graph.edge_sets, names, strict=True):
         fits = is_untyped | (types == ANY_TYPE) | (types == name)

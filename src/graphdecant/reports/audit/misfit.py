@@ -118,7 +118,9 @@ class _Places:
             embedding = _unit(part @ directions / norms[:, None] - centre) * is_kept
             return embedding, norms, part @ usual / norms
 
-        blocks = entry_blocks(x.indptr, 4, WIDTH) if sp.issparse(x) else row_blocks(*x.shape)
+        blocks = (
+            row_blocks(*x.shape) if isinstance(x, np.ndarray) else entry_blocks(x.indptr, 4, WIDTH)
+        )
         embedding, norms, commonness = map_blocks(embedded, blocks)
 
         def summed(block: slice) -> tuple[np.ndarray, np.ndarray]:
@@ -217,7 +219,9 @@ def _dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _norms(rows: Features) -> np.ndarray:
-    squares = row_sums(rows.data**2, rows.indptr) if sp.issparse(rows) else _dots(rows, rows)
+    squares = (
+        _dots(rows, rows) if isinstance(rows, np.ndarray) else row_sums(rows.data**2, rows.indptr)
+    )
     return np.sqrt(squares).clip(1e-12).astype(np.float32)
 
 

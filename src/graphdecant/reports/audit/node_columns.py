@@ -120,12 +120,12 @@ def _joined(graph: Graph, names: list[str], given: Any) -> dict[str, pl.Series]:
                 ids.name
             )
         parts.append((ids, pl.DataFrame([table.columns[column] for column in columns])))
-    ids, frames = zip(*parts, strict=True)
+    ids, frame = pl.concat(own for own, _ in parts), pl.concat(own for _, own in parts)
     wanted = qualified(graph.node_ids, graph.kinds, graph.kind_names)
-    rows = pl.Series(Lookup(pl.concat(ids)).find(pl.Series(wanted))).replace(-1, None)
+    rows = pl.Series(Lookup(ids).find(pl.Series(wanted))).replace(-1, None)
     if not rows.count():
-        raise InputError(f"`show_from` has none of the graph's ids in column {ids[0].name!r}")
-    return {name: cells.gather(rows) for name, cells in pl.concat(frames).to_dict().items()}
+        raise InputError(f"`show_from` has none of the graph's ids in column {ids.name!r}")
+    return {name: cells.gather(rows) for name, cells in frame.to_dict().items()}
 
 
 def _as_text(cells: pl.Series) -> pl.Series:

@@ -13,6 +13,7 @@ from graphdecant._ops.tensors import auto_format, dense
 from graphdecant._utils.types import Features
 from graphdecant.data.graph import Graph
 from graphdecant.data.provenance import has_structural_features
+from graphdecant.io.encoding.structure import Degrees, Structure
 from graphdecant.preprocessing.by_kind import fit_scaling
 from graphdecant.preprocessing.shift import Column, numbered
 from graphdecant.reports.audit.misfit import misfit_probabilities
@@ -47,7 +48,8 @@ def find_outliers(graph: Graph, seed: int) -> Outliers:
     if graph.encoding:  # features that were made from the edges say nothing of their own
         encoders = graph.encoding.encoders
         is_given = np.repeat(
-            [own.kind != "structure" for own in encoders], [own.width for own in encoders]
+            [not isinstance(own, Structure | Degrees) for own in encoders],
+            [own.width for own in encoders],
         ).astype(np.float32)
     blocks = matrix_blocks(x) if sp.issparse(x) else row_blocks(*x.shape)
     is_filled = map_blocks(lambda block: (x[block] != 0) @ is_given > 0, blocks)

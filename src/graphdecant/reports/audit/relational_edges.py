@@ -42,7 +42,8 @@ def _untold(count: int, note: str = "") -> EdgeFindings:
 
 def _judged(judged: JudgedSet, order: np.ndarray, walks: float, seed: int) -> EdgeFindings:
     one, mixture = judged.edges, judged.mixture
-    absent = judged.signals(*judged.random_pairs(SAMPLE, seed), joined=False)
+    pairs = judged.random_pairs(SAMPLE, seed)
+    absent = judged.signals(pairs[0], pairs[1], joined=False)
     if note := why_share_is_unknown(mixture, one.num_edges, absent):
         return _untold(one.num_edges, note)
     sources, targets, _ = one.edge_list()
@@ -80,7 +81,8 @@ def _missing(judged: JudgedSet, walks: int, seed: int) -> tuple[np.ndarray, np.n
     ends = ends[:, (ends[0] != ends[1]) & (judged.profiles.graph.adjacency[*ends] == 0)]
 
     def scored(block: slice) -> np.ndarray:
-        return judged.mixture.log_odds(judged.signals(*ends[:, block], joined=False)).cpu().numpy()
+        signals = judged.signals(ends[0, block], ends[1, block], joined=False)
+        return judged.mixture.log_odds(signals).cpu().numpy()
 
     odds = map_blocks(scored, row_blocks(ends.shape[1], PAIR_WIDTH))
     known = np.sort(judged.log_odds.cpu().numpy())

@@ -26,5 +26,5 @@ def without_settled(found: EdgeFindings, one: EdgeSet, pairs: Pairs) -> EdgeFind
 
     new = map_blocks(confirmed, row_blocks(len(trust), 8))
     is_open = ~np.isin(packed(*found.missing.astype(np.int64).T), packed(*pairs[:2]))
-    missing = {"missing": found.missing[is_open], "missing_scores": found.missing_scores[is_open]}
-    return replace(found, trust=new[0], reasons=new[1], **missing)
+    missing, scores = found.missing[is_open], found.missing_scores[is_open]
+    return replace(found, trust=new[0], reasons=new[1], missing=missing, missing_scores=scores)

@@ -93,7 +93,9 @@ def _edge_tables(
     for place, (one, own) in enumerate(zip(graph.edge_sets, found.edges, strict=True)):
         trust = own.trust if own.share is not None else np.nan_to_num(own.trust, nan=1)
         mixing, homophily = class_mixing(graph, one, trust)
-        row = dict(zip(_RELATION_COLUMNS, (*one.relation, _is_directed(one)), strict=False))
+        row: dict[str, Any] = dict(
+            zip(_RELATION_COLUMNS, (*one.relation, _is_directed(one)), strict=False)
+        )
         frames = _pair_tables(one, own, names) | {"mixing": mixing}
         parts.append({name: _keyed(graph, frame, row) for name, frame in frames.items()})
         row |= {
