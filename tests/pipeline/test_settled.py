@@ -5,6 +5,7 @@ import pytest
 
 import graphdecant as gd
 from graphdecant.denoisers import Denoiser
+from graphdecant.models.auto import ensemble
 from graphdecant.pipeline.review import restore_task
 from graphdecant.preprocessing.task import Task
 from graphdecant.synthetic import community_graph
@@ -66,9 +67,12 @@ def test_a_denoiser_of_ones_own_cannot_change_it_either(noisy, review):
     assert restore_task(task, task) is task
 
 
-def test_a_model_keeps_to_it(noisy, review):
-    model = gd.train(gd.apply_review(noisy, review), "gcn", epochs=2)
-    assert weights(model.preparation.apply(noisy), review[0]) == [1] * 10 + [0] * 2
+def test_the_default_model_keeps_to_it_when_it_denoises(noisy, review, monkeypatch):
+    seen, restore = [], ensemble.restore
+    monkeypatch.setattr(ensemble, "restore", lambda *g: seen.append(restore(*g)) or seen[-1])
+    gd.train(noisy, review=review).predict(noisy)
+    assert len(seen) >= 2 and seen[-1].num_edges < noisy.num_edges
+    assert all(weights(graph, review[0]) == [1] * 10 + [0] * 2 for graph in seen)
 
 
 def test_the_next_audit_lists_none_of_it(noisy, review):
