@@ -20,7 +20,7 @@ from graphdecant.reports.text import shortened
 NETWORKS = ("gcn", "sage", "gat", "gin", "deep", "mlp")
 GRID = {"learning_rate": (0.005, 0.02), "weight_decay": (1e-5, 1e-3), "dropout": (0.0, 0.5)}
 TRAINING = ("learning_rate", "weight_decay", "epochs", "patience")
-MAX_CANDIDATES = 10_000
+MAX_CANDIDATES = 2000
 
 
 @dataclass(frozen=True, eq=False)

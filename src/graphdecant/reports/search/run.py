@@ -108,6 +108,8 @@ def search(
     given = (
         grid(NETWORKS, GRID) if candidates is None else {} if draw else architectures(candidates)
     )
+    if given and all(one.merges_relations for one in given.values()):
+        graph = graph.as_stated()
     report = progress if callable(progress) else _print if progress else lambda line: None
     common: dict[str, Any] = {"inductive": inductive, "seed": seed, "device": device}
     with open_workspace(graph, memory, scratch, client, device):
