@@ -42,7 +42,8 @@ def row(clean, noisy):
     results = [gd.condense(noisy, SIZE, denoiser=name) for name in (None, "posterior")]
     preparation = results[1].preparation
     cleaner = RelationalCleaner.from_state(preparation.denoiser_state["relations"])
-    odds = cleaner.trust.log_odds(Profiles(preparation.scaled(noisy), cleaner.trust.encoder, CPU))
+    scaled = preparation.scaled(noisy, allow_shift=False)
+    odds = cleaner.trust.log_odds(Profiles(scaled, cleaner.trust.encoder, CPU))
     shares, areas = [], []
     for place, (real, given) in enumerate(zip(clean.edge_sets, noisy.edge_sets, strict=True)):
         model, is_real = cleaner.trust.sets.get(place), real.outgoing[*given.edge_list()[:2]] > 0
