@@ -80,15 +80,16 @@ def test_threads_and_block_sizes_change_only_the_rounding(request, monkeypatch):
 def test_a_worker_that_is_killed_costs_only_time(dask_client, tmp_path, monkeypatch):
     graph, flag = made("noisy"), tmp_path / "killed"
     before = set(dask_client.run(os.getpid).values())
-    write = run._write
+    on_worker = run._on_worker
 
-    def dying(compute, outputs, starts, block):
-        write(outputs, starts, block, compute(block))
+    def dying(compute, outputs, starts, blocks):
+        left = on_worker(compute, outputs, starts, blocks)
         if "second_pass" in repr(compute) and not flag.exists():
             flag.touch()
             os.kill(os.getpid(), signal.SIGKILL)
+        return left
 
-    monkeypatch.setattr(run, "_compute_and_write", dying)
+    monkeypatch.setattr(run, "_on_worker", dying)
     result = gd.condense(graph, client=dask_client)
     dask_client.wait_for_workers(2)
     assert flag.exists()

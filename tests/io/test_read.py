@@ -1,5 +1,7 @@
 import gzip
 import shutil
+from pathlib import Path
+import shutil
 import subprocess
 import sys
 
@@ -69,7 +71,8 @@ def test_matrices(tmp_path):
     assert gd.read(tmp_path / "g.mtx").node_ids.tolist() == [1, 2, 3, 4]
 
 
-def test_an_ogb_folder(tmp_path):
+def test_an_ogb_folder_and_its_archive_by_name(tmp_path, monkeypatch):
+    served, cache, tmp_path = tmp_path, tmp_path / "cache", tmp_path / "arxiv"
     files = {
         "raw/edge": "0,1\n0,3\n1,2\n",
         "raw/num-node-list": "4\n",
@@ -85,6 +88,14 @@ def test_an_ogb_folder(tmp_path):
     graph = gd.read(tmp_path)
     assert_is_the_graph(graph)
     assert np.argmax([graph.train_mask, graph.val_mask, graph.test_mask], 1).tolist() == [0, 1, 3]
+
+    monkeypatch.setattr("graphdecant.io.named.OGB_ARCHIVES", served.as_uri())
+    with pytest.raises(gd.InputError, match="could not download"):
+        gd.read("ogbn-arxiv", cache=cache)
+    archive = shutil.make_archive(tmp_path, "zip", served, "arxiv")
+    assert_is_the_graph(gd.read("ogbn-arxiv", cache=cache))
+    Path(archive).unlink()
+    assert_is_the_graph(gd.read("ogbn_arxiv", cache=cache))
 
 
 def test_pyg_data(small_graph):

@@ -1,5 +1,7 @@
 """Arrays in .npy files: written in pieces, read through a memory map."""
 
+from __future__ import annotations
+
 import os
 import weakref
 from dataclasses import dataclass
@@ -8,6 +10,9 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
+
+PAGE_BYTES = 1 << 16
+"""The largest page of a common system."""
 
 
 class Location(NamedTuple):
@@ -58,9 +63,37 @@ class ArrayFile:
         return cls(path, offset, row_bytes, dtype)
 
     def write(self, first_row: int, rows: np.ndarray) -> None:
+        self.write_bytes(self._position(first_row), raw(rows, self.dtype))
+
+    def write_bytes(self, position: int, content: bytes | memoryview) -> None:
         with self.path.open("rb+") as file:
-            file.seek(self.offset + int(first_row) * self.row_bytes)
-            file.write(raw(rows, self.dtype))
+            file.seek(position)
+            file.write(content)
+
+    def write_own_pages(self, first_row: int, rows: np.ndarray, own: range) -> list[Piece]:
+        """Write what falls in pages that lie wholly within the rows `own`, and return the rest.
+
+        Over NFS, two machines that write parts of one page may undo each other's work.
+        """
+        content, start = raw(rows, self.dtype), self._position(first_row)
+        low = -(-self._position(own.start) // PAGE_BYTES) * PAGE_BYTES
+        high = max(self._position(own.stop) // PAGE_BYTES * PAGE_BYTES, low)
+        head, tail = (min(max(bound - start, 0), len(content)) for bound in (low, high))
+        if head < tail:
+            self.write_bytes(start + head, content[head:tail])
+        ends = (start, content[:head]), (start + tail, content[tail:])
+        return [Piece(self, position, bytes(part)) for position, part in ends if len(part)]
+
+    def _position(self, row: int) -> int:
+        return self.offset + int(row) * self.row_bytes
+
+
+class Piece(NamedTuple):
+    """Bytes that have yet to be written."""
+
+    file: ArrayFile
+    position: int
+    content: bytes
 
 
 def mapped(path: str | os.PathLike[str]) -> np.ndarray:

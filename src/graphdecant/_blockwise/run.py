@@ -14,7 +14,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from graphdecant._blockwise.cluster import on_cluster
-from graphdecant._blockwise.files import ArrayFile
+from graphdecant._blockwise.files import ArrayFile, Piece
 from graphdecant._blockwise.shipping import as_tensor, fingerprint, serialise
 from graphdecant._blockwise.threads import thread_map
 from graphdecant._blockwise.workspace import IN_MEMORY, Workspace, current, using
@@ -107,12 +107,13 @@ class _Outputs:
             with lock:
                 if not self.outputs:
                     self._allocate(parts, workspace, name)
-            _write(self.outputs, self.starts, block, parts)
+            _write(self.outputs, _rows(self.starts, block), parts)
 
         if workspace.client is not None:
             thread_map(work, blocks[:1])
-            job = partial(_compute_and_write, self.compute, self.outputs, self.starts)
-            on_cluster(workspace.client, serialise(job, workspace.share), blocks[1:])
+            job = partial(_on_worker, self.compute, self.outputs, self.starts)
+            for piece in on_cluster(workspace.client, serialise(job, workspace.share), blocks[1:]):
+                piece.file.write_bytes(piece.position, piece.content)
         elif len(blocks) <= BLOCKS_PER_REPORT:
             thread_map(work, blocks)
         else:
@@ -160,17 +161,33 @@ def _resume(pending: _Outputs, blocks: Sequence[slice], workspace: Workspace) ->
     scratch.keep(name, [output.path for output in pending.outputs])
 
 
-def _compute_and_write(
-    compute: Compute, outputs: list[Any], starts: np.ndarray | None, block: slice
-) -> None:
-    _write(outputs, starts, block, compute(block))
+def _on_worker(
+    compute: Compute, outputs: list[ArrayFile], starts: np.ndarray | None, blocks: Sequence[slice]
+) -> list[Piece]:
+    """Fill in consecutive blocks, but for the pages that they share with others."""
+    own, left = _rows(starts, slice(blocks[0].start, blocks[-1].stop)), []
+    for block in blocks:
+        rows = _rows(starts, block)
+        for output, part in _paired(outputs, thread_map(compute, [block])[0], rows):
+            left += output.write_own_pages(rows.start, np.asarray(part), own)
+    return left
 
 
-def _write(outputs: list[Any], starts: np.ndarray | None, block: slice, parts: Any) -> None:
-    first, last = (block.start, block.stop) if starts is None else starts[[block.start, block.stop]]
-    for output, part in zip(outputs, parts if isinstance(parts, tuple) else (parts,), strict=True):
-        assert len(part) == last - first, "a block gave another number of rows than its place has"
+def _write(outputs: list[Any], rows: range, parts: Any) -> None:
+    for output, part in _paired(outputs, parts, rows):
         if isinstance(output, ArrayFile):
-            output.write(first, np.asarray(part))
+            output.write(rows.start, np.asarray(part))
         else:
-            output[first:last] = np.asarray(part) if isinstance(output, np.ndarray) else part
+            is_array = isinstance(output, np.ndarray)
+            output[rows.start : rows.stop] = np.asarray(part) if is_array else part
+
+
+def _rows(starts: np.ndarray | None, block: slice) -> range:
+    bounds = [block.start, block.stop]
+    return range(*(bounds if starts is None else starts[bounds]))
+
+
+def _paired(outputs: list[Any], parts: Any, rows: range) -> list[tuple[Any, Any]]:
+    parts = parts if isinstance(parts, tuple) else (parts,)
+    assert all(len(part) == len(rows) for part in parts), "a block's rows do not fit its place"
+    return list(zip(outputs, parts, strict=True))

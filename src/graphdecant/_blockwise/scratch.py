@@ -1,5 +1,6 @@
 """The folder that holds the outputs of passes."""
 
+import atexit
 import logging
 import os
 import shutil
@@ -19,6 +20,9 @@ SETTLED_SECONDS = 10
 """A folder younger than this may belong to a run that is about to lock it."""
 
 logger = logging.getLogger("graphdecant")
+_leftovers: dict[Path, None] = {}
+"""Files that were still mapped when their run ended, which Windows and NFS do not let go, and
+then their folders."""
 
 
 class ScratchFolder:
@@ -75,9 +79,11 @@ class ScratchFolder:
             self._evictable[file] = None
         else:
             _remove(file)
+        _remove_leftovers()
 
     def hold(self, file: Path) -> None:
         self._evictable.pop(file, None)
+        _leftovers.pop(file, None)
 
     def has_finished(self, name: str) -> bool:
         return self.path.exists() and name in self._finished
@@ -101,10 +107,14 @@ class ScratchFolder:
             done.result()
 
     def close(self, *, succeeded: bool) -> None:
+        is_done = "path" in vars(self) and (succeeded or not self.resumes)
         with self._closing:
             self._flusher.shutdown(cancel_futures=succeeded)
-            if "path" in vars(self) and (succeeded or not self.resumes):
+            if is_done:
                 shutil.rmtree(self.path, ignore_errors=True)
+        if is_done and self.path.exists():
+            _leftovers.update(dict.fromkeys([*self.path.glob("*.npy"), self.path]))
+            _remove_leftovers()
 
 
 def _lock(folder: Path, stack: ExitStack) -> bool:
@@ -130,6 +140,20 @@ def _remove_abandoned(parent: Path) -> None:
 def _remove(path: Path) -> None:
     with suppress(OSError):
         path.unlink()
+
+
+@atexit.register
+def _remove_leftovers() -> None:
+    for path in list(_leftovers):
+        with suppress(OSError), ExitStack() as stack:
+            if not path.is_dir():
+                path.unlink(missing_ok=True)
+            elif any(path.glob("*.npy")) or not _lock(path, stack):
+                continue
+            else:
+                stack.close()
+                shutil.rmtree(path)
+            _leftovers.pop(path, None)
 
 
 def _remove_if_empty(folder: Path) -> None:

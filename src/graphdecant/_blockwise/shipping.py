@@ -7,8 +7,9 @@ import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from graphdecant._blockwise.files import Location, location, mapped, raw
 from graphdecant._utils.errors import InputError
 
 INLINE_BYTES = 1 << 16
+
+_open_maps: WeakValueDictionary[Any, Any] = WeakValueDictionary()
+"""A worker's threads share them: each map of a file counts against its memory limit."""
 
 
 def digest(array: np.ndarray) -> str:
@@ -92,7 +96,9 @@ def _view(
             f"a Dask worker cannot see {found.path}: the graph and the scratch folder must be on "
             "storage that all workers share, under the same path"
         )
-    whole = mapped(found.path)
+    whole = _open_maps.get(key := found[:2])
+    if whole is None:
+        whole = _open_maps[key] = mapped(found.path).base
     if not found.is_current():
         raise InputError(f"{found.path} was replaced while a pass was reading it")
     return np.ndarray(shape, dtype, whole, found.first_byte, strides)
@@ -105,7 +111,11 @@ def _tensor_as_array(value: Any) -> Any:
 
 
 def as_tensor(array: np.ndarray) -> Any:
-    """A tensor over the same memory. Unlike from_numpy, DLPack takes a read-only array quietly."""
+    """A tensor over the same memory, without torch's warning about a read-only array."""
     import torch
 
-    return torch.from_dlpack(array)
+    if not array.flags.writeable:
+        interface = array.__array_interface__
+        interface["data"] = interface["data"][0], False
+        array = np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+    return torch.from_numpy(array)

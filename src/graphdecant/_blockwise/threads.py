@@ -26,7 +26,8 @@ def thread_map(
 ) -> list[Value]:
     """`job` of each item, in order and without gradients, on as many threads as torch uses.
 
-    Work on a GPU `device` stays on this thread.
+    Work on a GPU stays on this thread, so that one block is live there at a time: that of a GPU
+    `device`, or whatever the first item shows to use one.
     """
     count = min(num_threads(), MAX_THREADS)
 
@@ -44,6 +45,10 @@ def thread_map(
         return [run(item) for item in items]
     waiting = deque(enumerate(items))
     values: dict[int, Value] = {}
+    if (before := _gpu_allocations()) is not None:
+        values[0] = run(waiting.popleft()[1])
+        if _gpu_allocations() != before:
+            return [values[0], *map(run, items[1:])]
 
     @single_threaded()
     def drain() -> None:
@@ -66,6 +71,15 @@ def thread_map(
     for task in tasks:
         task.result()
     return [values[index] for index in range(len(items))]
+
+
+def _gpu_allocations() -> int | None:
+    """How often torch has taken GPU memory; None if it has not touched a GPU."""
+    torch = sys.modules.get("torch")
+    if torch is None or not torch.cuda.is_initialized():
+        return None
+    statistics = map(torch.cuda.memory_stats, range(torch.cuda.device_count()))
+    return sum(one.get("allocation.all.allocated", 0) for one in statistics)
 
 
 @lru_cache(maxsize=1)

@@ -20,6 +20,7 @@ from graphdecant._blockwise.cluster import check_client
 from graphdecant._blockwise.files import ArrayFile, location, mapped
 from graphdecant._blockwise.scratch import ScratchFolder
 from graphdecant._blockwise.shipping import digest
+from graphdecant._utils.container import available_memory
 from graphdecant._utils.errors import InputError
 
 Memory = int | float | str | None
@@ -27,6 +28,7 @@ Scratch = str | os.PathLike[str] | None
 
 BYTES_A_NODE = 100
 """Labels, masks, degrees and the like: the vectors that are always in memory."""
+TABLE_BYTES_A_NODE = 400
 FIXED_BYTES = 1 << 30
 """The libraries, the blocks at work and the samples that models are fitted on."""
 ALIGNMENT = 64
@@ -41,6 +43,9 @@ class GraphLike(Protocol):
 
     @property
     def num_nodes(self) -> int: ...
+
+    @property
+    def nbytes(self) -> int: ...
 
 
 class Workspace:
@@ -160,7 +165,7 @@ def open_workspace(
     if client is not None:
         if not on_cpu:
             raise InputError(f"device is {str(device)!r}, but a Dask cluster works on its CPUs")
-        check_client(client)
+        check_client(client, 0 if graph is None else _mapped_bytes(graph))
     if scratch is not None:
         parent: Path | None = _scratch_folder(scratch)
     else:  # beside a stored graph there is room, and workers can see it
@@ -180,6 +185,11 @@ def open_workspace(
         workspace.close(succeeded=succeeded)
 
 
+def _mapped_bytes(graph: GraphLike) -> float:
+    """About the most that one pass reads."""
+    return 1.25 * graph.nbytes + TABLE_BYTES_A_NODE * graph.num_nodes
+
+
 def _scratch_folder(scratch: str | os.PathLike[str]) -> Path:
     folder = Path(scratch).expanduser().resolve()
     if not (folder if folder.exists() else folder.parent).is_dir():
@@ -191,9 +201,7 @@ def _allowance(memory: Memory, num_nodes: int) -> float:
     """What a budget leaves for the outputs of passes. The default is half of what is free."""
     vectors = BYTES_A_NODE * num_nodes
     if memory is None:
-        import psutil
-
-        return max(psutil.virtual_memory().available / 2 - FIXED_BYTES - vectors, 0)
+        return max(available_memory() / 2 - FIXED_BYTES - vectors, 0)
     budget = parse_bytes(memory)
     if budget < vectors:
         raise InputError(

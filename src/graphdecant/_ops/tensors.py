@@ -8,6 +8,7 @@ import scipy.sparse as sp
 import torch
 
 from graphdecant._blockwise.run import map_blocks, map_csr_blocks
+from graphdecant._blockwise.shipping import as_tensor
 from graphdecant._ops.adjacency import row_slice
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._utils.errors import InputError
@@ -25,14 +26,15 @@ def resolve_device(device: str | torch.device) -> torch.device:
     gpus = torch.cuda.device_count() if found.type == "cuda" else 0
     if found.type != "cpu" and (found.index or 0) >= gpus:
         raise InputError(f"device is {str(device)!r}, but torch sees no such CUDA GPU here")
+    if found.type == "cuda" and found.index is None:  # each thread has a current GPU of its own
+        return torch.device("cuda", torch.cuda.current_device())
     return found
 
 
 def tensor(array: np.ndarray | torch.Tensor, device: torch.device = CPU) -> torch.Tensor:
     """A tensor on `device`. On the CPU it shares the array's memory: do not write to it."""
     if isinstance(array, np.ndarray):
-        # Unlike from_numpy, DLPack takes a read-only array without a warning.
-        array = torch.from_dlpack(np.asarray(array, order="C"))
+        array = as_tensor(np.asarray(array, order="C"))
     return array.to(device)
 
 

@@ -5,13 +5,14 @@ import multiprocessing
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import _GeneratorContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
 
 from threadpoolctl import ThreadpoolController
 
 from graphdecant._utils import IMPORTING_PROCESS
+from graphdecant._utils.container import cpu_quota
 
 _callers_threads: ContextVar[int] = ContextVar("threads", default=0)
 
@@ -19,13 +20,15 @@ _callers_threads: ContextVar[int] = ContextVar("threads", default=0)
 def num_threads() -> int:
     """The cores that the caller allows: as many as torch uses outside `single_threaded`."""
     torch = sys.modules.get("torch")
-    return _callers_threads.get() or (torch.get_num_threads() if torch else allowed_threads())
+    count = _callers_threads.get() or (torch.get_num_threads() if torch else allowed_threads())
+    return int(min(count, cpu_quota()))
 
 
 def allowed_threads() -> int:
-    """What OpenMP would take: OMP_NUM_THREADS, or else every core."""
+    """What OpenMP would take: OMP_NUM_THREADS, or else every core that the process may use."""
     given = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return (given.isdecimal() and int(given)) or os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return int(min((given.isdecimal() and int(given)) or cores, cpu_quota()))
 
 
 def is_forked() -> bool:
@@ -35,22 +38,26 @@ def is_forked() -> bool:
     return by_fork or os.getpid() != IMPORTING_PROCESS
 
 
-@contextmanager
-def single_threaded() -> Iterator[None]:
+def single_threaded() -> _GeneratorContextManager[None]:
     """Inside, torch's operations on this thread take one core. Also a decorator.
 
     It suits the small steps between blockwise passes: OpenMP's threads spin for a while after each
     step, which would slow the next pass down.
     """
+    return limited_threads(1)
+
+
+@contextmanager
+def limited_threads(count: int) -> Iterator[None]:
     torch = sys.modules.get("torch")
     # The first question also initialises the thread, which would otherwise undo the limit.
-    if torch is None or torch.get_num_threads() == 1:
+    if torch is None or torch.get_num_threads() <= count:
         yield
         return
     openmp, set_mkl_threads = _runtimes(torch._C.__file__)
-    token, mkl_threads = _callers_threads.set(num_threads()), set_mkl_threads(1)
+    token, mkl_threads = _callers_threads.set(num_threads()), set_mkl_threads(count)
     try:
-        with openmp.limit(limits=1):
+        with openmp.limit(limits=count):
             yield
     finally:
         set_mkl_threads(mkl_threads)

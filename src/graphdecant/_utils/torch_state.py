@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from graphdecant._utils.openmp import is_forked, single_threaded
+from graphdecant._utils.openmp import is_forked, limited_threads, num_threads
 
 _FLOAT_FACTORIES = {torch.empty, torch.eye, torch.ones, torch.rand, torch.randn, torch.zeros}
 
@@ -23,8 +23,8 @@ def default_torch_state() -> Iterator[None]:
             stack.enter_context(torch.autocast(device, enabled=False))
         if torch.get_default_device().type != "cpu":  # only then, as it slows every operation
             stack.enter_context(torch.device("cpu"))
-        if is_forked():
-            stack.enter_context(single_threaded())
+        # torch counts the host's cores, however few of them a container may use.
+        stack.enter_context(limited_threads(1 if is_forked() else num_threads()))
         yield
 
 

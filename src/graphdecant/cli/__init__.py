@@ -1,6 +1,8 @@
 """The command line: parse, call, print. Commands import torch only once they run."""
 
 import os
+import sys
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -48,4 +50,6 @@ def _root(
 def main() -> None:
     if os.environ.get("OMP_NUM_THREADS"):  # Polars reads its own variable, once, on import
         os.environ.setdefault("POLARS_MAX_THREADS", str(allowed_threads()))
+    if isinstance(sys.stdout, TextIOWrapper):  # a pipe on Windows may know only Latin letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="graphdecant")

@@ -74,7 +74,9 @@ def _run(job: Callable[[], Outcome], name: str, as_json: bool, spelt: Callable[[
     try:
         with _stopping_cleanly(), _messages(stderr, spelt) as messages, _progress(stderr, name):
             outcome = job()
-    except (InputError, OSError, MemoryError) as error:
+    except (InputError, OSError, MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not _is_out_of_memory(error):
+            raise
         stderr.print(f"error: {printable(spelt(_explained(error)))}", style="red")
         raise typer.Exit(1) from error
     except _Terminated:
@@ -118,8 +120,15 @@ def _stopping_cleanly() -> Iterator[None]:
         signal.signal(signal.SIGTERM, previous)
 
 
+def _is_out_of_memory(error: RuntimeError) -> bool:
+    """By the words of torch's allocators: that of the CPU has no error class of its own."""
+    return any(words in str(error) for words in ("out of memory", "DefaultCPUAllocator"))
+
+
 def _explained(error: Exception) -> str:
-    if isinstance(error, MemoryError):
+    if isinstance(error, RuntimeError) and "CUDA" in str(error):
+        return "the GPU ran out of memory: free it, or run with `device='cpu'`"
+    if isinstance(error, MemoryError | RuntimeError):
         return f"this machine ran out of memory. {error}"
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"

@@ -82,11 +82,15 @@ def ogb(folder: Path) -> Arrays:
 
 
 def _numbers(path: Path, dtype: Any) -> np.ndarray:
-    import polars as pl
+    from pyarrow import csv, from_numpy_dtype
 
+    unnamed = csv.ReadOptions(autogenerate_column_names=True)
+    lines = csv.ParseOptions(ignore_empty_lines=False)  # a blank line is an unknown label
     with reading(path, "a table of numbers"):
-        cells = pl.read_csv(path.absolute(), has_header=False, infer_schema=False, glob=False)
-        return cells.cast(pl.Int64 if dtype is np.int64 else pl.Float32).to_numpy()
+        names = csv.open_csv(path, unnamed, lines).schema.names
+        types = csv.ConvertOptions(column_types=dict.fromkeys(names, from_numpy_dtype(dtype)))
+        batches = csv.open_csv(path, unnamed, lines, types)
+        return np.concatenate([np.array(batch.to_tensor(null_to_nan=dtype is np.float32)) for batch in batches])
 
 
 def planetoid(folder: Path) -> Arrays:

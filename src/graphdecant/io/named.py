@@ -1,8 +1,11 @@
-"""Standard data sets by name, through PyG, which downloads each once."""
+"""Standard data sets by name, each downloaded once."""
 
 import os
+import shutil
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+from urllib.request import urlretrieve
 
 import numpy as np
 import scipy.sparse as sp
@@ -22,9 +25,11 @@ DATA_SETS: dict[str, tuple[str, str | None]] = {
         name: ("HeterophilousGraphDataset", name)
         for name in ("roman-empire", "amazon-ratings", "minesweeper", "tolokers", "questions")
     },
+    **{f"ogbn-{name}": ("OGB", name) for name in ("arxiv", "products")},
     **{name.lower(): (name, None) for name in ("Actor", "Flickr", "GitHub", "Reddit", "Reddit2")},
 }
 """Each name's class in `torch_geometric.datasets`, and the name that the class takes."""
+OGB_ARCHIVES = "https://snap.stanford.edu/ogb/data/nodeproppred"
 
 
 def data_set_name(text: str) -> str | None:
@@ -32,13 +37,16 @@ def data_set_name(text: str) -> str | None:
     return name if name in DATA_SETS else None
 
 
-def data_set(name: str, cache: str | os.PathLike[str] | None) -> Arrays:
+def data_set(name: str, cache: str | os.PathLike[str] | None) -> Arrays | Path:
+    """Its arrays, or the folder in which an OGB data set lies."""
     from torch_geometric import datasets
 
     family, member = DATA_SETS[name]
     folder = cache or os.environ.get("GRAPHDECANT_CACHE") or "~/.cache/graphdecant"
     root = Path(folder).expanduser() / family
     try:
+        if family == "OGB":
+            return _ogb_folder(root / str(member))
         data = getattr(datasets, family)(str(root), *filter(None, [member]))[0]
     except Exception as error:  # urllib, aiohttp and fsspec each raise their own
         raise InputError(
@@ -46,6 +54,17 @@ def data_set(name: str, cache: str | os.PathLike[str] | None) -> Arrays:
             "network, copy that folder from a machine that has read it"
         ) from error
     return published_arrays(data, padded=family == "Planetoid")
+
+
+def _ogb_folder(folder: Path) -> Path:
+    """Unpacked beside its place and then moved, so that a broken download leaves nothing."""
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=folder.parent) as partial:
+            archive = urlretrieve(f"{OGB_ARCHIVES}/{folder.name}.zip", Path(partial, "data.zip"))[0]
+            shutil.unpack_archive(archive, partial)
+            Path(partial, folder.name).rename(folder)
+    return folder
 
 
 def pyg_arrays(data: Any) -> dict[str, Any]:

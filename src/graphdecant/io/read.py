@@ -213,7 +213,8 @@ def _open(data: Any, format: str | None, cache: str | os.PathLike[str] | None) -
         )
     path = Path(data).expanduser()
     if not path.exists() and isinstance(data, str) and (name := data_set_name(data)):
-        return data_set(name, cache)
+        found = data_set(name, cache)
+        return formats.ogb(found) if isinstance(found, Path) else found
     format, path = locate(path, format)
     if format in _ARRAY_READERS:
         return _ARRAY_READERS[format](path)
