@@ -1,35 +1,60 @@
-"""Measured cells, one JSON line each, so that a benchmark resumes where it stopped."""
+"""Measured cells, one JSON line each, so that a benchmark resumes where it stopped.
 
+A cell is kept with a digest of the code that measured it. Other code measures it anew.
+"""
+
+import hashlib
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
 
-RESULTS = Path(__file__).parent / "results"
+import graphdecant
+
+BENCHMARKS = Path(__file__).resolve().parent
+RESULTS = BENCHMARKS / "results"
+
+
+def code_digest():
+    """Of the package's source, and of those benchmark modules that are loaded."""
+    loaded = (vars(module).get("__file__") for module in list(sys.modules.values()) if module)
+    own = {Path(file).resolve() for file in loaded if file}
+    files = sorted(file for file in own if file.parent == BENCHMARKS)
+    files += sorted(Path(graphdecant.__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
 
 
 class Records:
     def __init__(self, name, folder=RESULTS):
         self.path = Path(folder) / f"{name}.jsonl"
         lines = self.path.read_text().splitlines() if self.path.exists() else []
-        self.rows = [json.loads(line) for line in lines]
+        self.rows, self.code = [json.loads(line) for line in lines], code_digest()
 
     def find(self, **key):
+        """The stored rows that match, whichever code measured them."""
         return [row for row in self.rows if key.items() <= row.items()]
 
     def measure(self, key, compute):
-        """The row for `key`, from the file if it is there, else `key | compute()`."""
-        if not self.find(**key):
-            self.rows.append(key | compute())
+        """The row for `key`: the stored one if this code measured it, else `key | compute()`."""
+        if not self.find(**key, code=self.code):
+            row = key | compute() | {"code": self.code}
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            with self.path.open("a") as file:
-                print(json.dumps(self.rows[-1]), file=file)
+            self.path.touch()
+            # Another process may have added rows meanwhile.
+            stored = map(json.loads, self.path.read_text().splitlines())
+            self.rows = [old for old in stored if not key.items() <= old.items()] + [row]
+            written = self.path.with_suffix(".partial")
+            written.write_text("".join(json.dumps(row) + "\n" for row in self.rows))
+            written.replace(self.path)
         return self.find(**key)[0]
 
     def spread(self, field, **key):
         """Mean ± standard deviation of `field` over the rows that match `key`."""
-        values = [row[field] for row in self.find(**key)]
-        return f"{np.mean(values):.1f} ± {np.std(values):.1f}" if values else "not run"
+        current = self.find(**key, code=self.code)
+        if not (values := [row[field] for row in current or self.find(**key)]):
+            return "not run"
+        return f"{np.mean(values):.1f} ± {np.std(values):.1f}" + ("" if current else " (stored)")
 
 
 def markdown(header, rows):

@@ -40,3 +40,17 @@ def test_records_resume_without_measuring_again(tmp_path):
     records.measure({"seed": 1}, lambda: {"score": 82})
     assert records.spread("score") == "81.0 ± 1.0"
     assert records.spread("score", seed=2) == "not run"
+
+
+def test_other_code_measures_anew_and_replaces_the_row(tmp_path, monkeypatch):
+    for seed in (0, 1):
+        Records("run", tmp_path).measure({"seed": seed}, lambda: {"score": 80})
+    changed = tmp_path / "package" / "__init__.py"
+    changed.parent.mkdir()
+    changed.write_text("# other code")
+    monkeypatch.setattr("graphdecant.__file__", str(changed))
+    records = Records("run", tmp_path)
+    assert records.spread("score") == "80.0 ± 0.0 (stored)"
+    assert records.measure({"seed": 0}, lambda: {"score": 70})["score"] == 70
+    assert records.spread("score") == "70.0 ± 0.0"
+    assert [row["score"] for row in Records("run", tmp_path).rows] == [80, 70]

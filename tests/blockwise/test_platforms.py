@@ -19,19 +19,25 @@ from graphdecant._utils.errors import InputError
 from graphdecant._utils.openmp import allowed_threads, num_threads
 from graphdecant._utils.torch_state import default_torch_state
 
-VERSION_1 = "4:memory:/host/path\n1:cpu,cpuacct:/host/path", {
-    "memory/memory.limit_in_bytes": "5000000",
-    "memory/memory.stat": "cache 3000000\ntotal_rss 1000000",
-    "cpu,cpuacct/cpu.cfs_quota_us": "50000",
-    "cpu,cpuacct/cpu.cfs_period_us": "100000",
-}
-VERSION_2 = "0::/pod/job", {
-    "pod/job/memory.max": "max",
-    "pod/job/cpu.max": "max 100000",
-    "pod/memory.max": "5000000",
-    "pod/memory.stat": "anon 1000000\nfile 3000000",
-    "pod/cpu.max": "100000 100000",
-}
+VERSION_1 = (
+    "4:memory:/host/path\n1:cpu,cpuacct:/host/path",
+    {
+        "memory/memory.limit_in_bytes": "5000000",
+        "memory/memory.stat": "cache 3000000\ntotal_rss 1000000",
+        "cpu,cpuacct/cpu.cfs_quota_us": "50000",
+        "cpu,cpuacct/cpu.cfs_period_us": "100000",
+    },
+)
+VERSION_2 = (
+    "0::/pod/job",
+    {
+        "pod/job/memory.max": "max",
+        "pod/job/cpu.max": "max 100000",
+        "pod/memory.max": "5000000",
+        "pod/memory.stat": "anon 1000000\nfile 3000000",
+        "pod/cpu.max": "100000 100000",
+    },
+)
 
 
 @pytest.mark.parametrize(("membership", "contents"), [VERSION_1, VERSION_2])

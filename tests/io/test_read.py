@@ -1,9 +1,8 @@
 import gzip
 import shutil
-from pathlib import Path
-import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import networkx as nx
 import numpy as np

@@ -53,7 +53,7 @@ class ArrayFile:
     dtype: np.dtype
 
     @classmethod
-    def create(cls, path: Path, shape: tuple[int, ...], dtype: np.dtype) -> "ArrayFile":
+    def create(cls, path: Path, shape: tuple[int, ...], dtype: np.dtype) -> ArrayFile:
         shape, dtype = tuple(map(int, shape)), np.dtype(dtype)
         row_bytes = dtype.itemsize * int(np.prod(shape[1:]))
         with path.open("wb") as file:

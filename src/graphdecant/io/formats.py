@@ -90,7 +90,9 @@ def _numbers(path: Path, dtype: Any) -> np.ndarray:
         names = csv.open_csv(path, unnamed, lines).schema.names
         types = csv.ConvertOptions(column_types=dict.fromkeys(names, from_numpy_dtype(dtype)))
         batches = csv.open_csv(path, unnamed, lines, types)
-        return np.concatenate([np.array(batch.to_tensor(null_to_nan=dtype is np.float32)) for batch in batches])
+        return np.concatenate(
+            [np.array(batch.to_tensor(null_to_nan=dtype is np.float32)) for batch in batches]
+        )
 
 
 def planetoid(folder: Path) -> Arrays:
