@@ -10,7 +10,7 @@ from sklearn.metrics import average_precision_score, r2_score, roc_auc_score
 import graphdecant as gd
 from benchmarks import panel
 from benchmarks.protocol import protocol_graph, published
-from benchmarks.records import Records, markdown
+from benchmarks.records import Records, add_reuse_option, markdown
 from benchmarks.shapes import SHAPES
 from benchmarks.timing import timed
 from graphdecant._ops.adjacency import normalised
@@ -84,6 +84,7 @@ def main():
     parser.add_argument("graphs", nargs="*", metavar="GRAPH", help='also "arxiv", a generated one')
     parser.add_argument("--noisy", action="store_true", help="add as many random edges again")
     parser.add_argument("--seeds", type=int, default=1)
+    add_reuse_option(parser)
     options, records, rows = parser.parse_args(), Records("auto"), []
     for name in options.graphs or (NOISY if options.noisy else RIVALS):
         noise = float(options.noisy)
@@ -96,7 +97,11 @@ def main():
         if noise:
             kinds = panel.NETWORKS if name == "cora" else (*panel.NETWORKS, "trees")
             scores = {
-                kind: records.measure(key | {"model": kind}, partial(rival, name, noise, kind))
+                kind: records.measure(
+                    key | {"model": kind},
+                    partial(rival, name, noise, kind),
+                    options.reuse_references,
+                )
                 for kind in kinds
             }
             best = max(((k, row["score"]) for k, row in scores.items()), key=lambda pair: pair[1])

@@ -1,6 +1,6 @@
 """What six networks lose by training on the default condensed graph (docs/benchmarks.md).
 
-python -m benchmarks.fidelity [TABLE ...] [--graphs cora,credit] [--seeds 3] [--report]
+python -m benchmarks.fidelity [TABLE ...] [--graphs cora,credit] [--seeds 3] [--reuse-references]
 """
 
 import argparse
@@ -15,7 +15,7 @@ import graphdecant as gd
 from benchmarks import hard_graphs
 from benchmarks.panel import NETWORKS, Network, Products, standardised, trained_scores
 from benchmarks.protocol import protocol_graph, published
-from benchmarks.records import RESULTS, Records, markdown
+from benchmarks.records import RESULTS, Records, add_reuse_option, markdown
 from benchmarks.timing import timed
 
 TABULAR = ("minesweeper", "tolokers", "house_class", "credit", "amazon_fraud")
@@ -78,16 +78,16 @@ def deep_seconds(name):
     return {"seconds": 200 * min(seconds)}
 
 
-def loss_table(records, table, names, seeds, split):
+def loss_table(records, table, names, seeds, split, reuse):
     size, noise = TABLES[table][1:]
     for name in names:
         whole = {"table": "whole", "graph": name}
         key = {"table": table, "graph": name}
         for seed in range(seeds):
-            records.measure(whole, lambda n=name: on_whole(panel_scores, n))
+            records.measure(whole, lambda n=name: on_whole(panel_scores, n), reuse)
             cell = (panel_scores, name, size, noise, seed)
             records.measure(key | {"seed": seed}, lambda cell=cell: on_condensed(*cell))
-        if not (runs := records.find(**key)):
+        if not (runs := records.latest(**key)):
             continue
         reference = np.array(records.find(**whole)[0][split])
         scores = np.mean([run[split] for run in runs], 0)
@@ -97,16 +97,16 @@ def loss_table(records, table, names, seeds, split):
         yield [name, *cells, *(f"{v:.1f}" for v in (losses.mean(), losses.max(), seconds))]
 
 
-def ranking_table(records, names, seeds):
+def ranking_table(records, names, seeds, reuse):
     for name in names:
         whole, key = ({"table": table, "graph": name} for table in ("ranking whole", "ranking"))
         for seed in range(seeds):
-            records.measure(whole, lambda n=name: on_whole(candidate_scores, n))
+            records.measure(whole, lambda n=name: on_whole(candidate_scores, n), reuse)
             cell = (candidate_scores, name, 300, 0, seed)
             records.measure(key | {"seed": seed}, lambda cell=cell: on_condensed(*cell))
         found = [
             spearmanr(run["validation"], records.find(**whole)[0]["validation"]).statistic
-            for run in records.find(**key)
+            for run in records.latest(**key)
         ]
         yield [name, ", ".join(f"{value:.2f}" for value in found)]
 
@@ -119,25 +119,27 @@ def main():
     parser.add_argument("--split", choices=("test", "validation"), default="test")
     parser.add_argument("--results", default=RESULTS, help="the folder of measured cells")
     parser.add_argument("--report", action="store_true", help="print, and measure nothing")
+    add_reuse_option(parser)
     options = parser.parse_args()
+    reuse = options.reuse_references or options.report
     torch.set_num_threads(1)
     records, seeds = Records("fidelity", options.results), 0 if options.report else options.seeds
     for table in options.tables:
         if table == "ranking":
             header = ["Spearman, by seed"]
-            rows = ranking_table(records, options.graphs or TABLES["noisy"][0], seeds)
+            rows = ranking_table(records, options.graphs or TABLES["noisy"][0], seeds, reuse)
         elif table == "time":
             header, rows = ['seconds to train "deep"'], []
             for name in options.graphs or TABULAR:
                 row = records.measure(
-                    {"table": table, "graph": name}, lambda n=name: deep_seconds(n)
+                    {"table": table, "graph": name}, lambda n=name: deep_seconds(n), reuse
                 )
                 rows.append([name, f"{row['seconds']:.0f}"])
         else:
             header = [*(TARGET_NETWORKS if table == "targets" else NETWORKS)]
             header += ["mean loss", "worst", "seconds"]
             rows = loss_table(
-                records, table, options.graphs or TABLES[table][0], seeds, options.split
+                records, table, options.graphs or TABLES[table][0], seeds, options.split, reuse
             )
         print(markdown([table, *header], list(rows)), end="\n\n", flush=True)
 

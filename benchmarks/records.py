@@ -35,9 +35,16 @@ class Records:
         """The stored rows that match, whichever code measured them."""
         return [row for row in self.rows if key.items() <= row.items()]
 
-    def measure(self, key, compute):
-        """The row for `key`: the stored one if this code measured it, else `key | compute()`."""
-        if not self.find(**key, code=self.code):
+    def latest(self, **key):
+        """The matching rows that this code measured or, if there are none, the stored ones."""
+        return self.find(**key, code=self.code) or self.find(**key)
+
+    def measure(self, key, compute, reuse=False):
+        """The row for `key`: the stored one if this code measured it, else `key | compute()`.
+
+        With `reuse`, a row from any code will do. That suits a rival which this package never runs.
+        """
+        if not (self.find(**key) if reuse else self.find(**key, code=self.code)):
             row = key | compute() | {"code": self.code}
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self.path.touch()
@@ -52,9 +59,17 @@ class Records:
     def spread(self, field, **key):
         """Mean ± standard deviation of `field` over the rows that match `key`."""
         current = self.find(**key, code=self.code)
-        if not (values := [row[field] for row in current or self.find(**key)]):
+        if not (values := [row[field] for row in self.latest(**key)]):
             return "not run"
         return f"{np.mean(values):.1f} ± {np.std(values):.1f}" + ("" if current else " (stored)")
+
+
+def add_reuse_option(parser):
+    parser.add_argument(
+        "--reuse-references",
+        action="store_true",
+        help="take the rivals' whole-graph rows as stored, whichever code measured them",
+    )
 
 
 def markdown(header, rows):

@@ -51,6 +51,7 @@ def test_other_code_measures_anew_and_replaces_the_row(tmp_path, monkeypatch):
     monkeypatch.setattr("graphdecant.__file__", str(changed))
     records = Records("run", tmp_path)
     assert records.spread("score") == "80.0 ± 0.0 (stored)"
+    assert records.measure({"seed": 0}, lambda: {"score": 70}, reuse=True)["score"] == 80
     assert records.measure({"seed": 0}, lambda: {"score": 70})["score"] == 70
     assert records.spread("score") == "70.0 ± 0.0"
     assert [row["score"] for row in Records("run", tmp_path).rows] == [80, 70]
