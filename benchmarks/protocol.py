@@ -13,7 +13,9 @@ import graphdecant as gd
 from graphdecant._ops.adjacency import normalised, with_values
 from graphdecant._ops.sparse import SparseMatrix, as_matrix
 
-DATA = Path(os.environ.get("GRAPHDECANT_DATA", Path(__file__).parents[2] / "shared/data/graphs"))
+_BESIDE = Path(__file__).parents[2] / "shared/data/graphs"  # where the tests look (CONTRIBUTING.md)
+_DEFAULT = _BESIDE if _BESIDE.is_dir() else Path(__file__).parent / "cache/graphs"
+DATA = Path(os.environ.get("GRAPHDECANT_DATA", _DEFAULT))
 PAPER_SIZES = {"cora": 70, "citeseer": 60, "pubmed": 30}
 HIDDEN = 256
 PLAIN_PYG_NODES = 500
@@ -22,7 +24,9 @@ PLAIN_PYG_NODES = 500
 @cache
 def published(name):
     """A graph with its publisher's first split, if it has one."""
-    return gd.read(DATA / f"{name}.npz")
+    if not (path := DATA / f"{name}.npz").exists():
+        raise SystemExit(f"{path} is missing; run python -m benchmarks.graphs {name}")
+    return gd.read(path)
 
 
 def protocol_graph(name, seed=0):
