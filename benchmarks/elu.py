@@ -1,9 +1,9 @@
-"""ELU-GCN beside an equally tuned GCN, its ablation and its rivals, on the slides' splits.
+"""ELU-GCN beside an equally tuned GCN, its ablation and its rivals, on its authors' splits.
 
-python -m benchmarks.elu [GRAPH ...]. Cells are kept in benchmarks/results; delete to remeasure.
+python -m benchmarks.elu [GRAPH ...] [--report]
 """
 
-import sys
+import argparse
 import time
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ import numpy as np
 
 import graphdecant as gd
 from benchmarks.protocol import DATA, published
-from benchmarks.records import Records, markdown
+from benchmarks.records import add_report_option, markdown
 from graphdecant.models.base import Architecture
 
 RUNS = 10
@@ -39,7 +39,7 @@ LAST = [{"input_dropout": 0.2}, LONG]
 RIVALS = ("gat", "appnp", "gprgnn", "pcnet", "gcn-lpa")
 
 
-def slides_graph(name, run):
+def few_label_graph(name, run):
     """The public split, else the run's published one, else 20 + 30 nodes a class at random."""
     if name in CITATIONS:
         return published(name)
@@ -55,7 +55,7 @@ def slides_graph(name, run):
 
 def measure(records, name, model, settings, run):
     def compute():
-        graph, start = slides_graph(name, run), time.process_time()
+        graph, start = few_label_graph(name, run), time.process_time()
         trained = gd.train(graph, Architecture.resolve(model, settings), seed=run)
         seconds = time.process_time() - start
         # As in the papers, the network's own likeliest class, without the calibration's offsets.
@@ -91,8 +91,8 @@ def cell(records, name, model, settings):
     return records.spread("test", graph=name, model=model, settings=settings)
 
 
-def main(names):
-    records, rows, chosen = Records("elu"), [], []
+def main(names, records):
+    rows, chosen = [], []
     for name in names:
         plain, full = (tuned(records, name, model) for model in CHANGES)
         columns = [("gcn", plain), ("elu-gcn", full | {"contrast": 0.0}), ("elu-gcn", full)]
@@ -106,4 +106,8 @@ def main(names):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(TRIAL_RUNS))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("graphs", nargs="*", default=list(TRIAL_RUNS))
+    add_report_option(parser)
+    options = parser.parse_args()
+    main(options.graphs, options.records("elu"))

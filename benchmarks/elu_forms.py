@@ -1,16 +1,18 @@
-"""Validation accuracy of the forms on which ELU-GCN's slides, code and algebra disagree.
+"""Validation accuracy of the forms on which ELU-GCN's formulas, code and algebra disagree.
 
-python -m benchmarks.elu_forms [GRAPH ...]. Each form changes one thing in the default model.
+python -m benchmarks.elu_forms [GRAPH ...] [--report]
+
+Each form changes one thing in the default model.
 """
 
-import sys
+import argparse
 
 import torch
 from torch.nn.functional import normalize, softplus
 
 import graphdecant as gd
-from benchmarks.elu import CITATIONS, RUNS, slides_graph
-from benchmarks.records import Records, markdown
+from benchmarks.elu import CITATIONS, RUNS, few_label_graph
+from benchmarks.records import add_report_option, markdown
 from graphdecant._ops.sparse import as_matrix, gcn_adjacency
 from graphdecant.elu.loss import mean_entropy, pair_contrast
 from graphdecant.elu.model import EluGCN, EluGCNNetwork
@@ -118,14 +120,12 @@ FORMS = {
 ON_PUBMED = ("default", "MLP pre-trained without the graph")  # where runs are slow
 
 
-def main(names):
-    records = Records("elu_forms")
-
+def main(names, records):
     def cell(form, name):
         for run in range(RUNS if name != "pubmed" or form in ON_PUBMED else 0):
 
             def compute(run=run):
-                model = gd.train(slides_graph(name, run), FORMS[form], seed=run)
+                model = gd.train(few_label_graph(name, run), FORMS[form], seed=run)
                 return {"validation": round(100 * model.info["validation"]["score"], 2)}
 
             records.measure({"graph": name, "form": form, "run": run}, compute)
@@ -135,4 +135,8 @@ def main(names):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or CITATIONS)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("graphs", nargs="*", default=CITATIONS)
+    add_report_option(parser)
+    options = parser.parse_args()
+    main(options.graphs, options.records("elu_forms"))

@@ -20,7 +20,7 @@ def code_digest():
     """Of the package's source, and of those benchmark modules that are loaded."""
     loaded = (vars(module).get("__file__") for module in list(sys.modules.values()) if module)
     own = {Path(file).resolve() for file in loaded if file}
-    files = sorted(file for file in own if file.parent == BENCHMARKS)
+    files = sorted(file for file in own if file.is_relative_to(BENCHMARKS))
     files += sorted(Path(graphdecant.__file__).parent.rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
 
@@ -57,11 +57,33 @@ class Records:
         return self.find(**key)[0]
 
     def spread(self, field, **key):
-        """Mean ± standard deviation of `field` over the rows that match `key`."""
+        """Mean ± standard deviation of `field` over the rows that match `key`; of one, itself."""
         current = self.find(**key, code=self.code)
         if not (values := [row[field] for row in self.latest(**key)]):
             return "not run"
-        return f"{np.mean(values):.1f} ± {np.std(values):.1f}" + ("" if current else " (stored)")
+        deviation = f" ± {np.std(values):.1f}" if len(values) > 1 else ""
+        return f"{np.mean(values):.1f}{deviation}" + ("" if current else " (stored)")
+
+
+class StoredRecords(Records):
+    """Gives the stored rows, whichever code measured them, and measures none."""
+
+    def measure(self, key, compute, reuse=False):
+        if not (rows := self.latest(**key)):
+            raise SystemExit(f"{self.path} has no row for {key}; run without --report")
+        return rows[0]
+
+
+def add_report_option(parser):
+    """Sets `records` to the class to open the rows with."""
+    parser.add_argument(
+        "--report",
+        dest="records",
+        action="store_const",
+        const=StoredRecords,
+        default=Records,
+        help="print the stored cells and measure none",
+    )
 
 
 def add_reuse_option(parser):

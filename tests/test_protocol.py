@@ -4,7 +4,7 @@ import scipy.sparse as sp
 import torch
 
 from benchmarks.protocol import Stock, fast_forward, seen_graphs, stock_accuracy
-from benchmarks.records import Records
+from benchmarks.records import Records, StoredRecords
 from graphdecant.synthetic import community_graph
 
 
@@ -53,5 +53,13 @@ def test_other_code_measures_anew_and_replaces_the_row(tmp_path, monkeypatch):
     assert records.spread("score") == "80.0 ± 0.0 (stored)"
     assert records.measure({"seed": 0}, lambda: {"score": 70}, reuse=True)["score"] == 80
     assert records.measure({"seed": 0}, lambda: {"score": 70})["score"] == 70
-    assert records.spread("score") == "70.0 ± 0.0"
+    assert records.spread("score") == "70.0"
     assert [row["score"] for row in Records("run", tmp_path).rows] == [80, 70]
+
+
+def test_a_report_prints_stored_rows_and_measures_none(tmp_path):
+    (tmp_path / "run.jsonl").write_text('{"seed": 0, "score": 80, "code": "older"}\n')
+    records = StoredRecords("run", tmp_path)
+    assert records.measure({"seed": 0}, lambda: {"score": 70})["score"] == 80
+    with pytest.raises(SystemExit, match="without --report"):
+        records.measure({"seed": 1}, lambda: {"score": 70})

@@ -1,6 +1,7 @@
-"""Regenerate the RobGC paper's tables. Cells that are already in results/ are not run again.
+"""Regenerate the RobGC paper's tables. Cells that this code has measured are not run again.
 
 python -m benchmarks.robgc --tables 2 3 --datasets cora --levels 0 100 --seeds 3
+python -m benchmarks.robgc --report
 """
 
 import argparse
@@ -18,6 +19,8 @@ from benchmarks.robgc.timing import stage_seconds
 from graphdecant.denoisers.robgc import RobGC
 
 TABLES = ("2", "3", "4", "5", "6", "7", "8", "sensitivity", "sides", "scaling", "start")
+LEVELS = (0, 20, 40, 60, 80, 100)
+RATES = (5, 10, 15, 20, 25)
 
 
 def paper_figures():
@@ -44,7 +47,7 @@ def accuracy_table(layout, records, options):
 
     def shown(cell):
         ours = records.spread("accuracy", **cell._asdict())
-        if 0 < (runs := len(records.find(**cell._asdict()))) < options.seeds:
+        if 0 < (runs := len(records.latest(**cell._asdict()))) < options.seeds:
             ours += f", {runs} of {options.seeds} seeds"
         return f"{ours} ({paper[cell]:.1f})" if cell in paper else ours
 
@@ -58,7 +61,7 @@ def measured(name, compute, options):
     for dataset in options.datasets:
         for seed in range(0 if options.report else options.seeds):
             records.measure({"dataset": dataset, "seed": seed}, partial(compute, dataset, seed))
-        if rows := records.find(dataset=dataset):
+        if rows := records.latest(dataset=dataset):
             yield dataset, rows
 
 
@@ -92,7 +95,7 @@ def draw_sensitivity(records, datasets):
         values = sorted(points, key=lambda value: value or np.inf)
         for name in datasets:
             cells = [Cell(name, "random", 100, "gcond", "robgc", points[v]) for v in values]
-            runs = [[row["accuracy"] for row in records.find(**c._asdict())] for c in cells]
+            runs = [[row["accuracy"] for row in records.latest(**c._asdict())] for c in cells]
             if all(runs):
                 means, spreads = ([of(run) for run in runs] for of in (np.mean, np.std))
                 axes.errorbar(list(map(str, values)), means, spreads, marker="o", label=name)
@@ -105,12 +108,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
     parser.add_argument("--datasets", nargs="+", default=list(PAPER_SIZES))
-    parser.add_argument("--levels", nargs="+", type=int, default=[0, 40, 100], help="random, in %%")
-    parser.add_argument("--rates", nargs="+", type=int, default=[25], help="PR-BCD, in %%")
+    parser.add_argument("--levels", nargs="+", type=int, default=LEVELS, help="random, in %%")
+    parser.add_argument("--rates", nargs="+", type=int, default=RATES, help="PR-BCD, in %%")
     parser.add_argument("--methods", nargs="+", help="only the rows of these condensers")
     parser.add_argument("--denoisers", nargs="+", help="only the rows of these denoisers")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--report", action="store_true", help="print the tables and run nothing")
+    parser.add_argument("--report", action="store_true", help="print the stored cells, run none")
     options = parser.parse_args()
     records = Records("robgc")
     accuracies = layouts(options.datasets, options.levels, options.rates)

@@ -14,7 +14,7 @@ def problem(seed=0):
 
 
 def literal(h, groups, ridge, rounds):
-    """The slides' two steps, with the nodes × nodes inverse."""
+    """The published method's two steps, with the nodes × nodes inverse."""
     start = np.eye(CLASSES)[groups % CLASSES] * (groups < 2 * CLASSES)[:, None]
     inverse, q = np.linalg.inv(h @ h.T + ridge * np.eye(NODES)), start
     for _ in range(rounds):
