@@ -212,7 +212,7 @@ def test_training_imports_no_slow_library():
         "g = community_graph(60, 200, 4, 2)\n"
         "for m in 'gcn sgc sage appnp mlp gin deep elu-gcn'.split():\n"
         "    gd.train(g, m, epochs=1).predict(g)\n"
-        "print(*{'torch_geometric', 'sklearn', 'matplotlib'} & set(sys.modules))"
+        "print(*{'torch_geometric', 'sklearn', 'matplotlib', 'sympy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
 

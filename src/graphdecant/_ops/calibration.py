@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 
 PRIOR_PRECISION = 0.5
@@ -49,15 +50,16 @@ def fit_affine(
     The loss is a sum over rows. The offsets and the factor's logarithm have a normal prior, which
     matters where rows are few.
     """
+    from scipy.optimize import minimize  # torch's L-BFGS would import its compiler
+
     outputs = outputs.detach()
-    found = outputs.new_zeros(1 + outputs.shape[1]).requires_grad_()
-    optimiser = torch.optim.LBFGS([found], max_iter=50, line_search_fn="strong_wolfe")
 
-    def objective() -> torch.Tensor:
-        optimiser.zero_grad()
-        total = loss(outputs * found[0].exp() + found[1:]) + PRIOR_PRECISION * found @ found / 2
-        (mean := total / len(outputs)).backward()
-        return mean.detach()
+    def objective(at: np.ndarray) -> tuple[float, np.ndarray]:
+        point = outputs.new_tensor(at).requires_grad_()
+        total = loss(outputs * point[0].exp() + point[1:]) + PRIOR_PRECISION * point @ point / 2
+        (gradient,) = torch.autograd.grad(mean := total / len(outputs), point)
+        return float(mean.detach()), gradient.cpu().double().numpy()
 
-    optimiser.step(objective)
-    return float(found.detach()[0].exp()), found.detach()[1:]
+    start, options = np.zeros(1 + outputs.shape[1]), {"maxiter": 50, "gtol": 1e-7}
+    found = minimize(objective, start, method="L-BFGS-B", jac=True, options=options).x
+    return float(np.exp(found[0])), outputs.new_tensor(found[1:])

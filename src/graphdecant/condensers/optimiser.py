@@ -1,10 +1,11 @@
-"""`torch.optim.Adam` between the steps of a condenser, whose state holds only arrays."""
+"""Adam between the steps of a condenser, whose state holds only arrays."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
+from graphdecant._ops.adam import Adam
 from graphdecant._utils.types import State
 
 _STORED_NAMES = {"step": "steps", "exp_avg": "means", "exp_avg_sq": "squares"}
@@ -31,7 +32,7 @@ def adam_step(
 ) -> None:
     """Move `state`, in place, one step down `loss(*parameters)`."""
     tracked = [value.detach().requires_grad_() for value in parameters(state, device)]
-    optimiser = torch.optim.Adam(tracked, learning_rate, fused=True)
+    optimiser = Adam(tracked, learning_rate)
     for index, value in enumerate(tracked):
         optimiser.state[value] = {key: state[name][index] for key, name in _STORED_NAMES.items()}
     with torch.enable_grad():

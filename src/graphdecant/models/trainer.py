@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from graphdecant._ops.adam import Adam
 from graphdecant._utils.errors import InputError
 from graphdecant.models.base import Architecture
 from graphdecant.models.network import Network, Objective
@@ -127,11 +128,11 @@ def check_epochs(epochs: int, affordable_share: float) -> set[int]:
     return set(np.ceil(epochs * (np.arange(1, count + 1) / count) ** 2).astype(int).tolist())
 
 
-def _adam(network: Network, architecture: Architecture) -> torch.optim.Adam:
+def _adam(network: Network, architecture: Architecture) -> Adam:
     named = list(network.named_parameters())
     groups: list[dict[str, Any]] = [
         {"params": [p for name, p in named if name not in network.no_decay]},
         {"params": [p for name, p in named if name in network.no_decay], "weight_decay": 0.0},
     ]
     rate, decay = architecture.learning_rate, architecture.weight_decay
-    return torch.optim.Adam(groups, rate, weight_decay=decay, fused=True)
+    return Adam(groups, rate, weight_decay=decay)

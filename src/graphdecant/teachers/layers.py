@@ -6,7 +6,9 @@ from torch import nn
 
 def linear(inputs: int, outputs: int, generator: torch.Generator, bias: bool = True) -> nn.Linear:
     """torch's usual start, with global random state left alone."""
-    layer = nn.Linear(inputs, outputs, bias, device="meta").to_empty(device="cpu")
-    for parameter in layer.parameters():
-        nn.init.uniform_(parameter, -(inputs**-0.5), inputs**-0.5, generator)
+    layer = nn.Linear(inputs, outputs, bias, device="meta")
+    for name, unfilled in list(layer.named_parameters()):  # `to_empty` would import SymPy
+        values = torch.empty(unfilled.shape, dtype=unfilled.dtype, device="cpu")
+        values.uniform_(-(inputs**-0.5), inputs**-0.5, generator=generator)
+        setattr(layer, name, nn.Parameter(values))
     return layer

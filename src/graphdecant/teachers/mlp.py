@@ -10,6 +10,7 @@ import scipy.sparse as sp
 import torch
 from torch import nn
 
+from graphdecant._ops.adam import Adam
 from graphdecant._ops.adjacency import normalised
 from graphdecant._ops.sparse import SparseMatrix, product, select_rows
 from graphdecant._ops.tensors import tensor
@@ -112,9 +113,7 @@ def fit_mlp(
     network = HopMLP(data, directions, target.num_outputs, generator, rank).to(y.device)
     average = copy.deepcopy(network).requires_grad_(False)
     averaged, current = list(average.parameters()), [p.data for p in network.parameters()]
-    optimiser = torch.optim.Adam(
-        network.parameters(), LEARNING_RATE, weight_decay=decay, fused=True
-    )
+    optimiser = Adam(network.parameters(), LEARNING_RATE, weight_decay=decay)
     weights = target.sample_weight(y)
     batches = torch.multinomial(weights.cpu(), MAX_STEPS * BATCH, True, generator=generator)
     best, least, waited = average, np.inf, 0

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 import torch
 from torch import nn
 
+from graphdecant._ops.adam import Adam
 from graphdecant._ops.adjacency import entry_rows, row_sums, with_values
 from graphdecant._ops.sampling import distinct, picked_entries
 from graphdecant._ops.sparse import SparseMatrix, product
@@ -126,9 +127,7 @@ class Student(nn.Module):
             for place, size in enumerate(inputs, 1)
         )
         self.to(x.device)
-        self.optimiser = torch.optim.Adam(
-            self.parameters(), rate, weight_decay=WEIGHT_DECAY, fused=True
-        )
+        self.optimiser = Adam(self.parameters(), rate, weight_decay=WEIGHT_DECAY)
 
     def forward(self, field: ReceptiveField) -> torch.Tensor:
         h, spare = field.x, len(field.blocks) - depth((self.family,))

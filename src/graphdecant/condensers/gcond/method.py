@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
+from graphdecant._ops.adam import Adam
 from graphdecant._ops.tensors import tensor
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.settings import require_counts
@@ -76,7 +77,7 @@ class GCond(Matching):
         shapes = relay.shapes(task.graph.num_features, len(counts))
         start = [(2 * rng.random(shape, np.float32) - 1) / shape[1] ** 0.5 for shape in shapes]
         weights = [tensor(part, task.device).requires_grad_() for part in start]
-        optimiser = torch.optim.Adam(weights, RELAY_RATE, fused=True)
+        optimiser = Adam(weights, RELAY_RATE)
         labels = tensor(np.repeat(np.arange(len(counts)), counts), task.device)
         trajectory = [weight.detach().repeat(self.matches, 1, 1) for weight in weights]
         for point in range(1, self.matches):

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from scipy.optimize import linear_sum_assignment
 
+from graphdecant._ops.adam import Adam
 from graphdecant._ops.adjacency import induced_subgraph
 from graphdecant._ops.sparse import gcn_adjacency
 from graphdecant._ops.tensors import tensor
@@ -43,7 +44,7 @@ def with_margin(small: SmallGraph, pool: Pool, labels: np.ndarray) -> SmallGraph
     inverse_temperature = pool.validator.inverse_temperature(probe.validation_logits)
     weight, step = pool.basis.T @ probe.model.weight[:, 0], gcn_adjacency(small.adjacency, device)
     x, y = small.x.clone().requires_grad_(), tensor(labels, device)[:, None]
-    optimiser = torch.optim.Adam([x], RATE * float(small.x.std(correction=0)), fused=True)
+    optimiser = Adam([x], RATE * float(small.x.std(correction=0)))
     for _ in range(STEPS):
         logits = inverse_temperature * (step @ (step @ x) @ weight + probe.model.bias)
         optimiser.zero_grad()

@@ -2,6 +2,7 @@
 
 import torch
 
+from graphdecant._ops.adam import Adam
 from graphdecant.condensers.partition.prototypes import Pool, SmallGraph
 from graphdecant.progress import track
 from graphdecant.teachers.students import DEPTH, FAMILIES, ReceptiveField, Student
@@ -34,7 +35,7 @@ def refine(small: SmallGraph, pool: Pool, rounds: int) -> SmallGraph:
     x, logits = (part.clone().requires_grad_() for part in (small.x, small.logits))
     field = ReceptiveField.whole(small.adjacency, x)
     rates = FEATURE_RATE * float(small.x.std(correction=0)), LOGIT_RATE
-    optimiser = torch.optim.Adam([{"params": [x]}, {"params": [logits]}], fused=True)
+    optimiser = Adam([{"params": [x]}, {"params": [logits]}])
     students: dict[str, Student] = {}
     for turn in track(range(rounds), "Refining"):
         family = TURNS[turn % len(TURNS)]

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch.nn.functional import silu
 
+from graphdecant._ops.adam import Adam
 from graphdecant._utils.types import State
 from graphdecant.data.target import Target
 from graphdecant.models.auto.examples import Examples
@@ -92,7 +93,7 @@ def fit_perceptrons(
     factor = torch.where(spread > 1e-6, spread.reciprocal() * size_of, 0)
     average = Perceptrons(centre, factor, [p.clone() for p in parameters])
     current = Perceptrons(centre, factor, [p.requires_grad_() for p in parameters])
-    optimiser = torch.optim.AdamW(parameters, LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
+    optimiser = Adam(parameters, LEARNING_RATE, weight_decay=WEIGHT_DECAY, decoupled=True)
     inputs, weight = current.standardised(training.rows), target.sample_weight(training.y)
     unlabelled = current.standardised(torch.zeros(width))[labels]
     steps = min(MAX_STEPS, -(-epochs * count // batch))
