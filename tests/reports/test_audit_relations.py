@@ -8,6 +8,7 @@ from sklearn.metrics import roc_auc_score
 import graphdecant as gd
 from graphdecant.synthetic import community_graph
 from graphdecant.synthetic.relational import flow_graph
+from tests.relational import shop_arguments
 
 USERS, ITEMS, REAL, RANDOM, FLIPPED = 400, 160, 2800, 900, 20
 KEYS = ["source_kind", "source", "target_kind", "target", "relation"]
@@ -101,3 +102,11 @@ def test_an_assumed_direction_is_kept_only_where_it_helps():
     assert found.edges["directed"].all() and found.summary["validation"]["raw"] > 0.85
     assumed = gd.audit(gd.Graph(plain.edge_index[::-1], plain.x, plain.y, directed=None))
     assert assumed.edges.equals(gd.audit(gd.Graph(plain.edge_index, plain.x, plain.y)).edges)
+
+
+def test_a_relation_that_touches_no_label_has_no_mixing():
+    given = shop_arguments()
+    given["edge_index"][:, 500:] = 80 + given["edge_index"][:, 500:] % 30  # items follow items
+    found = gd.audit(gd.Graph(**given))
+    assert set(found.mixing["relation"]) == {"buys"}
+    assert found.relations["homophily"].to_list() == [1, None]

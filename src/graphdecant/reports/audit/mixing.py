@@ -66,7 +66,7 @@ def _one_step(one: EdgeSet, trust: np.ndarray, codes: np.ndarray, side: int) -> 
         pairs = first.take(known) * np.int64(side) + second.take(known)
         weights = weights.take(known).astype(np.float64)
         sums = (np.bincount(pairs, w, size) for w in (weights, weights * trust[block].take(known)))
-        return np.concatenate([[len(known)], *sums])
+        return np.concatenate([[len(known)], *sums], dtype=np.float64)  # no weights count as int
 
     step = max(block_values() // 8, size)  # a block must repay its table
     blocks = [slice(s, min(s + step, len(trust))) for s in range(0, len(trust), step)]
