@@ -1,7 +1,8 @@
 """Taking noise out of a graph, and putting it in."""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -9,7 +10,7 @@ import graphdecant as gd
 from graphdecant._utils.errors import InputError
 from graphdecant.cli.command import Outcome
 from graphdecant.cli.data import Data, DataPath
-from graphdecant.cli.descriptions import describe_denoising
+from graphdecant.cli.descriptions import describe_denoising, notes
 from graphdecant.cli.methods import AllowShift, Device, Recalibrate, Recipe, Seed
 from graphdecant.cli.outputs import GRAPH_HELP, check_graph_output, output_option
 from graphdecant.cli.resources import Resources
@@ -72,7 +73,7 @@ def denoise(
             found = result.info["denoising"]
             text = [*describe_denoising(found), *[_AS_CONDENSED] * bool(saved)]
             if not saved:
-                clean = graph.with_edges_of(clean)
+                clean, text = graph.with_edges_of(clean), text + notes(result.info)
         changes = _edge_changes(graph, clean)
         written = gd.export(clean, output)
     return Outcome(changes.facts | {"denoising": found}, [*changes.text, *text]).wrote(*written)
@@ -123,10 +124,8 @@ def perturb(
     graph = data.read(path)
     noisy = gd.perturb(graph, noise, level, seed)
     changes = _edge_changes(graph, noisy)
-    labels, rows = (
-        0 if noisy.y is graph.y else int((graph.y != noisy.y).sum()),
-        int(((graph.x != noisy.x).sum(1) > 0).sum()),
-    )
+    labels = 0 if noisy.y is graph.y else int((graph.y != noisy.y).sum())
+    rows = int(((graph.x != noisy.x).sum(1) > 0).sum())
     facts = {"noise": noise, "level": level, "seed": seed} | changes.facts
     text = [*changes.text, f"Changed {labels:,} labels and the features of {rows:,} nodes."]
     facts |= {"changed_labels": labels, "changed_nodes": rows}
@@ -137,12 +136,19 @@ def _edge_changes(before: "gd.Graph", after: "gd.Graph") -> Outcome:
     from graphdecant._blockwise.run import sum_blocks
     from graphdecant._ops.adjacency import matrix_blocks, row_slice
 
-    old, new = before.adjacency, after.adjacency
+    def sets(graph: "gd.Graph") -> dict[Any, Any]:
+        return {(one.relation, one.reverse): one for one in graph.edge_sets}
 
-    def in_both(block: slice) -> int:
+    def in_both(old: Any, new: Any, block: slice) -> int:
         return row_slice(old, block).astype(bool).multiply(row_slice(new, block).astype(bool)).nnz
 
-    kept = int(sum_blocks(in_both, matrix_blocks(old))) // 2
+    before, after, kept = before.as_stated(), after.as_stated(), 0
+    if before.directed != after.directed or not sets(before).keys() <= sets(after).keys():
+        before, after = before.merged(), after.merged()
+    for key, one in sets(before).items():
+        matrices = one.incoming, sets(after)[key].incoming
+        entries = int(sum_blocks(partial(in_both, *matrices), matrix_blocks(one.incoming)))
+        kept += entries // (2 if one.is_symmetric and not before.directed else 1)
     facts = {
         "edges_before": before.num_edges,
         "removed": before.num_edges - kept,
