@@ -16,6 +16,7 @@ from graphdecant.condensers import Condenser
 from graphdecant.denoisers import Denoiser
 from graphdecant.models.base import Architecture
 from graphdecant.synthetic.noise import KINDS
+from tests.relational import shop
 
 TABLES = "--nodes users.csv --edges follows.edges.csv"
 
@@ -175,6 +176,29 @@ def test_perturb_counts_what_it_changed(shell):
     assert (
         shell.json("perturb graph.npz --noise features --level 0.1 -o f.npz")["changed_nodes"] == 40
     )
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_changed_edges_are_counted_in_each_relation(shell, directed):
+    pairs = np.stack([np.arange(20), np.arange(1, 21)])
+    ends, types = np.c_[pairs, pairs[::-1, :10], pairs[:, :10]], ["a"] * 30 + ["b"] * 10
+    gd.export(graph := gd.Graph(ends, np.eye(21), edge_type=types, directed=directed), "typed.npz")
+    facts = shell.json("perturb typed.npz --noise delete --level 0.1 -o fewer.npz")
+    assert (facts["removed"], facts["added"]) == (graph.num_edges // 10, 0)
+
+
+def test_denoise_says_when_it_merges_relations(shell):
+    gd.export(shop(), "shop.npz")
+    options = "--denoiser jaccard --method random"
+    assert "were merged" in shell.text(f"denoise shop.npz {options} -o clean.npz")
+
+
+def test_train_splits_tables_by_the_results_dates(shell):
+    pl.read_csv("users.csv", infer_schema=False).with_row_index("day").write_csv("users.csv")
+    options = "--id user --label segment --method random --denoiser none --val-from 300"
+    shell.text(f"condense {TABLES} {options} --test-from 340 -o a.decant")
+    facts = shell.json(f"train a.decant {TABLES} --model mlp --epochs 1 -o m.decant")
+    assert facts["validation"]["nodes"] == 40
 
 
 def test_export_and_info(shell):

@@ -128,3 +128,13 @@ def test_features_from_the_edges_owe_nothing_to_later_ones(kinds):
         result = gd.condense(graphs[-1], 8)
         found.append(dumps("all", [result.graph.state(), result.transform(graphs[0]).state()]))
     assert found[0] == found[1]
+
+
+@pytest.mark.parametrize("cuts", [(0.6, 0.8), (None, 0.8), (0.6, None)])
+def test_a_result_splits_its_validation_graph_as_its_own_was(cuts):
+    whole = gd.Graph(**shop_arguments(), node_time=np.r_[np.arange(80) / 80, [np.nan] * 30])
+    result = gd.condense(dated := whole.split_by_time(*cuts), 8, method="random", denoiser=None)
+    found, expected = (gd.train(result, "mlp", validation=g, epochs=2) for g in (whole, dated))
+    assert found.info == expected.info
+    with pytest.raises(gd.InputError, match="split by time, but validation has no times"):
+        gd.train(result, "mlp", validation=gd.Graph(**shop_arguments()))

@@ -141,6 +141,12 @@ class Data:
         graph = gd.read(path, like=like, **self.options(path))
         return gd.apply_review(graph, self.review) if self.review else graph
 
+    def split_like(self, result: "gd.Result | None") -> "Data":
+        """Tables without a split of their own get the result's dates, as they get its columns."""
+        if not (result and self.has_tables) or self.split or self.val_from or self.test_from:
+            return self
+        return dataclasses.replace(self, **result.info.get("split_by_time", {}))
+
     def options(self, path: str | None) -> dict[str, Any]:
         """What was given, as `read` and `convert` take it."""
         if path is None and not self.has_tables:

@@ -113,7 +113,7 @@ def train(
 
     def read() -> Any:
         if result is None or path or data.has_tables:
-            return data.read(path, like=result)
+            return data.split_like(result).read(path, like=result)
         data.refuse_unused()
         return None
 

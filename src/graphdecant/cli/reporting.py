@@ -51,7 +51,7 @@ def audit(
     check_outputs(pages, inputs)
     check_outputs(parts, inputs, "audit")
     result, path = data.result_and_path(first, second)
-    written = list(pages)
+    data, written = data.split_like(result), list(pages)
     with resources.working_on(
         lambda: data.read(path, like=result), output[0] if output else None, device
     ) as graph:

@@ -114,6 +114,13 @@ def condense(
         "denoising": best.denoiser_state.get("summary", {}),
         "notes": task.notes + leakage_notes(graph),
     }
+    if graph.cuts:
+        val, test = graph.cuts
+        cuts = {
+            "val_from": val if val < test else None,
+            "test_from": test if test < np.inf else None,
+        }
+        info["split_by_time"] = cuts
     prior: dict[str, Any] | None = None
     if graph.task != "regression":
         known = task.graph.y[task.graph.train_mask], task.validation.y[task.validation.val_mask]

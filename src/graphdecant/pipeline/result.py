@@ -30,7 +30,7 @@ class Result:
         graph: the condensed graph. Its labels are those of the original.
         holdout: the rule that cut validation nodes, if the original had none.
         info: JSON on the run: "method", "denoiser", "inductive", "metric", "seed", "source",
-            what the denoiser found ("denoising") and "notes" that a user should read.
+            any "split_by_time", what the denoiser found ("denoising") and "notes" to be read.
     """
 
     graph: Graph

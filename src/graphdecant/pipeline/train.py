@@ -136,6 +136,7 @@ class TrainingRun:
                 metric = source.info["metric"]
             data = _condensed_data(source.graph, metric, seed, device)
             run = cls(data, source.graph.classes(), source.preparation, bool(inductive), weighted)
+            validation = validation and _split_alike(source, validation)
             if validation is not None and source.holdout is not None:
                 validation = _held_out(source, validation)
         elif isinstance(source, Graph):
@@ -238,7 +239,8 @@ class TrainingRun:
         info["notes"] += self.notes
         if len(names := self.data.graph.kind_names) > 1:
             info["labelled_kinds"] = [names[kind] for kind in self.data.labelled_kinds]
-        if self.data.graph.is_relational and fitted.network.config.merges_relations:
+        is_merged = self.data.graph.is_relational and fitted.network.config.merges_relations
+        if is_merged and "members" not in info:  # else "auto" chose it over those that do not merge
             info["notes"].append(
                 f"{described['name']} is defined for one undirected relation, so it merged the "
                 "graph's relations. 'rgcn' and 'auto' keep them apart."
@@ -269,6 +271,19 @@ def _whole_data(source: Graph, task: Task, has_validation: bool) -> TrainingData
     rows = order[np.searchsorted(source.node_ids, data.graph.node_ids, sorter=order)]
     soft = soft[rows][:, np.isin(source.classes(), task.classes)]
     return replace(data, graph=data.graph.derive(y_soft=soft))
+
+
+def _split_alike(result: Result, graph: Graph) -> Graph:
+    """A graph without a split gets the result's split by time, or its test labels would choose."""
+    cuts = result.info.get("split_by_time")
+    if not cuts or graph.cuts or (graph.val_mask | graph.test_mask).any():
+        return graph
+    if graph.node_time is None and graph.timeline is None:
+        raise InputError(
+            "the result's graph was split by time, but validation has no times: read it with the "
+            "same `val_from` and `test_from`, or give it a split"
+        )
+    return graph.split_by_time(**cuts)
 
 
 def _held_out(result: Result, graph: Graph) -> Graph | None:
