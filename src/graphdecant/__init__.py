@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from graphdecant.reports.audit.findings import audit
     from graphdecant.reports.evaluation.evaluate import evaluate
     from graphdecant.reports.search.run import search
+    from graphdecant.serving.scorer import Scorer
     from graphdecant.synthetic.noise import perturb
 
 # Imported on first use, so that `graphdecant --help` never waits for torch.
@@ -30,6 +31,7 @@ _HOMES = {
     "InputError": "_utils.errors",
     "Model": "pipeline.model",
     "Result": "pipeline.result",
+    "Scorer": "serving.scorer",
     "apply_review": "pipeline.review",
     "audit": "reports.audit.findings",
     "condense": "pipeline.condense",
@@ -50,6 +52,7 @@ __all__ = [
     "InputError",
     "Model",
     "Result",
+    "Scorer",
     "apply_review",
     "audit",
     "condense",

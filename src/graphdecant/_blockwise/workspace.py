@@ -151,6 +151,8 @@ def open_workspace(
     scratch: Scratch = None,
     client: Any = None,
     device: Any = "cpu",
+    *,
+    may_resume: bool = True,
 ) -> Iterator[None]:
     """Run the passes inside the block within a budget, resumably or on a cluster (docs/scale.md).
 
@@ -171,7 +173,8 @@ def open_workspace(
     else:  # beside a stored graph there is room, and workers can see it
         parent = stored.path.parent.parent if stored and stored.is_current() else None
     allowance = _allowance(memory, graph.num_nodes if graph is not None else 0)
-    workspace = Workspace(allowance, parent, client, resumes=scratch is not None and on_cpu)
+    resumes = scratch is not None and on_cpu and may_resume
+    workspace = Workspace(allowance, parent, client, resumes=resumes)
     succeeded = False
     try:
         with using(workspace):

@@ -7,7 +7,11 @@ from typing import Protocol
 import numpy as np
 import scipy.sparse as sp
 
+from graphdecant._blockwise.run import map_blocks
+from graphdecant._ops.adjacency import entry_rows, matrix_blocks, row_slice, row_sums
+from graphdecant._ops.growing import GrowingArray, GrowingMatrix
 from graphdecant.data.graph import Graph
+from graphdecant.preprocessing.edge_weights import MAX_RATIO
 
 
 class Links(Protocol):
@@ -44,3 +48,52 @@ class GrowingEdges(ABC):
     @abstractmethod
     def rescale(self, factors: Sequence[float]) -> bool:
         """From now on, each edge set's given weights count this many times. False as for None."""
+
+
+class GivenLinks:
+    """A matrix as it was given, times a `factor`."""
+
+    def __init__(self, matrix: sp.csr_array) -> None:
+        def sums(block: slice) -> np.ndarray:
+            part = row_slice(matrix, block)
+            return row_sums(part.data, part.indptr)
+
+        self.matrix, self.factor = GrowingMatrix(matrix), 1.0
+        self.strength = GrowingArray(map_blocks(sums, matrix_blocks(matrix)))
+
+    def __getitem__(self, rows: np.ndarray) -> sp.csr_array:
+        part = self.matrix[rows]
+        if self.factor != 1:
+            ratios = part.data * np.float64(self.factor)
+            part.data = ratios.clip(1 / MAX_RATIO, MAX_RATIO).astype(np.float32)
+        return part
+
+    def sums(self, rows: np.ndarray) -> np.ndarray:
+        return self.strength.values[rows] * self.factor
+
+    def add(self, rows: np.ndarray, part: sp.csr_array) -> None:
+        size = max(len(self.strength), rows[-1] + 1)
+        self.matrix.grow(size)
+        self.strength.extend(size - len(self.strength))
+        self.matrix.set(rows[entry_rows(part)], rows[part.indices], part.data)
+        self.strength.values[rows] = self.matrix.sums(rows)
+
+
+class GivenEdges(GrowingEdges):
+    """Edges that nothing cleans."""
+
+    links: list[GivenLinks]
+
+    def __init__(self, graph: Graph) -> None:
+        self.links = list(map(GivenLinks, graph.relations.values()))
+        self.sets = [place for place, one in enumerate(graph.edge_sets) for _ in one.relations]
+
+    def add(self, rows: np.ndarray, part: Graph) -> np.ndarray:
+        for links, matrix in zip(self.links, part.relations.values(), strict=True):
+            links.add(rows, matrix)
+        return rows
+
+    def rescale(self, factors: Sequence[float]) -> bool:
+        for links, place in zip(self.links, self.sets, strict=True):
+            links.factor = factors[place]
+        return True

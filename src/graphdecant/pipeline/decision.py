@@ -1,4 +1,4 @@
-"""From calibrated probabilities to classes and tags."""
+"""From a network's outputs to calibrated probabilities, and on to classes and tags."""
 
 from __future__ import annotations
 
@@ -6,10 +6,13 @@ from dataclasses import dataclass, replace
 from numbers import Real
 
 import numpy as np
+import torch
 
 from graphdecant._utils.errors import InputError
+from graphdecant.data.graph import Graph
 from graphdecant.data.metrics import MINORITY, RANKING, SCORERS, ranking_curve
-from graphdecant.data.target import CLASS_WEIGHT_POWER, Target
+from graphdecant.data.relations import NODE
+from graphdecant.data.target import CLASS_WEIGHT_POWER, Regression, Target
 
 NEARLY_ALL = 0.8
 
@@ -41,6 +44,45 @@ class DecisionRule:
 
     def with_thresholds(self, thresholds: list[float], positive: int | None) -> DecisionRule:
         return replace(self, thresholds=thresholds, positive=positive)
+
+
+@dataclass(frozen=True, eq=False)
+class Readout:
+    """Attributes:
+    kinds: those that had labels, if there were several. Nodes of the others get no answer.
+    """
+
+    target: Target
+    classes: np.ndarray
+    temperature: float
+    offsets: list[float] | None
+    rule: DecisionRule
+    kinds: tuple[str, ...] | None
+
+    def answers_for(self, graph: Graph) -> np.ndarray:
+        """For each of the graph's kinds. A graph without kinds is taken to be of the right one."""
+        return np.array([not self.kinds or k in (*self.kinds, NODE) for k in graph.kind_names])
+
+    def require_probabilities(self) -> None:
+        if self.target.task == "regression":
+            raise InputError(
+                "a regression has no probabilities or threshold: predict gives numbers"
+            )
+
+    def scores(self, outputs: torch.Tensor) -> np.ndarray:
+        """Probabilities, or a regression's standardised values."""
+        calibrated = outputs / self.temperature + outputs.new_tensor(self.offsets or 0.0)
+        return self.target.link(calibrated).cpu().numpy()
+
+    def decisions(self, scores: np.ndarray) -> np.ndarray:
+        """Classes, numbers or tags. A row of NaN gives an unknown label, or no tags."""
+        if isinstance(self.target, Regression):
+            return self.target.decode(scores)
+        if self.target.task == "multilabel":
+            return self.rule(scores)
+        labels = self.classes[self.rule(scores)]
+        unknown = "" if labels.dtype.kind == "U" else np.int8(-1)
+        return np.where(np.isnan(scores[:, 0]), unknown, labels) if self.kinds else labels
 
 
 def default_rule(

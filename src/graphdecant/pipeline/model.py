@@ -13,7 +13,6 @@ import torch
 
 from graphdecant._blockwise.run import map_blocks
 from graphdecant._blockwise.workspace import Memory, Scratch, open_workspace
-from graphdecant._ops.sorting import take
 from graphdecant._ops.sparse import product_blocks
 from graphdecant._ops.tensors import resolve_device
 from graphdecant._utils.errors import InputError
@@ -21,16 +20,17 @@ from graphdecant._utils.torch_state import default_torch_state
 from graphdecant._utils.types import State
 from graphdecant.data.graph import Graph
 from graphdecant.data.holdout import Holdout
-from graphdecant.data.target import Classification, Regression, Target
+from graphdecant.data.target import Classification, Target
 from graphdecant.io.atomic import check_outputs
 from graphdecant.io.decant import write_state
 from graphdecant.models.base import Architecture
 from graphdecant.models.custom import SETTINGS, Adapter, Custom, Factory
 from graphdecant.models.migration import migrated
 from graphdecant.models.network import Network
-from graphdecant.pipeline.decision import DecisionRule, threshold_for, wanted_figure
+from graphdecant.pipeline.decision import DecisionRule, Readout, threshold_for, wanted_figure
 from graphdecant.pipeline.preparation import Preparation
 from graphdecant.preprocessing.task import require_graph
+from graphdecant.serving.scorer import Scorer, not_finite
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,6 +72,15 @@ class Model:
         return DecisionRule(**self.info.get("decision", {}))
 
     @property
+    def readout(self) -> Readout:
+        """From the network's outputs to probabilities and predictions."""
+        info, rule = self.info, self.decision_rule
+        kinds = self.preparation.schema.labelled_kinds
+        return Readout(
+            self.target, self.classes, info["temperature"], info.get("offsets"), rule, kinds
+        )
+
+    @property
     def weights(self) -> dict[str, np.ndarray]:
         return {name: weight.numpy() for name, weight in self.network.weights().items()}
 
@@ -88,7 +97,8 @@ class Model:
     ) -> np.ndarray:
         """Each node's class, its number, or its tags as a 0/1 row over `classes`.
 
-        Only the graph's features and edges are read.
+        Only the graph's features and edges are read. Nodes of a kind that had no labels get -1,
+        "", NaN or no tags.
 
         Args:
             recalibrate: estimate the share of random edges again on this graph, without labels.
@@ -97,10 +107,7 @@ class Model:
         """
         require_graph(graph)
         with open_workspace(graph, memory, scratch, client, device):
-            target = self.target
-            finish = target.decode if isinstance(target, Regression) else self.decision_rule
-            found = self._decide(graph, recalibrate, allow_shift, device, finish)
-            return take(self.classes, found) if self.task == "classification" else found
+            return self._predicted(graph, recalibrate, allow_shift, device, self.readout.decisions)
 
     def predict_proba(
         self,
@@ -113,14 +120,29 @@ class Model:
         scratch: Scratch = None,
         client: Any = None,
     ) -> np.ndarray:
-        """Nodes × `classes`, calibrated on the validation nodes.
+        """Nodes × `classes`, calibrated on the validation nodes; NaN for kinds without labels.
 
         Beyond the budget, the array is read-only and mapped from a file, which goes when it does.
         """
-        self._require_probabilities()
+        self.readout.require_probabilities()
         require_graph(graph)
         with open_workspace(graph, memory, scratch, client, device):
-            return self._decide(graph, recalibrate, allow_shift, device, lambda rows: rows)
+            return self._predicted(graph, recalibrate, allow_shift, device, lambda rows: rows)
+
+    def prepare(
+        self,
+        graph: Graph,
+        *,
+        allow_shift: bool = False,
+        memory: Memory = None,
+        scratch: Scratch = None,
+    ) -> Scorer:
+        """A scorer for single nodes of this graph, which takes new nodes and edges too.
+
+        It costs about one `predict`, on the CPU. The options are those of `predict`.
+        """
+        require_graph(graph)
+        return Scorer(self, graph, allow_shift, memory, scratch)
 
     def with_threshold(
         self,
@@ -143,7 +165,7 @@ class Model:
             positive: the class or tag. By default the rarer of two classes, or every tag.
             options: those of `predict_proba`.
         """
-        self._require_probabilities()
+        self.readout.require_probabilities()
         figure, wanted = wanted_figure(
             threshold=threshold, precision=precision, recall=recall, share=share
         )
@@ -153,7 +175,8 @@ class Model:
             require_graph(graph)
             assert graph is not None
             scores = self.predict_proba(graph, **options)
-            nodes, y = (slice(None), None) if figure == "share" else self._validation(graph)
+            answered = np.flatnonzero(~np.isnan(scores[:, 0])), None
+            nodes, y = answered if figure == "share" else self._validation(graph)
             for k in columns:
                 ranked = scores[nodes, k]
                 truth = ranked > 0 if y is None else y == k if y.ndim == 1 else y[:, k] > 0
@@ -200,14 +223,8 @@ class Model:
         nodes = np.flatnonzero(graph.val_mask & self.target.known(y))
         return nodes, y[nodes]
 
-    def _require_probabilities(self) -> None:
-        if self.task == "regression":
-            raise InputError(
-                "a regression has no probabilities or threshold: predict gives numbers"
-            )
-
     @default_torch_state()
-    def _decide(
+    def _predicted(
         self,
         graph: Graph,
         recalibrate: bool,
@@ -215,7 +232,7 @@ class Model:
         device: str | torch.device,
         finish: Callable[[np.ndarray], np.ndarray],
     ) -> np.ndarray:
-        """`finish` of each block of the probabilities."""
+        """`finish` of each block of the scores."""
         prepared = self.preparation.apply(
             graph,
             weighted=self.weighted,
@@ -223,23 +240,21 @@ class Model:
             allow_shift=allow_shift,
             device=device,
         )
-        target, temperature = resolve_device(device), self.info["temperature"]
+        target = resolve_device(device)
         network = self.network if target.type == "cpu" else copy.deepcopy(self.network).to(target)
-        logits = network.predict(prepared, target)
+        logits, readout = network.predict(prepared, target), self.readout
+        is_answered = readout.answers_for(graph)[graph.kinds]
         del prepared
-        link, offsets = self.target.link, logits.new_tensor(self.info.get("offsets") or 0.0)
 
         def decided(block: slice) -> tuple[np.ndarray, np.ndarray]:
-            rows = logits[block] / temperature + offsets
-            is_finite = rows.abs().amax(1).isfinite()
-            return finish(link(rows).cpu().numpy()), is_finite.cpu().numpy()
+            is_finite, is_own = logits[block].abs().amax(1).isfinite().cpu(), is_answered[block]
+            scores = readout.scores(logits[block])
+            scores[~is_own] = np.nan
+            return finish(scores), is_finite.numpy() | ~is_own
 
         found, is_finite = map_blocks(decided, product_blocks(logits, 1))
         if not is_finite.all():
-            raise InputError(
-                f"the output for node {graph.node_ids[is_finite.argmin()]} is not finite: "
-                "x has values near it that are far beyond those trained on"
-            )
+            raise not_finite(graph.node_ids[is_finite.argmin()])
         return found
 
     @default_torch_state()

@@ -34,6 +34,7 @@ def _grow(growing, before, after):
     [(0, {}), (0, {"neighbours": 0.1, "agreement": 1.0, "cutoff": 2.0}), (1.0, {})],
 )
 def test_added_nodes_are_cleaned_as_in_the_whole_graph(fitted, monkeypatch, noise, weighting):
+    monkeypatch.setattr("graphdecant.denoisers.posterior.signals.BUSY_DEGREE", 9)
     monkeypatch.setattr("graphdecant._ops.buckets.EXACT_ROWS", 100)
     monkeypatch.setattr("graphdecant._ops.buckets.BUCKET_ROWS", 64)
     graph, state = gd.perturb(fitted[0], "random", noise), _state(fitted[1], **weighting)

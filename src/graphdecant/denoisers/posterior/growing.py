@@ -1,8 +1,8 @@
 """The default denoiser on a growing graph: only the edges whose signals move are scored again.
 
 A new edge changes its ends' degrees, contexts and messages, and so the class beliefs of their
-neighbours. Nothing further away moves, unless the graph as a whole takes one of the steps in
-`_is_settled`.
+neighbours, unless either is busy. Nothing further away moves, unless the graph as a whole takes
+one of the steps in `_is_settled`.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.growing import GrowingArray, GrowingMatrix, sorted_set
 from graphdecant._ops.numbering import EDGE_WIDTH, edge_values_by_entry
 from graphdecant._ops.pairs import NodePairs, sparse_pair_dots
-from graphdecant._ops.sparse import SparseMatrix, product_blocks
+from graphdecant._ops.sparse import SparseMatrix
 from graphdecant._ops.tensors import CPU, gather, tensor
 from graphdecant.data.graph import Graph
 from graphdecant.denoisers.growing import GrowingEdges
@@ -36,7 +36,9 @@ from graphdecant.denoisers.posterior.signals import (
     LIKENESS,
     NeighbourhoodSignals,
     NodeSignals,
+    both_messages,
     context_rows,
+    heard,
     message,
 )
 from graphdecant.denoisers.posterior.trust import MIN_PREFIX_EDGES, TrustModel, prefix_rows
@@ -44,8 +46,6 @@ from graphdecant.denoisers.posterior.weighting import MAX_WEIGHT, EdgeWeighting,
 
 ROUNDING = 1e-6
 """A message that moves by less stays as it was, so such moves cannot add up."""
-SURE = 16.0
-"""A class that leads by this logit has the probability 1 in float32."""
 
 
 class _Neighbourhoods(NeighbourhoodSignals):
@@ -104,11 +104,6 @@ class GrowingPosterior(GrowingEdges):
 
         self.embedding, self.degree = GrowingArray(nodes.embedding), GrowingArray(nodes.degree)
         self.own_logits, self.logits = GrowingArray(nodes.logits), GrowingArray(around.logits)
-        self.own_messages = GrowingArray(
-            map_blocks(
-                lambda b: message(nodes.logits[b], nodes.mixing), product_blocks(nodes.logits, 1)
-            )
-        )
         self.messages, self.context = GrowingArray(around.messages), GrowingArray(around.context)
         self.products = GrowingArray(around.products)
         self.nodes = copy.copy(nodes)
@@ -180,8 +175,8 @@ class GrowingPosterior(GrowingEdges):
         new = slice(len(rows) - count, None)
         self.embedding.extend(count, nodes.embedding[new])
         self.own_logits.extend(count, nodes.logits[new])
-        self.own_messages.extend(count, message(nodes.logits[new], nodes.mixing))
-        rest = self.degree, self.strength, self.logits, self.messages, self.context, self.products
+        self.messages.extend(count, message(nodes.logits[new], nodes.mixing)[:, None])
+        rest = self.degree, self.strength, self.logits, self.context, self.products
         for table in rest:
             table.extend(count)
         self.numbers.grow(len(self.degree))
@@ -220,27 +215,17 @@ class GrowingPosterior(GrowingEdges):
         embedding, index = self.embedding.tensor, tensor(rows)
         context = context_rows(step @ embedding, gather(embedding, index))
         self.context.values[rows], self.products.values[rows] = context
-        beliefs = (step @ self.own_messages.tensor).add_(gather(self.own_logits.tensor, index))
-        messages = message(beliefs, mixing).numpy()
-        change = messages - self.messages.values[rows]
-        speakers = np.flatnonzero(np.abs(change).max(1) > ROUNDING)
-        self.messages.values[rows[speakers]] = messages[speakers]
-
-        # A hub's sum is too long to take again, and too lopsided for its rounding to matter.
-        said = step.matrix[speakers]
-        hearers, places = np.unique(said.indices, return_inverse=True)
-        heard = sp.csc_array((said.data, places, said.indptr), (len(hearers), len(speakers)))
-        before = self.logits.values[hearers]
-        after = self.logits.values[hearers] = before + heard @ change[speakers]
-        lead = SURE + float(mixing.max().log() - mixing.min().log())  # with any one edge left out
-        best = before.argmax(1)[:, None]
-        rivals = [
-            (logits > np.take_along_axis(logits, best, 1) - lead).sum(1) - 1
-            for logits in (before, after)
-        ]
-        moved = hearers[np.add(*rivals) > 0]
-        again = sorted_set(np.r_[rows, moved], len(self.degree))
-        sums = SparseMatrix(self.trusted(again)) @ self.messages.tensor
+        messages, degree = self.messages.tensor, self.degree.tensor
+        is_busy, first = self.nodes.is_busy(degree[index]), messages[index, 1]
+        beliefs = heard(step.matrix, torch.ones_like(is_busy), messages)
+        second = message(beliefs.add_(gather(self.own_logits.tensor, index)), mixing)
+        sent = both_messages(second, first, is_busy).numpy()
+        speaks = np.abs(sent - self.messages.values[rows]).max((1, 2)) > ROUNDING
+        self.messages.values[rows[speaks]] = sent[speaks]
+        moved = sorted_set(step.matrix[speaks].indices, len(degree))
+        moved = moved[~self.nodes.is_busy(degree[tensor(moved)]).numpy()]
+        again = sorted_set(np.r_[rows, moved], len(degree))
+        sums = heard(self.trusted(again), self.nodes.is_busy(degree[tensor(again)]), messages)
         self.logits.values[again] = sums.numpy() + self.own_logits.values[again]
         return moved
 

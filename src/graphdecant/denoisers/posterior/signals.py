@@ -19,6 +19,9 @@ from graphdecant.data.graph import Graph
 
 HUB_DEGREE = 128
 """Common neighbours are not counted for a node with more: its degree already vouches for it."""
+BUSY_DEGREE = 32
+"""A node with more edges sends and hears only what features say. It has evidence enough, and
+through it a new edge would change much of the graph."""
 MIN_NORM = 1e-6
 """Features that are no longer than this count as blank."""
 AGREEMENT_FLOOR = 0.02
@@ -106,6 +109,9 @@ class NodeSignals:
         """The longest row that scoring a pair reads."""
         return max(self.logits.shape[1], 0 if isinstance(self.x, SparseMatrix) else self.x.shape[1])
 
+    def is_busy(self, degree: torch.Tensor) -> torch.Tensor:
+        return (degree > BUSY_DEGREE) & self.is_local
+
     def likeness(self, pairs: NodePairs) -> torch.Tensor:
         """Two cosines, and how well the classes go together."""
         if isinstance(self.x, SparseMatrix):
@@ -147,6 +153,19 @@ def message(beliefs: torch.Tensor, mixing: torch.Tensor) -> torch.Tensor:
     return (beliefs.softmax(1) @ mixing).log_()
 
 
+def both_messages(second: torch.Tensor, first: torch.Tensor, is_busy: torch.Tensor) -> torch.Tensor:
+    """nodes × 2 × classes: what each sends to an ordinary node, and to a busy one."""
+    return torch.stack([torch.where(is_busy[:, None], first, second), first], 1)
+
+
+def heard(trusted: sp.csr_array, is_busy: torch.Tensor, messages: torch.Tensor) -> torch.Tensor:
+    """The sums of `both_messages` for some rows."""
+    sides = is_busy.cpu().numpy().repeat(np.diff(trusted.indptr))
+    parts = trusted.data, 2 * trusted.indices + sides, trusted.indptr
+    step = sp.csr_array(parts, shape=(trusted.shape[0], 2 * len(messages)))
+    return SparseMatrix(step, messages.device) @ messages.flatten(0, 1)
+
+
 def context_rows(sums: torch.Tensor, own: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """From the `sums` of the neighbours' embeddings: the context, and its products with `own`."""
     around = sums.add_(own)
@@ -170,13 +189,17 @@ class NeighbourhoodSignals:
 
         # Two rounds. A node's message holds its neighbours' features, but leaving out an edge
         # removes the whole message that crossed it.
-        blocks = step.blocks(logits.shape[1])
-        messages = map_blocks(lambda b: message(logits[b], mixing), product_blocks(logits, 1))
-        messages = map_blocks(
-            lambda b: message(step.matmul_rows(b, messages).add_(logits[b]), mixing), blocks
+        is_busy, blocks = nodes.is_busy(nodes.degree), step.blocks(2 * logits.shape[1])
+        own = map_blocks(lambda b: message(logits[b], mixing), product_blocks(logits, 1))
+
+        def sent(block: slice) -> torch.Tensor:
+            beliefs = step.matmul_rows(block, own).add_(logits[block])
+            return both_messages(message(beliefs, mixing), own[block], is_busy[block])
+
+        messages = self.messages = map_blocks(sent, blocks)
+        self.logits = map_blocks(
+            lambda b: heard(row_slice(trusted, b), is_busy[b], messages).add_(logits[b]), blocks
         )
-        self.messages = messages
-        self.logits = map_blocks(lambda b: step.matmul_rows(b, messages).add_(logits[b]), blocks)
         self.context, self.products = map_blocks(context, step.blocks(embedding.shape[1]))
 
     def signals(self, pairs: NodePairs, own: torch.Tensor, direct: torch.Tensor) -> torch.Tensor:
@@ -226,13 +249,16 @@ class NeighbourhoodSignals:
         return (overlap / left.mul_(right).clamp_min_(1e-6).sqrt_()).clamp_(-1, 1)
 
     def _classes(self, pairs: NodePairs, own: torch.Tensor) -> torch.Tensor:
+        messages = self.messages.flatten(0, 1)
+        is_first_busy, is_second_busy = map(self.nodes.is_busy, pairs.ends(self.nodes.degree))
+        said = 2 * pairs.second + is_first_busy, 2 * pairs.first + is_second_busy
+
         def compare(block: slice) -> torch.Tensor:
-            first, second = pairs.first[block], pairs.second[block]
             left, right = (
-                gather(self.logits, one)
-                .addcmul_(own[block, None], gather(self.messages, other), value=-1)
+                gather(self.logits, one[block])
+                .addcmul_(own[block, None], gather(messages, other[block]), value=-1)
                 .softmax(1)
-                for one, other in ((first, second), (second, first))
+                for one, other in zip((pairs.first, pairs.second), said, strict=True)
             )
             fit = (left @ self.nodes.mixing).mul_(right).sum(1)
             return torch.stack([fit, left.mul_(right).sum(1) + AGREEMENT_FLOOR], 1).log_()

@@ -1,0 +1,1 @@
+"""Scoring single nodes of a graph that grows."""
