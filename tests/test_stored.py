@@ -133,4 +133,5 @@ def test_version_2_keeps_kinds_relations_and_times():
     with np.load(STORED / "expected-2-relations.npz") as expected:
         assert np.array_equal(graph.before(40).edge_weight, expected["early"])
         np.testing.assert_allclose(result.transform(graph).x, expected["x"], atol=1e-5)
-        np.testing.assert_allclose(model.predict_proba(graph), expected["chances"], atol=1e-3)
+        wanted = np.where((graph.node_type == "user")[:, None], expected["chances"], np.nan)
+        np.testing.assert_allclose(model.predict_proba(graph), wanted, atol=1e-3)

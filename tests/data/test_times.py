@@ -98,7 +98,8 @@ def test_edges_after_the_second_cut_change_nothing_that_is_learned(typed):
         result = gd.condense(graph, 12)
         models = gd.train(result, "sage", validation=graph, epochs=5), gd.train(graph, epochs=5)
         learned = [result.graph.state(), result.preparation.denoiser_state]
-        found.append(dumps("all", [*learned, *(m.predict_proba(graphs[0]) for m in models)]))
+        predicted = [model.predict_proba(graphs[0]).tobytes() for model in models]
+        found.append([dumps("all", learned), *predicted])
     assert found[0] == found[1]
 
 

@@ -147,6 +147,13 @@ def predict(
     path: DataPath = None,
     *,
     output: Annotated[Path, output_option("The table to write: .csv, .tsv or .parquet.")],
+    ids: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE|IDS",
+            help="Only these nodes: a table, a file with an id a line, or ids between commas.",
+        ),
+    ] = None,
     probabilities: Annotated[
         bool,
         typer.Option("--probabilities", metavar="", help="Add a column for each class or tag."),
@@ -159,11 +166,12 @@ def predict(
     resources: Resources,
 ) -> Outcome:
     """Predict each node's class, number or tags. The graph may be a new one."""
+    from graphdecant.cli.id_lists import id_files, listed_rows
     from graphdecant.io.write_table import check_table_path, write_table
     from graphdecant.reports.predictions import Predictions, metric_key, metric_name, shown
 
     check_table_path(output)
-    check_outputs([output], data.files(model, path))
+    check_outputs([output], data.files(model, path) + id_files(ids))
     decision.check()
     fitted = load_as(model, gd.Model)
     if probabilities and fitted.task == "regression":
@@ -174,10 +182,12 @@ def predict(
         "device": device,
     }
     with resources.working_on(lambda: data.read(path, like=fitted), output, device) as graph:
-        found = Predictions(decision.applied(fitted, graph, **options), graph, **options)
+        rows = None if ids is None else listed_rows(ids, graph, fitted)
+        found = Predictions(decision.applied(fitted, graph, **options), graph, rows, **options)
         write_table(found.columns(probabilities), output)
-    facts = {"nodes": graph.num_nodes, "test": (test := found.test_scores())}
-    text = [f"Predicted {graph.num_nodes:,} nodes."]
+    count = graph.num_nodes if found.rows is None else len(found.rows)
+    facts = {"nodes": count, "test": (test := found.test_scores())}
+    text = [f"Predicted {count:,} node{'s' * (count != 1)}."]
     if test:
         scores = (f"{metric_name(m)} {shown(m, test[metric_key(m)])}" for m in found.metrics)
         text.append(f"On its {test['nodes']:,} test nodes: {', '.join(scores)}.")

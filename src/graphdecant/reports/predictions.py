@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from graphdecant._blockwise.run import map_blocks
+from graphdecant._ops.adjacency import take_rows
 from graphdecant._ops.blocks import row_blocks
 from graphdecant.data.graph import Graph
 from graphdecant.data.metrics import ERRORS, RANKING, SCORERS, TASK_METRICS
@@ -54,11 +55,22 @@ def reported_metrics(task: str, num_classes: int, metric: str | None) -> list[st
 
 
 class Predictions:
-    """`scores` are the probabilities, or a regression's values. They may be mapped."""
+    """Attributes:
+    scores: all nodes' probabilities, or a regression's values. They may be mapped.
+    rows: the nodes that are listed and tested; by default those of the kinds that had labels.
+    """
 
-    def __init__(self, model: Model, graph: Graph, **options: Any) -> None:
+    def __init__(
+        self, model: Model, graph: Graph, rows: np.ndarray | None = None, **options: Any
+    ) -> None:
         predict = model.predict if model.task == "regression" else model.predict_proba
         self.model, self.graph, self.scores = model, graph, predict(graph, **options)
+        if rows is None and not (is_answered := model.readout.answers_for(graph)).all():
+            rows = np.flatnonzero(is_answered[graph.kinds])
+        self.rows = rows
+
+    def _listed(self, values: np.ndarray) -> np.ndarray:
+        return values if self.rows is None else take_rows(values, self.rows)
 
     @cached_property
     def decisions(self) -> np.ndarray:
@@ -66,12 +78,12 @@ class Predictions:
         return map_blocks(lambda block: rule(scores[block]), row_blocks(*scores.shape))
 
     def columns(self, with_probabilities: bool) -> dict[str, Any]:
-        scores, classes = self.scores, self.model.classes
+        scores, classes = self._listed(self.scores), self.model.classes
         found: dict[str, Any] = {"prediction": scores}
         if self.model.task == "multilabel":
-            found = {"prediction": tag_names(self.decisions, classes)}
+            found = {"prediction": tag_names(self._listed(self.decisions), classes)}
         elif self.model.task == "classification":
-            decided = self.decisions
+            decided = self._listed(self.decisions)
             confidence = map_blocks(
                 lambda block: np.take_along_axis(scores[block], decided[block, None], 1)[:, 0],
                 row_blocks(*scores.shape),
@@ -80,12 +92,13 @@ class Predictions:
         if with_probabilities:
             found |= {f"p_{c}": scores[:, k] for k, c in enumerate(classes.tolist())}
         ids = id_column(self.graph)
-        return {"id" if ids in found else ids: self.graph.node_ids} | found
+        return {"id" if ids in found else ids: self._listed(self.graph.node_ids)} | found
 
     @cached_property
     def tested(self) -> np.ndarray:
-        graph = self.graph
-        return graph.test_mask & graph.labelled & (graph.task == self.model.task)
+        graph, is_listed = self.graph, np.zeros(self.graph.num_nodes, bool)
+        is_listed[slice(None) if self.rows is None else self.rows] = True
+        return is_listed & graph.test_mask & graph.labelled & (graph.task == self.model.task)
 
     @cached_property
     def truth(self) -> np.ndarray:

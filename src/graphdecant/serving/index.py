@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphdecant._ops.growing import GrowingArray
+from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import Graph
 from graphdecant.data.ids import NodeIndex, unqualified
 
@@ -62,6 +63,21 @@ class GrowingIndex(NodeIndex):
         for place in np.flatnonzero(rows < 0).tolist():
             rows[place] = self.row(listed[place])
         return rows
+
+    def asked_rows(self, nodes: Iterable[Any], is_answered: np.ndarray) -> np.ndarray:
+        """Of nodes whose kind `is_answered`. An id that other kinds have too means that node."""
+        if is_answered.all():
+            return self.rows(nodes)
+        rows = []
+        for node in nodes.tolist() if hasattr(nodes, "tolist") else nodes:
+            own = [row for row in self.matches(node) if is_answered[self.kinds[row]]]
+            rows.append(own[0] if len(own) == 1 else self.row(node))
+            if not own:
+                raise InputError(
+                    f"node {self.shown(np.array(rows[-1:]))[0]!r} is of a kind that had no labels; "
+                    f"the model predicts for {', '.join(np.array(self.names)[is_answered])}"
+                )
+        return np.array(rows, np.int64)
 
     def ids_at(self, rows: np.ndarray) -> np.ndarray:
         """The stored ids."""

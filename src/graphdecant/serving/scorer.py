@@ -145,15 +145,7 @@ class Scorer:
             return self._scores_at(self._rows([nodes] if is_one else nodes))
 
     def _rows(self, nodes: Iterable[Any]) -> np.ndarray:
-        index = self._index
-        rows = index.rows(nodes)
-        if len(others := rows[~self._is_answered[index.kinds[rows]]]):
-            kinds = ", ".join(np.array(index.names)[self._is_answered])
-            raise InputError(
-                f"node {index.shown(others[:1])[0]!r} is of a kind that had no labels; the model "
-                f"predicts for {kinds}"
-            )
-        return rows
+        return self._index.asked_rows(nodes, self._is_answered)
 
     def _scores_at(self, rows: np.ndarray) -> np.ndarray:
         outputs = self._engine().outputs[rows]

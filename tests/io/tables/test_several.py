@@ -103,7 +103,7 @@ def test_a_kind_without_a_table_gets_features_that_follow_its_edges(load):
     assert dense(fewer.x[fewer.rows([("item", 99)])])[0, 0] == pytest.approx(np.log(3))
     assert dense(fewer.x[:2])[:, -1].tolist() == [1.5, 2.5]
     unaware = gd.read(nodes="users.csv", edges="buys.csv")
-    assert np.array_equal(model.predict_proba(unaware), model.predict_proba(later))
+    np.testing.assert_array_equal(model.predict_proba(unaware), model.predict_proba(later))
 
 
 @pytest.mark.parametrize("nodes", [None, "users.csv"])
