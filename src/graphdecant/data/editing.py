@@ -1,4 +1,4 @@
-"""`Graph.replace`: the constructor again, with all that it is not given taken from a graph."""
+"""Checked copies of a graph: with some of its arguments replaced, or with some of its nodes."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from graphdecant._ops.adjacency import induced_subgraph, take_rows
 from graphdecant._utils.errors import InputError
-from graphdecant.data import labels
+from graphdecant._utils.types import State
+from graphdecant.data import checks, labels, times
 from graphdecant.data.graph import EDGE_FIELDS, NODE_FIELDS, Graph, same_values
 from graphdecant.data.schema import Schema
 
@@ -95,3 +97,23 @@ def _with_kinds(old: Graph, graph: Graph, changes: dict[str, Any]) -> Graph:
     is_same = "x" not in changes or same_values(old.x, graph.x)
     graph = graph.with_kinds(old.kinds, old.kind_names, old.stated_columns if is_same else None)
     return graph if "node_ids" in changes else graph.derive(node_ids=old.node_ids)
+
+
+def induced(old: Graph, nodes: np.ndarray) -> Graph:
+    if np.array_equal(nodes, np.arange(old.num_nodes)):
+        return old
+    rows: State = {name: take_rows(getattr(old, name), nodes) for name in NODE_FIELDS}
+    if old.y_soft is not None and old.task == "multilabel":
+        rows["y_soft"] = old.y_soft[nodes]
+    elif old.y_soft is not None:
+        left = np.isin(labels.class_numbers(old.y), rows["y"])
+        rows["y_soft"] = checks.among_classes(old.y_soft[nodes], left)
+    if old.has_edge_sets:
+        sets = [one.map(lambda edges: induced_subgraph(edges, nodes)) for one in old.edge_sets]
+        rows |= {"_edge_sets": tuple(sets), "_kinds": old.kinds[nodes]}
+    if old.node_time is not None:
+        rows["node_time"] = old.node_time[nodes]
+    if old.timeline is not None:
+        rows["timeline"] = times.among(old.timeline, nodes, old.num_nodes)
+    graph = old.derive(adjacency=induced_subgraph(old.adjacency, nodes), **rows)
+    return graph if len(nodes) == old.num_nodes else graph.following_edges()

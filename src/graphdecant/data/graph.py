@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy.sparse as sp
 
-from graphdecant._ops.adjacency import induced_subgraph, take_rows, to_undirected
+from graphdecant._ops.adjacency import to_undirected
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.types import Features
 from graphdecant.data import checks, ids, labels, relations, times
@@ -134,7 +134,7 @@ class Graph:
         self._set(
             x=x,
             y=y,
-            y_soft=labels.soft_labels(y_soft, y, class_numbers(y)),
+            y_soft=labels.soft_labels(y_soft, y, labels.class_numbers(y)),
             train_mask=train,
             val_mask=val,
             test_mask=test,
@@ -241,6 +241,11 @@ class Graph:
         if self._edge_sets is not None:
             return self._edge_sets
         return (EdgeSet(Relation(NODE, EDGE, NODE), self.adjacency, self.adjacency),)
+
+    @property
+    def has_edge_sets(self) -> bool:
+        """False if `adjacency` is all that was given."""
+        return self._edge_sets is not None
 
     @property
     def relations(self) -> dict[Relation, sp.csr_array]:
@@ -396,7 +401,7 @@ class Graph:
 
         For tags, those of all the columns. A regression has none.
         """
-        numbers = class_numbers(self.y if mask is None else self.y[mask])
+        numbers = labels.class_numbers(self.y if mask is None else self.y[mask])
         return numbers if self.class_names is None else self.class_names[numbers]
 
     def require_classes(self, what: str) -> None:
@@ -408,18 +413,7 @@ class Graph:
 
         For tags, `y` with the columns `classes`.
         """
-        position = {str(label): code for code, label in enumerate(classes.tolist())}
-        own = [position.get(str(label), -1) for label in self.classes().tolist()]
-        if self.task == "multilabel":
-            tags = np.zeros((self.num_nodes, len(classes) + 1), np.float32)  # the last is for -1
-            tags[:, own] = self.y
-            return labels.only(tags[:, :-1], self.labelled)
-        numbers = class_numbers(self.y)
-        if numbers.max(initial=0) >= self.num_nodes:
-            return np.array([-1, *own], np.int64)[numbers.searchsorted(self.y, "right")]
-        table = np.full(numbers.max(initial=0) + 2, -1)  # the last is for -1
-        table[numbers] = own
-        return table[self.y]
+        return labels.recoded(self.y, self.classes(), classes)
 
     def replace(self, **changes: Any) -> Graph:
         """A checked copy with some of the constructor's arguments changed.
@@ -461,66 +455,21 @@ class Graph:
 
     def subgraph(self, nodes: Any) -> Graph:
         """The graph induced by a boolean mask, or by distinct node numbers in their order."""
-        nodes = checks.selection(nodes, self.num_nodes)
-        if np.array_equal(nodes, np.arange(self.num_nodes)):
-            return self
-        rows: State = {name: take_rows(getattr(self, name), nodes) for name in NODE_FIELDS}
-        if self.y_soft is not None and self.task == "multilabel":
-            rows["y_soft"] = self.y_soft[nodes]
-        elif self.y_soft is not None:
-            left = np.isin(class_numbers(self.y), rows["y"])
-            rows["y_soft"] = checks.among_classes(self.y_soft[nodes], left)
-        if self._edge_sets is not None:
-            sets = [one.map(lambda edges: induced_subgraph(edges, nodes)) for one in self.edge_sets]
-            rows |= {"_edge_sets": tuple(sets), "_kinds": self.kinds[nodes]}
-        if self.node_time is not None:
-            rows["node_time"] = self.node_time[nodes]
-        if self.timeline is not None:
-            rows["timeline"] = times.among(self.timeline, nodes, self.num_nodes)
-        graph = self.derive(adjacency=induced_subgraph(self.adjacency, nodes), **rows)
-        return graph if len(nodes) == self.num_nodes else graph.following_edges()
+        from graphdecant.data.editing import induced
+
+        return induced(self, checks.selection(nodes, self.num_nodes))
 
     def state(self) -> State:
         """The graph's arrays and JSON, for a `.decant` file. Times are not among them."""
-        names = ("adjacency", *NODE_FIELDS, "y_soft", "class_names", "self_loops")
-        state = {name: getattr(self, name) for name in names}
-        if self.y.dtype.kind == "f" and (~self.labelled & ~self.train_mask).any():
-            state |= {"y": np.nan_to_num(self.y), "labelled": self.labelled}  # a file holds no NaN
-        if self._edge_sets is None:
-            return state
-        return state | {
-            "kinds": self.kinds,
-            "kind_names": self.kind_names,
-            "kind_columns": [[each.start, each.stop] for each in self._kind_columns or ()],
-            "edge_sets": [one.state() for one in self.edge_sets],
-        }
+        from graphdecant.data.graph_state import graph_state
 
-    def edge_state(self) -> State:
-        """The edges alone, with their times."""
-        return {
-            "adjacency": self.adjacency,
-            "edge_sets": self._edge_sets and [one.state() for one in self._edge_sets],
-            "timeline": self.timeline and vars(self.timeline),
-        }
-
-    def with_edge_state(self, state: State) -> Graph:
-        return self.derive(
-            adjacency=state["adjacency"],
-            _edge_sets=state["edge_sets"] and tuple(map(EdgeSet.from_state, state["edge_sets"])),
-            timeline=state["timeline"] and Edges(**state["timeline"]),
-        )
+        return graph_state(self)
 
     @classmethod
     def from_state(cls, state: State) -> Graph:
-        graph, state = object.__new__(cls), dict(state)
-        if "labelled" in state:
-            state["y"] = labels.only(state["y"], state.pop("labelled"))
-        if "edge_sets" in state:
-            state["_edge_sets"] = tuple(map(EdgeSet.from_state, state.pop("edge_sets")))
-            state["_kinds"], state["kind_names"] = state.pop("kinds"), tuple(state["kind_names"])
-            state["_kind_columns"] = tuple(slice(*c) for c in state.pop("kind_columns")) or None
-        graph._set(**state, encoding=None)
-        return graph
+        from graphdecant.data.graph_state import graph_fields
+
+        return object.__new__(cls).derive(**graph_fields(state))
 
     @classmethod
     def from_pyg(
@@ -553,15 +502,6 @@ class Graph:
         from graphdecant.data.pyg.write import to_data, to_hetero_data
 
         return to_hetero_data(self, sparse) if hetero else to_data(self, sparse, self_loops)
-
-
-def class_numbers(y: np.ndarray) -> np.ndarray:
-    """The distinct values in `y` other than -1, in order; or the numbers of a matrix's columns."""
-    if y.dtype.kind == "f":
-        return np.arange(y.shape[1] if y.ndim == 2 else 0)
-    if y.max(initial=0) < len(y):  # the usual case, which needs no sort
-        return np.flatnonzero(np.bincount(y + 1)[1:])
-    return np.unique(y[y >= 0])
 
 
 def same_values(first: Features, second: Features) -> bool:

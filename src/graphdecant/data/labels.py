@@ -235,3 +235,28 @@ def soft_labels(value: Any, y: np.ndarray, classes: np.ndarray) -> np.ndarray | 
     if soft.shape != y.shape or not ((soft >= 0) & (soft <= 1)).all():
         raise InputError(f"y_soft must be probabilities of shape {y.shape}, as y has")
     return soft
+
+
+def class_numbers(y: np.ndarray) -> np.ndarray:
+    """The distinct values in `y` other than -1, in order; or the numbers of a matrix's columns."""
+    if y.dtype.kind == "f":
+        return np.arange(y.shape[1] if y.ndim == 2 else 0)
+    if y.max(initial=0) < len(y):  # the usual case, which needs no sort
+        return np.flatnonzero(np.bincount(y + 1)[1:])
+    return np.unique(y[y >= 0])
+
+
+def recoded(y: np.ndarray, names: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """`y`, whose `class_numbers` stand for `names`, in positions or columns of `classes`."""
+    position = {str(label): code for code, label in enumerate(classes.tolist())}
+    own = [position.get(str(label), -1) for label in names.tolist()]
+    if task_of(y) == "multilabel":
+        tags = np.zeros((len(y), len(classes) + 1), np.float32)  # the last is for -1
+        tags[:, own] = y
+        return only(tags[:, :-1], is_known(y))
+    numbers = class_numbers(y)
+    if numbers.max(initial=0) >= len(y):
+        return np.array([-1, *own], np.int64)[numbers.searchsorted(y, "right")]
+    table = np.full(numbers.max(initial=0) + 2, -1)  # the last is for -1
+    table[numbers] = own
+    return table[y]

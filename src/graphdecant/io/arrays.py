@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from graphdecant._utils.errors import InputError
 from graphdecant.data import checks, labels, layout, named_arrays, provenance
 from graphdecant.data.graph import Graph, same_values
+from graphdecant.data.graph_state import with_edge_state
 from graphdecant.io.decant import loads
 from graphdecant.io.encoding.record import with_encoding
 from graphdecant.io.limits import require_memory
@@ -71,7 +72,7 @@ def graph_from_arrays(
         if EDGES_KEY in arrays and directed is None:
             exact = loads(arrays[EDGES_KEY].tobytes(), repr(EDGES_KEY))[1]
             if same_values(exact["adjacency"], graph.adjacency):  # else they were edited
-                graph = graph.with_edge_state(exact)
+                graph = with_edge_state(graph, exact)
         if provenance.KEY in arrays:
             graph = with_encoding(provenance.unpack(arrays[provenance.KEY], graph))
     except InputError as error:

@@ -16,6 +16,7 @@ from graphdecant._ops.tensors import dense
 from graphdecant._utils.errors import InputError
 from graphdecant.data import layout, provenance
 from graphdecant.data.graph import MASKS, Graph
+from graphdecant.data.graph_state import edge_state
 from graphdecant.data.kinds import as_given
 from graphdecant.data.labels import stated_task
 from graphdecant.data.layout import Layout, edge_blocks
@@ -193,7 +194,7 @@ def _tensors(graph: Graph, file: Any) -> None:
     content = graph.derive(x=_dense_features(graph, 8, 80)).to_pyg().to_dict()
     if graph.timeline is not None or (graph.assumed_direction and graph.is_relational):
         # PyG's edges show neither an assumed direction nor each time of a repeated edge.
-        edges = np.frombuffer(dumps("edges", graph.edge_state()), np.uint8)
+        edges = np.frombuffer(dumps("edges", edge_state(graph)), np.uint8)
         content[EDGES_KEY] = torch.tensor(edges[None])
     if graph.y_soft is not None:  # `to_pyg` has none for class numbers that are large codes
         content.setdefault("y_soft", torch.tensor(graph.y_soft))

@@ -15,7 +15,8 @@ from graphdecant.data.graph import MASKS, Graph
 from graphdecant.data.labels import is_known
 from graphdecant.data.layout import edge_blocks, is_plain
 from graphdecant.data.relations import Edges
-from graphdecant.io.encoding.encoding import SCALED_COLUMN, Source
+from graphdecant.io.encoding.encoding import SCALED_COLUMN
+from graphdecant.io.encoding.source import Source
 from graphdecant.io.notices import logger
 from graphdecant.io.read import id_column
 from graphdecant.io.tables.cells import as_json

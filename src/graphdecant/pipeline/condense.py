@@ -11,7 +11,8 @@ from graphdecant._blockwise.workspace import Memory, Scratch, open_workspace
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.torch_state import default_torch_state
 from graphdecant.condensers.base import Condenser
-from graphdecant.data.graph import Graph, class_numbers
+from graphdecant.data.graph import Graph
+from graphdecant.data.labels import class_numbers
 from graphdecant.data.target import Regression
 from graphdecant.denoisers.base import Denoiser
 from graphdecant.pipeline.allocation import Allocation, condensed_size

@@ -12,8 +12,9 @@ import torch
 
 from graphdecant._blockwise.workspace import Memory, Scratch, open_workspace
 from graphdecant._utils.types import State
-from graphdecant.data.graph import Graph, class_numbers
+from graphdecant.data.graph import Graph
 from graphdecant.data.holdout import Holdout
+from graphdecant.data.labels import class_numbers
 from graphdecant.io.atomic import check_outputs
 from graphdecant.io.decant import write_state
 from graphdecant.pipeline.preparation import Preparation

@@ -1,6 +1,5 @@
 import datetime as dt
 import logging
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -162,7 +161,7 @@ def test_the_run_says_what_it_made_of_each_column(caplog):
 def test_limits(monkeypatch):
     with pytest.raises(gd.InputError, match="100,001 levels"):
         read(np.arange(100_001), kinds={"c": "category"})
-    monkeypatch.setattr(limits.psutil, "virtual_memory", lambda: SimpleNamespace(available=1000))
+    monkeypatch.setattr(limits, "available_memory", lambda: 1000)
     with pytest.raises(gd.InputError, match="dense features would take"):
         read(np.arange(300.0))
 

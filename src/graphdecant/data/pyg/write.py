@@ -13,8 +13,9 @@ from graphdecant._ops.adjacency import entry_rows
 from graphdecant._ops.tensors import csr_tensor, dense
 from graphdecant._utils.types import Features
 from graphdecant.data import labels, layout, provenance
-from graphdecant.data.graph import MASKS, Graph, class_numbers
+from graphdecant.data.graph import MASKS, Graph
 from graphdecant.data.kinds import as_given, width_of
+from graphdecant.data.labels import class_numbers
 from graphdecant.data.layout import Layout
 from graphdecant.data.relations import NODE, Edges, Relation
 from graphdecant.data.schema import Schema, Slot

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from graphdecant.data.graph import Graph, class_numbers
+from graphdecant.data.graph import Graph
+from graphdecant.data.labels import class_numbers
 from graphdecant.io.review.marks import CORRECT_LABEL, Marked
 from graphdecant.io.review.names import Names
 from graphdecant.io.tables.cells import lists, text

@@ -16,7 +16,8 @@ from graphdecant._utils.errors import InputError
 from graphdecant._utils.types import Features
 from graphdecant._utils.version import __version__
 from graphdecant.data.graph import MASKS, Graph
-from graphdecant.io.encoding.encoding import Encoding, KindTables
+from graphdecant.io.encoding.encoding import Encoding
+from graphdecant.io.encoding.source import KindTables
 from graphdecant.io.encoding.structure import BYTES_A_NODE
 from graphdecant.io.folder import Draft
 from graphdecant.io.notices import logger, recording

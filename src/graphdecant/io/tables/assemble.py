@@ -13,8 +13,9 @@ from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import Graph
 from graphdecant.data.times import as_time
 from graphdecant.io.encoding.base import Encoder
-from graphdecant.io.encoding.encoding import Encoding, KindTables
+from graphdecant.io.encoding.encoding import Encoding
 from graphdecant.io.encoding.infer import Selection, fit_encoders
+from graphdecant.io.encoding.source import KindTables
 from graphdecant.io.encoding.structure import fit_structure
 from graphdecant.io.export_state import ExportState
 from graphdecant.io.options import Options, Tables, leaves

@@ -14,7 +14,8 @@ from graphdecant._ops.blocks import row_blocks
 from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import MASKS, Graph
 from graphdecant.data.relations import EDGE, MAX_KINDS, NODE
-from graphdecant.io.encoding.encoding import Encoding, KindTables
+from graphdecant.io.encoding.encoding import Encoding
+from graphdecant.io.encoding.source import KindTables
 from graphdecant.io.notices import counted, examples, logger
 from graphdecant.io.options import Options
 from graphdecant.io.tables.edges import EdgeTable, Mentions

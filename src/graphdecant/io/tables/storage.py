@@ -18,7 +18,8 @@ from graphdecant.io.tables.source import Source
 from graphdecant.io.tables.table import Table
 
 if TYPE_CHECKING:
-    from graphdecant.io.encoding.encoding import Encoding, KindTables
+    from graphdecant.io.encoding.encoding import Encoding
+    from graphdecant.io.encoding.source import KindTables
 
 Arrays = dict[str, np.ndarray]
 """Vectors with a value for each edge."""
