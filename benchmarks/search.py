@@ -3,7 +3,8 @@
 python -m benchmarks.search [GRAPH ...] [--seed N]    the pick, and the time, on public graphs
 python -m benchmarks.search --large                   the time on a generated arxiv-sized graph
 
-Both resume from results/search.jsonl. Times are processor seconds.
+Both resume from results/search.jsonl. Times are processor seconds. With --reuse-references, a
+network's exhaustive runs by earlier code stand if the search has just repeated their scores.
 """
 
 import argparse
@@ -15,12 +16,13 @@ from sklearn.preprocessing import normalize
 
 import graphdecant as gd
 from benchmarks.protocol import protocol_graph, published
-from benchmarks.records import Records, markdown
+from benchmarks.records import add_report_option, add_reuse_option, markdown
 from benchmarks.timing import timed
 from graphdecant.data.metrics import RANKING, SCORERS
 from graphdecant.models.trainer import Trainer
 from graphdecant.pipeline.train import TrainingRun
 from graphdecant.reports.search.candidates import grid
+from graphdecant.reports.search.policy import scores_of
 from graphdecant.synthetic import community_arrays
 
 GRAPHS = ("cora", "minesweeper", "house_class", "tolokers")
@@ -54,20 +56,33 @@ def searched(graph, tried, seed):
         "best": found.best,
         "rounds": {name: len(runs) for name, runs in found.rounds.items()},
         "trust": found.trust and found.trust.level,
+        "ended": scores_of(found.rounds[found.real_round]),
     }
 
 
-def pick(records, name, seed):
+def repeated(records, key, found):
+    """The networks whose stored scores are those of the runs that the search took to their end."""
+    tried, agrees = candidates(), {}
+    for label, score in found["ended"].items():
+        stored = [row["validation"] for row in records.find(**key, candidate=label)]
+        agrees.setdefault(tried[label].name, []).append(stored == [score])
+    return {network for network, each in agrees.items() if all(each)}
+
+
+def pick(records, name, seed, reuse):
     graph = published(name)
     if name == "cora" or not graph.test_mask.any():
         graph = protocol_graph(name)
     run, key = TrainingRun.of(graph, seed=seed), {"graph": name, "seed": seed}
+    found = records.measure(key | {"search": True}, partial(searched, graph, candidates(), seed))
+    unchanged = repeated(records, key, found) if reuse else ()
     every = [
-        records.measure(key | {"candidate": label}, partial(trained, run, architecture, graph))
-        for label, architecture in candidates().items()
+        records.measure(
+            key | {"candidate": label}, partial(trained, run, one, graph), one.name in unchanged
+        )
+        for label, one in candidates().items()
     ]
     winner = max(every, key=lambda row: row["validation"])
-    found = records.measure(key | {"search": True}, partial(searched, graph, candidates(), seed))
     pairs = [f"{100 * found[k]:.1f} / {100 * winner[k]:.1f}" for k in ("validation", "test")]
     seconds = f"{found['seconds']:.0f} / {sum(row['seconds'] for row in every):.0f}"
     return [name, *pairs, seconds, ", ".join(map(str, found["rounds"].values())), found["trust"]]
@@ -126,9 +141,13 @@ if __name__ == "__main__":
     parser.add_argument("graphs", nargs="*", default=GRAPHS)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--large", action="store_true")
-    given, records = parser.parse_args(), Records("search")
+    add_report_option(parser)
+    add_reuse_option(parser)
+    given = parser.parse_args()
+    records = given.records("search")
     if given.large:
         large(records)
     else:
         header = ["graph", "validation", "test", "seconds", "runs by round", "ranking"]
-        print(markdown(header, [pick(records, name, given.seed) for name in given.graphs]))
+        rows = [pick(records, name, given.seed, given.reuse_references) for name in given.graphs]
+        print(markdown(header, rows))

@@ -48,15 +48,18 @@ SAVED_AS = {
     "no zeros or guards": lambda text: text.replace("00", "").replace("'=", "="),
     "reordered": lambda text: "\n".join([text.split("\n")[0], *text.split("\n")[:0:-1]]),
     "wide brackets": lambda text: text.replace("(", "（"),
+    "cp1252": lambda text: text,
+    "utf-16": lambda text: text.replace(",", "\t").replace('"a\t b"', "a, b"),
     "padded marks": lambda text: text.replace(",confirmed", ", Confirmed "),
 }
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_marks_survive_a_spreadsheet(form, tmp_path):
+    encoding = form if form in ("cp1252", "utf-16") else "utf-8"
     for name, frame in MARKED.items():
         write_table(frame, path := tmp_path / f"a.{name}.csv")
-        path.write_bytes(SAVED_AS[form](path.read_text("utf-8")).encode())
+        path.write_bytes(SAVED_AS[form](path.read_text("utf-8")).encode(encoding))
     once = gd.apply_review(GRAPH, tmp_path / "a.csv")
     for graph in (once, gd.apply_review(once, str(tmp_path / "a.*.csv"))):
         assert graph.y.tolist() == [1, 0, 1, -1, -1]
@@ -142,3 +145,11 @@ def test_a_row_speaks_of_one_relation_in_one_direction_between_its_kinds():
         gd.apply_review(graph, review.drop("source_kind"))
     with pytest.raises(gd.InputError, match="no such edges between those kinds"):
         gd.apply_review(graph, review.with_columns(relation=pl.lit("pays")))
+
+
+def test_a_workbook_saved_beside_the_tables_is_read_with_them(tmp_path):
+    write_table(labels(("001", "cat", None, None)), tmp_path / "a.labels.csv")
+    write_table(MARKED["edges"], tmp_path / "a.edges.csv")
+    MARKED["labels"].write_excel(tmp_path / "a.labels.xlsx")
+    graph = gd.apply_review(GRAPH, tmp_path / "a.csv")
+    assert graph.y.tolist() == [1, 0, 1, -1, -1] and graph.num_edges == 2

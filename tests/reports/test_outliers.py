@@ -5,7 +5,7 @@ import scipy.sparse as sp
 from sklearn.metrics import roc_auc_score
 
 import graphdecant as gd
-from graphdecant.reports.audit.outliers import OUTLYING, find_outliers
+from graphdecant.reports.audit.outliers import OUTLYING, _unlike, find_outliers
 
 COUNT = 1000
 RING = np.c_[tuple([np.arange(COUNT), (np.arange(COUNT) + step) % COUNT] for step in (1, 2, 3))]
@@ -62,3 +62,11 @@ def test_the_reason_names_the_column():
     assert found.reasons[17].startswith("column 'weight' is 4070 where most are from 68.")
     assert found.scores.argmax() == 17
     assert (found.reasons.is_not_null().to_numpy() == (found.scores > OUTLYING)).all()
+
+
+def test_a_column_that_neighbours_do_not_share_is_not_blamed():
+    x, nodes = np.c_[smooth(2), np.random.default_rng(3).standard_normal(COUNT)], np.arange(COUNT)
+    high = x[:, 1].argmax(keepdims=True)
+    x[high, 1:] = -0.5, 5
+    graph = gd.Graph(RING, x)
+    assert _unlike(graph, graph.x, nodes >= 0, high, nodes)[0].endswith("column 1 of x")

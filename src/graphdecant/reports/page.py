@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jinja2
 from matplotlib.figure import Figure
@@ -17,7 +17,7 @@ from graphdecant.reports.svg import to_svg
 from graphdecant.reports.text import Table
 
 BLUE, ORANGE, GREY, INK = "#2563a8", "#d9730d", "#8a8f98", "#20242b"
-NARROW = 4.4
+WIDE, NARROW = 9.6, 4.4
 
 
 class Plot(NamedTuple):
@@ -40,16 +40,20 @@ class Section:
 def plot(
     description: str,
     draw: Callable[[Figure], None],
-    height: float = 3.0,
-    width: float = 9.6,
-    narrow_height: float | None = None,
+    height: float = 3.6,
+    narrow_height: float = 4.4,
 ) -> Plot:
-    """What `draw` puts on a figure, by default page-wide, as an image that can run no script.
+    """What `draw` puts on a figure, as an image that can run no script. A phone gets its own."""
+    return Plot(description, _drawn(draw, WIDE, height), _drawn(draw, NARROW, narrow_height))
 
-    With `narrow_height` it is drawn again for a phone, `NARROW` wide. Else a phone scrolls it.
-    """
-    narrow = _drawn(draw, NARROW, narrow_height) if narrow_height else ""
-    return Plot(description, _drawn(draw, width, height), narrow)
+
+def legend(figure: Figure, *entries: Any, **options: Any) -> None:
+    """Beside a wide figure, and below a narrow one."""
+    if figure.get_figwidth() > NARROW:
+        options |= {"loc": "outside right upper"}
+    else:
+        options |= {"loc": "outside lower center", "ncols": 2, "fontsize": "small"}
+    figure.legend(*entries, frameon=False, **options)
 
 
 def _drawn(draw: Callable[[Figure], None], width: float, height: float) -> str:
@@ -58,8 +62,6 @@ def _drawn(draw: Callable[[Figure], None], width: float, height: float) -> str:
     for axes in figure.axes:
         axes.spines[:].set_color(GREY)
         axes.spines[["right", "top"]].set_visible(False)
-    for legend in figure.legends:
-        legend.set_frame_on(False)
     return base64.b64encode(to_svg(figure).encode()).decode()
 
 

@@ -1,8 +1,10 @@
 """The words that a reviewer may write, and the rows that have one."""
 
 import os
+from codecs import BOM_UTF16_LE
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 from unicodedata import normalize
@@ -13,12 +15,13 @@ import polars as pl
 from graphdecant._utils.errors import InputError
 from graphdecant.io.notices import examples
 from graphdecant.io.options import Options
+from graphdecant.io.tables import workbook
 from graphdecant.io.tables.cells import filled, text
 from graphdecant.io.tables.header import Expected
 from graphdecant.io.tables.paths import find_shards
 from graphdecant.io.tables.source import Source
 from graphdecant.io.tables.table import Table, plain_name
-from graphdecant.io.write_table import TABLE_SUFFIXES, sibling
+from graphdecant.io.write_table import TABLE_SUFFIXES
 
 CORRECT_LABEL = "correct_label"
 MEANINGS = {
@@ -59,33 +62,51 @@ def review_tables(review: Any) -> Iterator[tuple[Any, bool]]:
             yield given, True
             continue
         path = Path(given).expanduser()
-        is_stem = not path.exists() and path.name.lower().endswith(TABLE_SUFFIXES)
-        parts = [sibling(path, subject) for subject in MEANINGS] if is_stem else []
-        names = [str(part) for part in parts if part.exists()]
+        names = [] if path.exists() else [str(part) for part in _parts(path) if part.exists()]
         names = names or [shard.name for shard in find_shards(path, "review")[1]]
         yield from ((name, len(names) == 1) for name in names)
 
 
-def marked_rows(given: Any, is_named: bool) -> Iterator[Marked]:
-    source = Source(given, Expected("review", _COLUMNS, True), Options(), BATCH_BYTES)
-    try:
-        for table in source:
-            columns = [c for c in table.frame.columns if _is_mark_column(c)]
-            if len(columns) > 1:
-                raise InputError(f"{table.name} has several columns of marks: {examples(columns)}")
-            # An audit's table whose marks went under another name must not pass for unmarked.
-            if not columns and (table.find("suspicion") or not table.find(CORRECT_LABEL)):
-                if not is_named and not table.first_of(["trust", "score", "suspicion"]):
-                    return
-                raise InputError(
-                    f"{table.name} has no column 'review' to hold the marks; it has "
-                    f"{examples(table.frame.columns, 12)}"
-                )
-            yield _marked(table, next(iter(columns), None))
-    except InputError as error:
-        if isinstance(error.__cause__, UnicodeDecodeError):
-            raise InputError(f"{given} is not UTF-8: save it as 'CSV UTF-8' or as .xlsx") from error
-        raise
+def _parts(path: Path) -> list[Path]:
+    """The tables written under this name, and the workbooks that a reviewer may save them as."""
+    for own in (*TABLE_SUFFIXES, *workbook.SUFFIXES):
+        if path.name.lower().endswith(own):
+            stem, suffixes = path.name[: -len(own)], [path.name[-len(own) :], *workbook.SUFFIXES]
+            pairs = product(MEANINGS, dict.fromkeys(suffixes))
+            return [path.with_name(f"{stem}.{subject}{suffix}") for subject, suffix in pairs]
+    return []
+
+
+def marked_rows(given: Any, is_named: bool) -> list[Marked]:
+    """Excel also saves text as UTF-16 or in Windows' code page. A misread id is refused."""
+    encoding = None
+    while True:
+        try:
+            return list(_marked_rows(given, is_named, Options(encoding=encoding)))
+        except InputError as error:
+            if not isinstance(cause := error.__cause__, UnicodeDecodeError):
+                raise
+            if encoding:
+                message = f"{given} is not UTF-8: save it as 'CSV UTF-8' or as .xlsx"
+                raise InputError(message) from error
+            encoding = "utf-16" if cause.object.startswith(BOM_UTF16_LE) else "cp1252"
+
+
+def _marked_rows(given: Any, is_named: bool, options: Options) -> Iterator[Marked]:
+    source = Source(given, Expected("review", _COLUMNS, True), options, BATCH_BYTES)
+    for table in source:
+        columns = [c for c in table.frame.columns if _is_mark_column(c)]
+        if len(columns) > 1:
+            raise InputError(f"{table.name} has several columns of marks: {examples(columns)}")
+        # An audit's table whose marks went under another name must not pass for unmarked.
+        if not columns and (table.find("suspicion") or not table.find(CORRECT_LABEL)):
+            if not is_named and not table.first_of(["trust", "score", "suspicion"]):
+                return
+            raise InputError(
+                f"{table.name} has no column 'review' to hold the marks; it has "
+                f"{examples(table.frame.columns, 12)}"
+            )
+        yield _marked(table, next(iter(columns), None))
 
 
 def _is_mark_column(column: str) -> bool:

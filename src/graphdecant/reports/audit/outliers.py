@@ -27,6 +27,7 @@ MIN_VALUES = 20
 MEASURED_SHARE = 0.1
 """A sparse column that is filled less often is a word or a level, and no measurement."""
 MEASURED_COLUMNS = 1024
+FITTED_CELLS = 2_000_000
 
 
 class Outliers(NamedTuple):
@@ -124,7 +125,10 @@ def _described(graph: Graph, features: np.ndarray) -> list[Column]:
 def _unlike(
     graph: Graph, scaled: Features, is_filled: np.ndarray, nodes: np.ndarray, sample: np.ndarray
 ) -> list[str]:
-    """For each node, the column that is furthest from its neighbours', beyond what is usual."""
+    """For each node, the column that its neighbours foretell worst, beside the column's mean.
+
+    So a column that is unrelated to the edges is not named, however far off it is.
+    """
     width, adjacency, kinds = graph.num_features, graph.adjacency, graph.kinds
     encoders = graph.encoding.encoders if graph.encoding else []
     if any(encoder.column for encoder in encoders):
@@ -135,19 +139,33 @@ def _unlike(
         names = [column.name for column in _described(graph, owners)]
     grouping = sp.csr_array((np.ones(width, np.float32), (np.arange(width), owners)))
 
-    def gaps(own: np.ndarray) -> np.ndarray:
+    centre = scaled[sample].mean(0)
+
+    def deviations(own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From the centre: of the rows, and of their neighbours' means."""
         near = adjacency[own]
         if len(graph.kind_names) > 1:  # only nodes of its own kind have its columns
             near = near + _first_entries(near) @ adjacency
         is_peer = is_filled.take(near.indices) & (kinds.take(near.indices) == kinds[own[0]])
         near = with_values(near, is_peer.astype(np.float32))
-        gap = scaled[own] - near @ scaled / near.sum(1).clip(1)[:, None]
-        return dense((gap * gap) @ grouping)
+        counts = near.sum(1)[:, None]
+        means = (dense(near @ scaled) - counts * centre) / counts.clip(1)
+        return dense(scaled[own]) - centre, means
+
+    rows, means = deviations(sample[:: -(-len(sample) * width // FITTED_CELLS)])
+    products, spreads, variances = (
+        (first * second).mean(0) @ grouping
+        for first, second in ((rows, means), (means, means), (rows, rows))
+    )
+    slopes = products / (spreads + 1e-12)
+    errors = (variances - slopes * products) / grouping.sum(0).clip(1)
+    errors += errors.mean() / 10 + 1e-12
 
     def worst(block: slice) -> np.ndarray:
-        return ((gaps(nodes[block]) - usual) / np.sqrt(usual + usual.mean() / 10 + 1e-12)).argmax(1)
+        rows, means = deviations(nodes[block])
+        losses = slopes * (slopes * (means**2 @ grouping) - 2 * (rows * means) @ grouping)
+        return (losses / errors).argmax(1)
 
-    usual = gaps(sample[:: -(-len(sample) // 200)]).mean(0)
     places = map_blocks(worst, row_blocks(len(nodes), 4 * width))
     return [f"unlike its neighbours: most of all in {names[place]}" for place in places]
 

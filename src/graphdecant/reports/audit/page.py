@@ -158,8 +158,8 @@ def _missing(found: Audit, top: Top) -> Section | None:
         return None
     table, gallery = top.of("missing_edges", True)
     text = (
-        "The score is the share of the given edges that a pair outranks. Duplicate nodes land "
-        "here too."
+        "These are weak hints: most such pairs are rightly unlinked, and duplicate nodes land here "
+        "too. The score is the share of the given edges that a pair outranks."
     ) + _listing(table, len(found.missing_edges), "unlinked pairs that look like real edges")
     return Section("Edges that may be missing", [text], None, table, gallery)
 

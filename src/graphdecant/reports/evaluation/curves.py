@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from graphdecant.data.metrics import ranking_curve, rankings
-from graphdecant.reports.page import GREY, Section, plot
+from graphdecant.reports.page import GREY, Section, legend, plot
 
 POINTS = 200
 BINS = 10
@@ -21,7 +21,7 @@ def curve_sections(task: str, scored: Scored, colours: dict[str, str]) -> list[S
             "Test nodes in ten equal groups by their prediction. On the diagonal, it is unbiased."
         )
         draw = partial(_calibration, scored, colours, "mean prediction", "mean value")
-        return [Section("Calibration", [text], plot("Values against predictions", draw, 3.6))]
+        return [Section("Calibration", [text], plot("Values against predictions", draw))]
     pooled = {name: pair for name, own in scored.items() if (pair := _pooled(*own))}
     if not pooled:
         return []
@@ -36,8 +36,8 @@ def curve_sections(task: str, scored: Scored, colours: dict[str, str]) -> list[S
     curve = partial(_precision_recall, pooled, colours)
     calibration = partial(_calibration, pooled, colours, "mean probability", "share of positives")
     return [
-        Section("Precision and recall", [ranking], plot("Precision-recall curves", curve, 3.6)),
-        Section("Calibration", [reliability], plot("Calibration curves", calibration, 3.6)),
+        Section("Precision and recall", [ranking], plot("Precision-recall curves", curve)),
+        Section("Calibration", [reliability], plot("Calibration curves", calibration)),
     ]
 
 
@@ -58,7 +58,7 @@ def _precision_recall(pooled: Scored, colours: dict[str, str], figure: Figure) -
         axes.plot(hits[at] / hits[-1], hits[at] / flagged[at], color=colours[name], label=name)
     axes.axhline(truth.mean(), color=GREY, linewidth=0.7, linestyle=":", label="guessing")
     axes.set(xlim=(0, 1), ylim=(0, 1.02), xlabel="recall", ylabel="precision")
-    figure.legend(loc="outside right upper")
+    legend(figure)
 
 
 def _calibration(
@@ -75,4 +75,4 @@ def _calibration(
         axes.plot(*means.T, "o-", markersize=4, color=colours[name], label=name)
     axes.axline((means[0, 0],) * 2, slope=1, color=GREY, linewidth=0.7, linestyle=":")
     axes.set(xlabel=xlabel, ylabel=ylabel)
-    figure.legend(loc="outside right upper")
+    legend(figure)

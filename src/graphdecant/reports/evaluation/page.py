@@ -28,7 +28,7 @@ from graphdecant.reports.evaluation.scores import (
     WHOLE,
     Evaluation,
 )
-from graphdecant.reports.page import BLUE, GREY, INK, ORANGE, Section, plot, write_page
+from graphdecant.reports.page import BLUE, GREY, INK, ORANGE, Section, legend, plot, write_page
 from graphdecant.reports.predictions import metric_key, metric_name
 from graphdecant.reports.text import shortened
 
@@ -67,9 +67,7 @@ def write_evaluation_page(evaluation: Evaluation, path: str | os.PathLike[str]) 
         Section(
             f"{metric[0].upper()}{metric[1:]} against size",
             [curve],
-            plot(
-                f"Test {metric} against condensed size", partial(_curve, evaluation, colours), 3.6
-            ),
+            plot(f"Test {metric} against condensed size", partial(_curve, evaluation, colours)),
         ),
         *curve_sections(graph.task, scored, colours),
         Section(
@@ -78,6 +76,7 @@ def write_evaluation_page(evaluation: Evaluation, path: str | os.PathLike[str]) 
             plot(
                 "A map of real and condensed nodes",
                 partial(_map, evaluation.results[size], graph),
+                5.6,
                 5.6,
             ),
         ),
@@ -101,9 +100,9 @@ def _panel_section(evaluation: Evaluation) -> list[Section]:
                 axes.plot(places, 100 * panel[column], marker, color=colour, label=label)
         axes.set_xticks(range(len(panel)), panel["network"])
         axes.set(ylabel=f"test {evaluation.panel_metric} (%)")
-        figure.legend(loc="outside right upper")
+        legend(figure)
 
-    picture = plot("Each network's test score by what it trained on", draw)
+    picture = plot("Each network's test score by what it trained on", draw, 3, 3.4)
     caption, table = evaluation.panel_caption(), evaluation.formatted_panel()
     return [Section("Other networks", [caption], picture, table)]
 
@@ -121,7 +120,7 @@ def _curve(evaluation: Evaluation, colours: dict[str, str], figure: Figure) -> N
     axes.set(ylabel=f"test {metric_name(evaluation.headline)} (%)")
     axes.set_xticks(rows["nodes"], [f"{size:,}" for size in rows["nodes"]])
     axes.minorticks_off()
-    figure.legend(loc="outside right upper")
+    legend(figure)
 
 
 def _map(result: Result, graph: Graph, figure: Figure) -> None:
@@ -161,10 +160,10 @@ def _map(result: Result, graph: Graph, figure: Figure) -> None:
     axes.set_axis_off()
     # Matplotlib drops a legend entry that starts with an underscore.
     names = [f" {name}" for name, _, _ in groups]
-    figure.legend(
+    legend(
+        figure,
         handles,
         names,
-        loc="outside right upper",
         title={"regression": "value", "multilabel": "rarest tag"}.get(graph.task, "class"),
     )
 

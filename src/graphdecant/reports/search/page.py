@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from graphdecant.io.atomic import check_outputs
-from graphdecant.reports.page import GREY, INK, Section, plot, write_page
+from graphdecant.reports.page import GREY, INK, Section, legend, plot, write_page
 from graphdecant.reports.predictions import metric_name, shown
 from graphdecant.reports.search.findings import NAME_LENGTH, Search, round_title
 from graphdecant.reports.search.policy import scores_of
@@ -34,10 +34,10 @@ def write_search_page(found: Search, path: str | os.PathLike[str]) -> None:
     ]
     if found.estimated.keys() & scores_of(real).keys():
         text = "Where the points rise from left to right, the condensed graphs ranked well."
-        drawn = plot("Real scores against condensed ones", partial(_agreement, found), 3.6)
+        drawn = plot("Real scores against condensed ones", partial(_agreement, found))
         sections.append(Section("The ranking against the real runs", [text], drawn))
     text = "Each run's best validation score so far. The pick is drawn thick."
-    drawn = plot("Validation score by epoch", partial(_curves, found), 3.6)
+    drawn = plot("Validation score by epoch", partial(_curves, found))
     sections += [
         Section("Training on the real graph", [text], drawn),
         Section("Rounds", table=_rounds(found)),
@@ -70,7 +70,7 @@ def _legend(found: Search, figure: Figure) -> dict[str, object]:
     scored = found.table.drop_nulls("score")
     colours = dict(zip(scored["network"].unique(maintain_order=True), COLOURS, strict=False))
     handles = [Line2D([], [], color=colour, marker="o", ls="") for colour in colours.values()]
-    figure.legend(handles, [shortened(name, 30) for name in colours], loc="outside right upper")
+    legend(figure, handles, [shortened(name, 26) for name in colours])
     return {name: colours.get(one.family, GREY) for name, one in found.candidates.items()}
 
 
