@@ -35,7 +35,7 @@ _OWN_ROLES: tuple[str, ...] = (
     "edge_bins",
     "bins",
 )
-_OWN_ROLES += ("edge_type", "edge_time", "node_time")
+_OWN_ROLES += ("edge_type", "edge_time", "node_time", "signed")
 
 
 @dataclass(frozen=True)

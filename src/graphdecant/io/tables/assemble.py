@@ -120,6 +120,8 @@ def _link(
             rows = replace(rows, roles=fit_roles(rows, graph, cut, nodes.orders, storage))
         elif one.roles.edge_bins and not one.saved.edge_bins:
             raise InputError("`edge_bins` was given, but the fitted edges had no bins")
+        else:
+            rows = replace(rows, roles=replace(one.roles, signed=rows.is_signed))
         tables.append(rows)
         sources, targets = arrays["sources"], arrays["targets"]
         for block in row_blocks(len(sources), 1):

@@ -23,7 +23,7 @@ from graphdecant.io.tables.numbers import marks_giving, numbers
 from graphdecant.io.tables.roles import END_TYPE_NAMES, Roles, id_columns
 from graphdecant.io.tables.source import Source
 from graphdecant.io.tables.storage import Arrays, Storage
-from graphdecant.io.tables.table import Table
+from graphdecant.io.tables.table import Table, is_position
 from graphdecant.io.tables.times import Clock, time_column
 
 
@@ -118,7 +118,8 @@ def edge_roles(
             found["source_type"], found["target_type"] = pair
     source, target = roles.end_roles(top, options, saved or Roles(), found.values(), ids)
     if options.edge_time is None and options.splits_by_time:
-        found["edge_time"] = top.first_of([(saved or Roles()).edge_time]) or time_column(
+        alike = [name for name in options.names("node_time") if not is_position(name)]
+        found["edge_time"] = top.first_of([(saved or Roles()).edge_time, *alike]) or time_column(
             top, [source, target, *found.values()], "edge_time"
         )
     used = replace(saved or Roles(), **found)

@@ -32,6 +32,10 @@ class Rows:
         for block in list(row_blocks(len(self.arrays["sources"]), 4)) or [slice(0, 0)]:
             yield {name: array[block] for name, array in self.arrays.items()}
 
+    @property
+    def is_signed(self) -> bool:
+        return "weights" in self.arrays and any((b["weights"] < 0).any() for b in self.blocks())
+
     def where(self, test: Callable[[Arrays], np.ndarray], storage: Storage) -> Rows:
         def chosen(block: Arrays) -> Arrays:
             rows = np.flatnonzero(test(block))
@@ -49,7 +53,7 @@ def type_names(roles: Roles, types: Sequence[str]) -> list[str]:
 
 def fit_roles(rows: Rows, graph: Graph, cut: float, orders: Orders, storage: Storage) -> Roles:
     """With the bins and the directions that the edges before the `cut` show."""
-    roles = rows.roles
+    roles = replace(rows.roles, signed=rows.is_signed)
     if "times" in rows.arrays and cut < np.inf:
         rows = rows.where(lambda block: ~(block["times"] >= cut), storage)
     if roles.edge_bins:

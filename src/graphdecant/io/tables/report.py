@@ -50,6 +50,11 @@ def edges(
             unused and f"not used: {examples(unused, 6)}",
         ]
         logger.info("; ".join(note for note in notes if isinstance(note, str)))
+        if graph.cuts and unused and not used.edge_time and one.options.edge_time is None:
+            logger.warning(
+                f"{one.source.name}: no column plainly holds times, so training sees even its "
+                f"later edges; if one of {examples(unused, 6)} does, name it with `edge_time`"
+            )
     for place, own in enumerate(() if is_simple else graph.edge_sets):
         name = " ".join(own.relation) if len(graph.kind_names) > 1 else own.relation.name
         logger.info(f"{name}: {_described(graph, place)}")

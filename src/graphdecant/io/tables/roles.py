@@ -65,6 +65,7 @@ class Roles:
         relation: the edge table's name, which goes before those of its types.
         source_kind, target_kind: of its ends, likewise.
         bins: the amounts at which each quantile of `edge_bins` after the first begins.
+        signed: whether any weight was negative.
         directed: what the user stated.
         oriented: otherwise, the types of edge whose direction is kept as an assumed one.
     """
@@ -92,6 +93,7 @@ class Roles:
     bins: list[float] = field(default_factory=list)
     directed: bool | None = None
     oriented: list[str] = field(default_factory=list)
+    signed: bool = False
 
     def with_nodes_of(self, other: Roles) -> Roles:
         """An edge table's roles with those of a node table."""

@@ -1,0 +1,29 @@
+"""Edge tables that hold what a model must not see, or cannot read."""
+
+import polars as pl
+import pytest
+
+import graphdecant as gd
+
+NODES = pl.DataFrame({"id": range(6), "age": [1.5, 2, 3, 4, 5, 6], "label": [0, 1] * 3})
+EDGES = pl.DataFrame({"source": [0, 1, 2, 3], "target": [1, 2, 3, 4]})
+
+
+def test_edges_have_their_times_under_the_nodes_name_for_them(caplog):
+    options = {"nodes": NODES.with_columns(month=pl.col("id")), "node_time": "month", "val_from": 4}
+    edges = EDGES.with_columns(month=pl.Series([1, 9, 3, 4]))
+    assert gd.read(edges=edges, **options).before(4).edge_time.tolist() == [1, 3]
+    gd.read(edges=edges.rename({"month": "round"}), **options)
+    assert "training sees even its later edges; if one of 'round' does" in caplog.text
+
+
+def test_a_negative_edge_is_not_taken_for_a_positive_one():
+    def read(last, **options):
+        edges = EDGES.with_columns(weight=pl.Series([1, 1, 1, last]))
+        return gd.read(nodes=NODES, edges=edges, **options)
+
+    plain, signed = (gd.train(read(last), "gcn", epochs=1) for last in (1, -1))
+    assert len(signed.predict(read(-2, like=signed))) == 6
+    for later in (read(-1), read(-1, like=plain)):
+        with pytest.raises(gd.InputError, match="'weight' has negative weights"):
+            plain.predict(later)
