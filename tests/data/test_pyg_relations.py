@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -117,10 +119,20 @@ def test_a_sparse_adjacency_gets_one_loop_from_a_gcn(small_graph):
     listed = clean.to_pyg()
     expected = layer(listed.x, listed.edge_index, listed.edge_weight)
     for data in (
-        ToSparseTensor()(clean.to_pyg(self_loops=False)),
+        ToSparseTensor()(listed),
+        ToSparseTensor(layout=torch.sparse_coo)(listed.clone()),
+        ToSparseTensor()(result.transform(small_graph.to_pyg())),
         result.transform(ToSparseTensor()(small_graph.to_pyg())),
     ):
         torch.testing.assert_close(layer(data.x, data.adj_t), expected)
+
+    listed.edge_attr = listed.edge_index.T
+    sparse = ToSparseTensor()(listed)
+    assert torch.equal(sparse.edge_attr.T.flip(0), sparse.adj_t.to_sparse_coo().indices())
+    saved = pickle.dumps(listed)
+    assert b"graphdecant.data" not in saved
+    assert torch.equal(pickle.loads(saved).edge_index, listed.edge_index)
+    assert listed.num_edges == 2 * clean.num_edges + clean.num_nodes
 
 
 @pytest.mark.parametrize(

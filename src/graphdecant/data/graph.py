@@ -496,7 +496,7 @@ class Graph:
         Args:
             sparse: give CSR features.
             hetero: give a `HeteroData`, in which each kind has its own columns.
-            self_loops: False leaves out those of a condensed or denoised graph. Give it before
+            self_loops: False leaves out those of a condensed or denoised graph. So does
                 `ToSparseTensor`, after which `GCNConv` adds a loop even where there is one.
         """
         from graphdecant.data.pyg.write import to_data, to_hetero_data

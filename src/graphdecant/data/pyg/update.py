@@ -16,6 +16,7 @@ from graphdecant.data import layout, provenance
 from graphdecant.data.graph import Graph
 from graphdecant.data.kinds import type_codes
 from graphdecant.data.layout import Layout
+from graphdecant.data.pyg.loops import with_listed_loops
 from graphdecant.data.pyg.read import edges_in, from_pyg
 from graphdecant.data.pyg.write import to_data, to_hetero_data
 from graphdecant.data.schema import Schema
@@ -63,7 +64,7 @@ def updated(data: Any, given: Graph, clean: Graph) -> Any:
     for key in ("edge_type", "num_relations", "node_type", *_RECORDS):
         if key in new:
             changed[key] = new[key]
-    return changed
+    return with_listed_loops(changed) if new.has_self_loops() else changed
 
 
 def _matchings(old: Data, new: Data) -> list[tuple[np.ndarray, np.ndarray, bool]]:

@@ -17,6 +17,7 @@ from graphdecant.data.graph import MASKS, Graph
 from graphdecant.data.kinds import as_given, width_of
 from graphdecant.data.labels import class_numbers
 from graphdecant.data.layout import Layout
+from graphdecant.data.pyg.loops import with_listed_loops
 from graphdecant.data.relations import NODE, Edges, Relation
 from graphdecant.data.schema import Schema, Slot
 from graphdecant.data.times import dated_rows, first_times
@@ -27,7 +28,8 @@ MAX_CLASS_NUMBER = 100_000
 
 def to_data(graph: Graph, sparse: bool, self_loops: bool) -> Data:
     graph = _as_listed(graph)
-    lists = [edges for _, edges in _messages(graph, self_loops and layout.is_plain(graph))]
+    lists_loops = self_loops and graph.self_loops and layout.is_plain(graph)
+    lists = [edges for _, edges in _messages(graph, lists_loops)]
     fields, found = _edge_fields(lists), Layout.of(graph)
     if found and not found.schema.is_plain:
         numbers = layout.type_numbers(graph)
@@ -38,12 +40,13 @@ def to_data(graph: Graph, sparse: bool, self_loops: bool) -> Data:
     if graph.kind_names != (NODE,):
         fields["node_type"] = torch.from_numpy(kind_numbers(graph.kind_names)[graph.kinds])
     nodes = _node_fields(graph)
-    return Data(
+    data = Data(
         x=_features(graph.x, sparse),
         **fields,
         **{name: torch.tensor(values) for name, values in nodes.items()},
         **_graph_fields(graph, found),
     )
+    return with_listed_loops(data) if lists_loops else data
 
 
 def to_hetero_data(graph: Graph, sparse: bool) -> HeteroData:
@@ -93,7 +96,7 @@ def _messages(graph: Graph, self_loops: bool) -> Iterator[tuple[Relation, Edges]
     dated = None if graph.timeline is None else dated_rows(graph)
     for place, one in enumerate(graph.edge_sets):
         for relation, matrix in zip(one.relations, (one.outgoing, one.incoming), strict=False):
-            if self_loops and graph.self_loops:
+            if self_loops:
                 matrix = matrix + sp.eye_array(graph.num_nodes, dtype=np.float32, format="csr")
             ends, times = (entry_rows(matrix), matrix.indices), None
             if dated is not None:
