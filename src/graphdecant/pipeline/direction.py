@@ -9,6 +9,7 @@ from graphdecant._ops.hops import through
 from graphdecant._ops.sparse import as_matrix, product
 from graphdecant._ops.tensors import tensor
 from graphdecant.data.graph import Graph
+from graphdecant.data.id_order import directed_by_ids, leaning_sets
 from graphdecant.preprocessing.task import Task, require_graph
 from graphdecant.teachers.path_features import hops_of
 from graphdecant.teachers.path_teacher import fit_path_teacher, kind_components
@@ -37,6 +38,11 @@ def build_task(graph: Graph, **options: Any) -> Task:
     logits = fit_path_teacher(task).shares.validation_logits
     if not Validator.of(task).is_clearly_better(logits, rival):
         return undirected
+    if leaning := leaning_sets(task.graph):  # the gain must be more than the order of the ids gives
+        by_ids = task.map_graphs(lambda own: directed_by_ids(own, leaning))
+        rival = fit_path_teacher(by_ids).shares.validation_logits
+        if not Validator.of(task).is_clearly_better(logits, rival):
+            return undirected
     task.note("The edges' direction is used, because validation gains by it.")
     return task
 
