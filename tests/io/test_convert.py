@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -364,3 +365,10 @@ def test_the_threads_are_those_that_openmp_is_allowed(monkeypatch):
     for value, count in (("3", 3), ("5,1", 5), ("", os.cpu_count()), ("0", os.cpu_count())):
         monkeypatch.setenv("OMP_NUM_THREADS", value)
         assert num_threads() == count
+
+
+def test_polars_keeps_to_those_threads():
+    code = "import graphdecant as gd; gd.convert; import polars; print(polars.thread_pool_size())"
+    others = {name: value for name, value in os.environ.items() if name != "POLARS_MAX_THREADS"}
+    env = others | {"OMP_NUM_THREADS": "1"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=env).strip() == b"1"

@@ -31,6 +31,12 @@ def allowed_threads() -> int:
     return int(min((given.isdecimal() and int(given)) or cores, cpu_quota()))
 
 
+def limit_polars() -> None:
+    """Hold Polars to OMP_NUM_THREADS. It reads only a variable of its own, once, on import."""
+    if os.environ.get("OMP_NUM_THREADS") and "polars" not in sys.modules:
+        os.environ.setdefault("POLARS_MAX_THREADS", str(allowed_threads()))
+
+
 def is_forked() -> bool:
     """Whether this process is a fork, in which OpenMP would wait for its parent's threads."""
     is_child = multiprocessing.parent_process() is not None

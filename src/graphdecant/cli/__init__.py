@@ -1,13 +1,12 @@
 """The command line: parse, call, print. Commands import torch only once they run."""
 
-import os
 import sys
 from io import TextIOWrapper
 from typing import Annotated
 
 import typer
 
-from graphdecant._utils.openmp import allowed_threads
+from graphdecant._utils.openmp import limit_polars
 from graphdecant._utils.version import __version__
 from graphdecant.cli.cleaning import denoise, perturb
 from graphdecant.cli.command import as_command
@@ -48,8 +47,7 @@ def _root(
 
 
 def main() -> None:
-    if os.environ.get("OMP_NUM_THREADS"):  # Polars reads its own variable, once, on import
-        os.environ.setdefault("POLARS_MAX_THREADS", str(allowed_threads()))
+    limit_polars()
     if isinstance(sys.stdout, TextIOWrapper):  # a pipe on Windows may know only Latin letters
         sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="graphdecant")

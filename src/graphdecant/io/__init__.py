@@ -1,1 +1,5 @@
 """Readers, writers and the `.decant` file."""
+
+from graphdecant._utils.openmp import limit_polars
+
+limit_polars()
