@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from graphdecant._blockwise.run import map_blocks, map_csr_blocks, sum_blocks
+from graphdecant._blockwise.workspace import current
 from graphdecant._ops.adjacency import (
     ENTRY_WIDTH,
     edge_list,
@@ -300,6 +301,8 @@ def _matrices(
     if is_symmetric:
         return (to_undirected(sources, targets, weights, size, reduce),) * 2
     incoming = to_directed(targets, sources, weights, size, reduce)
+    if np.isinf(current().allowance):  # in memory, transposing takes half the time of a sort
+        return incoming, incoming.T.tocsr()
     return incoming, to_directed(sources, targets, weights, size, reduce)
 
 

@@ -18,3 +18,11 @@ def test_positions_agree_with_a_dictionary(count, dtype):
 def test_ids_of_different_types_match_by_their_text():
     found = positions(pl.Series([7, 8], dtype=pl.UInt8), pl.Series(["8", "07"]), pl.Series([7, -1]))
     assert [places.tolist() for places in found] == [[1, -1], [0, -1]]
+
+
+def test_digits_are_found_only_as_they_are_written():
+    ids = pl.Series(["7", "0", "10", "3"])
+    for cells, rows in {"10 0 7 4 99": [2, 1, 0, -1, -1], "3 007": [3, -1], "+7": [-1]}.items():
+        assert positions(ids, pl.Series(cells.split()))[0].tolist() == rows
+    assert positions(ids, pl.Series(["-1", "3"]))[0].tolist() == [-1, 3]
+    assert positions(pl.Series(["7", "07"]), pl.Series(["7"]))[0].tolist() == [0]

@@ -1,6 +1,7 @@
 """Node ids, exactly as given, and the row that each one names."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -119,8 +120,26 @@ class Finder:
         self._indexes: dict[pl.DataType, _Index] = {}
         self._are_rows = ids.dtype.is_integer() and np.array_equal(ids, np.arange(len(ids)))
 
+    @cached_property
+    def _rows_by_number(self) -> np.ndarray | None:
+        """For text that counts the nodes with few gaps. The last place is for larger numbers."""
+        numbers = _counting_numbers(self.ids)
+        if numbers is None or numbers.max() > 8 * len(numbers):
+            return None
+        rows = np.full(numbers.max() + 2, -1, np.int32)
+        rows[numbers] = np.arange(len(numbers))
+        return rows
+
+    def _by_number(self, cells: pl.Series) -> np.ndarray | None:
+        """Parsing takes half the time of hashing and probing."""
+        if (rows := self._rows_by_number) is None or (numbers := _counting_numbers(cells)) is None:
+            return None
+        return rows.take(numbers, mode="clip")
+
     def find(self, cells: pl.Series) -> np.ndarray:
         ids = self.ids
+        if (rows := self._by_number(cells)) is not None:
+            return rows
         if cells.dtype.is_integer() and ids.dtype.is_integer():
             if self._are_rows:
                 rows = cells.cast(pl.Int32, strict=False).fill_null(-1).to_numpy()
@@ -137,6 +156,19 @@ class Finder:
                 missed = np.flatnonzero(places < 0)
                 places[missed] = index.find(mend(cells.gather(missed)))
         return places
+
+
+def _counting_numbers(cells: pl.Series) -> np.ndarray | None:
+    """Text as int32, if each cell is just the digits of a number: not "007" or "+7"."""
+    if cells.dtype != pl.String or not cells.head(1).cast(pl.Int32, strict=False).count():
+        return None
+    parsed = cells.cast(pl.Int32, strict=False)
+    if parsed.has_nulls():
+        return None
+    numbers = parsed.to_numpy()
+    powers = range(1, len(str(numbers.max())))
+    digits = len(numbers) + sum(np.count_nonzero(numbers >= 10**power) for power in powers)
+    return numbers if digits == cells.str.len_bytes().to_numpy().sum(dtype=np.int64) else None
 
 
 class _Index:

@@ -68,9 +68,11 @@ def _inferred_task(nodes: Table, column: str, unknown: Sequence[str] | None) -> 
     cells = nodes.columns[column]
     if cells.dtype.is_nested():
         return "multilabel"
-    sample = text(cells.unique(maintain_order=True).head(SAMPLE_CELLS))
+    different = cells.unique(maintain_order=True)
+    sample = text(different.head(SAMPLE_CELLS))
     sample = sample.filter(~_is_unknown(sample, unknown))
-    if not len(sample) or cells.dtype == pl.Boolean:
+    are_few_digits = len(different) <= MANY_VALUES and sample.str.contains(r"^-?[0-9]+$").all()
+    if not len(sample) or cells.dtype == pl.Boolean or are_few_digits:
         return "classification"
     if any(not found.has_nulls() for found in readings(sample).values()):
         values = _measurements(nodes, column, unknown).drop_nulls()
