@@ -36,11 +36,8 @@ GRAPHS = {
 @pytest.mark.parametrize("format", ["graph", "npz", "pt", "csv", "parquet", "graphml"])
 def test_an_export_reads_back_as_the_same_graph(name, format, tmp_path):
     graph, path = GRAPHS[name](), tmp_path / f"shop.{format}"
-    files = gd.export(graph, path)
-    back = (
-        gd.read(path, format=format) if len(files) == 1 else gd.read(nodes=files[0], edges=files[1])
-    )
-    assert_same(back, graph)
+    gd.export(graph, path)
+    assert_same(gd.read(path, format="pt" if format == "pt" else None), graph)
 
 
 def test_stored_relations_stay_mapped(tmp_path):

@@ -29,6 +29,9 @@ def locate(path: Path, format: str | None) -> tuple[str, Path]:
     if not path.exists() and draft_path(path).exists():
         raise InputError(f"{path} is unfinished: run the command that writes it again")
     if not path.exists():
+        with suppress(InputError):  # it is no table's name
+            if all(table.is_file() for table in _exported_pair(path)):
+                return "tables", path
         raise InputError(f"{path}: no such file or folder, and not the name of a standard data set")
     if format is not None:
         return format, path
@@ -42,6 +45,8 @@ def locate(path: Path, format: str | None) -> tuple[str, Path]:
 
 def table_pair(path: Path) -> tuple[Path | None, Path]:
     """The node and the edge table in a folder. A file is an edge table, unless it has sheets."""
+    if not path.exists():
+        return _exported_pair(path)
     if not path.is_dir():
         with reading(path, "a workbook"):
             has_both = path.suffix.lower() in workbook.SUFFIXES and workbook.table_sheets(path)[1:]
@@ -55,6 +60,13 @@ def table_pair(path: Path) -> tuple[Path | None, Path]:
         f"cannot tell which files in {path} to read ({examples(files, 6) or 'it is empty'}): "
         "name one, or give `nodes` and `edges`"
     )
+
+
+def _exported_pair(path: Path) -> tuple[Path, Path]:
+    """The tables that `export` writes when it is given this name."""
+    from graphdecant.io.write_table import sibling
+
+    return sibling(path, "nodes"), sibling(path, "edges")
 
 
 def paths_read(data: object, format: str | None) -> list[Path]:

@@ -331,6 +331,15 @@ def test_a_split_by_time_finds_the_times_and_fits_nothing_on_later_edges(load, f
     assert np.array_equal(dense(second.before("2024-03-01").x), past)
 
 
+def test_an_edge_without_a_time_does_not_make_a_label_early(load):
+    write("follows", follower_id=range(USERS), followee_id=range(USERS), day=range(USERS))
+    graph = load(nodes="users.csv", edges=["follows.csv", "buys.csv"], test_from=100)
+    assert graph.own_ids[graph.test_mask].tolist() == [*range(100, USERS)]
+    assert graph.before(1).num_nodes == 1 + ITEMS
+    gd.export(graph, "again.csv")
+    np.testing.assert_array_equal(gd.read("again.csv").node_time, graph.node_time)
+
+
 def test_times_that_are_unclear_are_refused():
     ends = {"src": [1, 2], "dst": [2, 3]}
     for columns, message in [

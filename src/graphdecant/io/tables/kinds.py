@@ -92,7 +92,7 @@ class Nodes:
         return graph.derive(node_ids=storage.node_ids(ids, from_text)).with_kinds(kinds, self.names)
 
     def times(self, graph: Graph) -> np.ndarray | None:
-        """From their column. A node that has no other time arrives with its first edge."""
+        """From their column. A node that has no other time arrives with its first timed edge."""
         timeline, splits = graph.timeline, self.main.options.splits_by_time
         if not splits and not any(one.roles.node_time for one in self.tables):
             return None
@@ -103,10 +103,14 @@ class Nodes:
             )
         times = np.full(graph.num_nodes, np.nan)
         if timeline is not None and timeline.times is not None:
+            was_always_there = np.zeros(graph.num_nodes, bool)
             for block in row_blocks(len(timeline.times), 4):
-                always = np.nan_to_num(timeline.times[block], nan=-np.inf)
-                for ends in (timeline.sources, timeline.targets):
-                    np.fmin.at(times, ends[block], always)
+                for ends in (timeline.sources[block], timeline.targets[block]):
+                    np.fmin.at(times, ends, timeline.times[block])
+                    was_always_there[ends[np.isnan(timeline.times[block])]] = True
+            # An edge without a time, such as a user's city, does not make a label an early one.
+            has_labels = np.bincount(graph.kinds, graph.labelled) > 0
+            times[was_always_there & ~has_labels[graph.kinds]] = np.nan
         for one in self.tables:
             if column := one.roles.node_time:
                 times[self.rows_of(one)] = Clock(column, one.options.kinds).read(one.table)
