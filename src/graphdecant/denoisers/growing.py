@@ -56,7 +56,7 @@ class GivenLinks:
     def __init__(self, matrix: sp.csr_array) -> None:
         def sums(block: slice) -> np.ndarray:
             part = row_slice(matrix, block)
-            return row_sums(part.data, part.indptr)
+            return row_sums(part.data, part.indptr).astype(np.float64)
 
         self.matrix, self.factor = GrowingMatrix(matrix), 1.0
         self.strength = GrowingArray(map_blocks(sums, matrix_blocks(matrix)))
@@ -71,12 +71,14 @@ class GivenLinks:
     def sums(self, rows: np.ndarray) -> np.ndarray:
         return self.strength.values[rows] * self.factor
 
-    def add(self, rows: np.ndarray, part: sp.csr_array) -> None:
-        size = max(len(self.strength), rows[-1] + 1)
+    def grow(self, size: int) -> None:
         self.matrix.grow(size)
         self.strength.extend(size - len(self.strength))
-        self.matrix.set(rows[entry_rows(part)], rows[part.indices], part.data)
-        self.strength.values[rows] = self.matrix.sums(rows)
+
+    def set(self, rows: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> None:
+        before = self.matrix.get(rows, columns)
+        self.matrix.set(rows, columns, weights)
+        np.add.at(self.strength.values, rows, weights.astype(np.float64) - before)
 
 
 class GivenEdges(GrowingEdges):
@@ -90,7 +92,8 @@ class GivenEdges(GrowingEdges):
 
     def add(self, rows: np.ndarray, part: Graph) -> np.ndarray:
         for links, matrix in zip(self.links, part.relations.values(), strict=True):
-            links.add(rows, matrix)
+            links.grow(max(len(links.strength), rows[-1] + 1))
+            links.set(rows[entry_rows(matrix)], rows[matrix.indices], matrix.data)
         return rows
 
     def rescale(self, factors: Sequence[float]) -> bool:

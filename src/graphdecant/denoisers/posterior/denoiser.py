@@ -12,6 +12,7 @@ from graphdecant.denoisers.base import Denoiser
 from graphdecant.denoisers.growing import GrowingEdges
 from graphdecant.denoisers.posterior.edges import PairModel, score_edges
 from graphdecant.denoisers.posterior.growing import GrowingPosterior
+from graphdecant.denoisers.posterior.growing_relations import GrowingRelations
 from graphdecant.denoisers.posterior.labels import mend_labels
 from graphdecant.denoisers.posterior.migration import migrated
 from graphdecant.denoisers.posterior.relational.cleaning import RelationalCleaner
@@ -71,7 +72,9 @@ class Posterior(Denoiser):
         return _adapted(weighting, model.pairs, edges.model).apply(graph, edges)
 
     def growing(self, state: State, graph: Graph) -> tuple[Graph, GrowingEdges | None]:
-        if "relations" in state or _restored(state)[0].encoder.mean_degree is None:
+        if "relations" in state:
+            return GrowingRelations.start(RelationalCleaner.from_state(state["relations"]), graph)
+        if _restored(state)[0].encoder.mean_degree is None:
             return super().growing(state, graph)
         model, weighting = _restored(state)
         edges, around = model.score_fully(graph, CPU, keep_signals=True)
