@@ -4,8 +4,10 @@ python -m benchmarks.serving [ten] [add] [--models condensed auto] [--scale 1]
 """
 
 import argparse
+from functools import partial
 
 import numpy as np
+import polars as pl
 import torch
 
 import graphdecant as gd
@@ -32,60 +34,75 @@ def described(name, model):
 
 
 def arrivals(graph):
-    """The graph without its last nodes, and those with their edges, a hundred at a time."""
+    """The tables without the last nodes, and those with their edges, a hundred at a time."""
     first, ends = graph.num_nodes - ROUNDS * ADDED, graph.edge_index
+    nodes = pl.DataFrame(graph.x).with_columns(id=graph.node_ids)
+    edges = pl.DataFrame({"source": ends[0], "target": ends[1]})
     turns = (ends.max(0) - first) // ADDED
     parts = [
-        (np.arange(ADDED) + first + turn * ADDED, ends[:, turns == turn]) for turn in range(ROUNDS)
+        {"nodes": nodes.slice(first + turn * ADDED, ADDED), "edges": edges.filter(turns == turn)}
+        for turn in range(ROUNDS)
     ]
-    return graph.subgraph(np.arange(first)), parts
+    return gd.read(nodes=nodes[:first], edges=edges.filter(turns < 0), directed=False), parts
 
 
 def median_seconds(job, inputs):
     return float(np.median([timed(lambda own=own: job(own))[1] for own in inputs]))
 
 
+def two_sizes(scale):
+    """The larger has the smaller's class means, so that one model serves both."""
+    small, large = (ARXIV.arrays(scale * n / ARXIV.nodes) for n in (30_000, 300_000))
+    means = np.stack([small["x"][small["y"] == k].mean(0) for k in range(ARXIV.classes)])
+    noise = np.random.default_rng(0).standard_normal(large["x"].shape, np.float32)
+    return gd.Graph(**small), gd.Graph(**large | {"x": means[large["y"]] + noise})
+
+
 def ten_nodes(models, scale):
-    graphs = [gd.Graph(**ARXIV.arrays(scale * n / ARXIV.nodes)) for n in (30_000, 300_000)]
-    rows = []
-    for name in models:
-        for graph in graphs:
-            model, rng = fitted(name, graph), np.random.default_rng(0)
-            batch = timed(lambda m=model, g=graph: m.predict_proba(g))[1]
-            before, parts = arrivals(graph)
-            scorer, preparing = timed(lambda m=model, g=before: m.prepare(g))
-            asked = rng.integers(before.num_nodes, size=(2, 101, 10))
+    graphs = two_sizes(scale)
+    fits = {name: fitted(name, graphs[0]) for name in models}
+    for graph in graphs:
+        (before, parts), rows = arrivals(graph), []
+        asked = np.random.default_rng(0).integers(before.num_nodes, size=(2, 41, 10))
+        for name, model in fits.items():
+            batch = timed(partial(model.predict_proba, graph))[1]
+            scorer, preparing = timed(partial(model.prepare, before))
             fresh = median_seconds(scorer.predict_proba, asked[0])
-            scorer.add(graph.x[parts[0][0]], parts[0][1])
+            scorer.add(**parts[0])
             stale = median_seconds(scorer.predict_proba, asked[1])
             figures = [f"{batch:.2f}", f"{preparing:.2f}"]
             figures += [f"{1000 * own:.2f} ({batch / own:,.0f}×)" for own in (fresh, stale)]
             rows.append([described(name, model), f"{graph.num_nodes:,}", *figures])
-    header = ["model", "nodes", "batch, s", "prepare, s", "ten nodes, ms", "after an add, ms"]
-    print(markdown(header, rows), flush=True)
+        header = ["model", "nodes", "batch, s", "prepare, s", "ten nodes, ms", "after an add, ms"]
+        print(markdown(header, rows), end="\n\n", flush=True)
 
 
 def adding(models, scale):
     graph = gd.Graph(**ARXIV.arrays(scale))
     step, x = csr_tensor(normalised(graph.adjacency)), tensor(graph.x)
-    unit = median_seconds(lambda _: step @ x, range(5))
-    (before, parts), rows = arrivals(graph), []
+    (before, parts), rows, units = arrivals(graph), [], []
     for name in models:
         model = fitted(name, graph)
-        scorer = model.prepare(before)
+        scorer, seconds = model.prepare(before), []
 
         def arrive(part, scorer=scorer):
-            scorer.add(graph.x[part[0]], part[1])
-            scorer.predict_proba(part[0])
+            scorer.add(**part)
+            scorer.predict_proba(part["nodes"]["id"].to_numpy())
 
-        costs = [timed(lambda own=part: arrive(own))[1] / unit for part in parts]
-        expected, batch = timed(lambda m=model: m.predict_proba(graph))
-        explaining = median_seconds(scorer.explain, parts[-1][0][:3])
-        error = np.abs(scorer.predict_proba(graph.node_ids) - expected).max()
+        for part in parts:  # in turns, so that a busy machine slows both alike
+            seconds.append([timed(partial(arrive, part))[1], timed(lambda: step @ x)[1]])
+        units.append(unit := np.median(seconds, 0)[1])
+        costs = np.array(seconds)[:, 0] / unit
+        expected, batch = timed(partial(model.predict_proba, graph))
+        explaining = median_seconds(scorer.explain, graph.node_ids[-3:])
+        checked = np.r_[graph.node_ids[::200], graph.node_ids[-ROUNDS * ADDED :]]
+        error = np.abs(scorer.predict_proba(checked) - expected[checked]).max()
         figures = f"{batch / unit:.1f}", f"{np.median(costs):.2f}", f"{max(costs):.2f}"
         rows.append([described(name, model), *figures, f"{error:.1e}", f"{explaining:.2f}"])
-    edges = np.median([part[1].shape[1] for part in parts])
-    print(f"{graph.num_nodes:,} nodes, P = {unit:.3f} s; {edges:,.0f} edges an addition\n")
+    edges = np.median([len(part["edges"]) for part in parts])
+    print(
+        f"{graph.num_nodes:,} nodes, P = {np.mean(units):.3f} s; {edges:,.0f} edges an addition\n"
+    )
     header = ["model", "batch, P", "add and score, P", "worst, P", "largest error", "explain, s"]
     print(markdown(header, rows), flush=True)
 

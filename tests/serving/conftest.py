@@ -23,9 +23,9 @@ def passes(monkeypatch):
     """The sizes of the graphs that a scorer has gone through as a whole."""
     sizes, build = [], Engine.__init__
 
-    def counted(self, model, graph, *others):
+    def counted(self, model, graph, **others):
         sizes.append(graph.num_nodes)
-        build(self, model, graph, *others)
+        build(self, model, graph, **others)
 
     monkeypatch.setattr(Engine, "__init__", counted)
     return sizes

@@ -1,5 +1,6 @@
 """After additions, a scorer gives what the batch gives on the grown graph."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,8 +11,12 @@ import torch
 from torch_geometric.nn import GCN, GraphSAGE
 
 import graphdecant as gd
+from graphdecant.denoisers.posterior import Posterior
+from graphdecant.denoisers.posterior.relational.cleaning import RelationalCleaner
 from graphdecant.models.auto import Auto
 from graphdecant.models.base import Architecture
+from graphdecant.preprocessing.task import Task
+from graphdecant.synthetic import community_graph
 from graphdecant.synthetic.relational import bibliography_graph, flow_graph
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -64,7 +69,25 @@ def test_pyg_modules(whole, follows, factory):
 
 
 def test_a_module_of_unknown_depth(whole, follows):
-    follows(gd.train(whole, Centred, epochs=3), whole)
+    follows(model := gd.train(whole, Centred, epochs=3), whole)
+    with pytest.raises(gd.InputError, match="depend on more"):
+        model.prepare(whole, hops=2)
+
+
+class Own(GCN):
+    def __init__(self, in_channels, out_channels):
+        super().__init__(in_channels, 8, 2, out_channels)
+
+
+def test_a_module_of_stated_depth(whole, follows, monkeypatch):
+    model, before = gd.train(whole, Own, epochs=3), whole.subgraph(np.arange(697))
+    follows(model, whole, (3, 2, 0), model.prepare(before, hops=2))
+    scorer = model.prepare(before, hops=2)
+    monkeypatch.delattr("graphdecant.serving.view.GraphView.whole")
+    scorer.add(whole.x[:1], [[697], [5]])
+    assert len(scorer.predict(697)) == 1
+    with pytest.raises(gd.InputError, match="depend on more"):
+        model.prepare(whole, hops=0)
 
 
 @pytest.mark.parametrize("denoiser", ["jaccard", "knn"])
@@ -121,3 +144,25 @@ def test_relations_and_kinds(follows, make, name):
     graph = graph.replace(node_ids=None)
     source = gd.condense(graph, 40) if name == "condensed" else graph
     follows(gd.train(source, "rgcn" if name == "condensed" else name, epochs=3), graph, (9, 8, 0))
+
+
+@pytest.mark.parametrize("kinds", [1, 2])
+def test_relations_that_the_denoiser_weighs(follows, passes, kinds):
+    rng, clean = np.random.default_rng(0), community_graph(500, 3000, 8, 3, separation=3.0)
+    ends = np.c_[clean.edge_index, rng.integers(500, size=(2, 5000 - clean.num_edges))]
+    graph = clean.replace(
+        edge_index=np.where(rng.random(5000) < 0.5, ends, ends[::-1]),
+        edge_weight=rng.lognormal(size=5000),
+        directed=kinds == 1,
+        node_ids=None,
+        edge_type=rng.choice(["a", "b"], 5000) if kinds == 1 else None,
+        node_type=None if kinds == 1 else rng.choice(["a", "b"], 500),
+    )
+    task = Task.build(graph)
+    trust = RelationalCleaner.fit(task)[0].trust
+    assert len(trust.sets) > 1
+    state = {"relations": RelationalCleaner(trust, dict.fromkeys(trust.sets, 0.0)).state()}
+    model = gd.train(graph, "rgcn", epochs=3)
+    preparation = replace(model.preparation, denoiser=Posterior(), denoiser_state=state)
+    follows(replace(model, preparation=preparation), graph, (6, 5, 2, 0))
+    assert len(passes) == 1

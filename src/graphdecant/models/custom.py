@@ -74,7 +74,7 @@ class Adapter(Network):
             or (isinstance(norm, BatchNorm) and norm.module.track_running_stats)
             for norm in module.norms
         )
-        return module.num_layers + 1 if is_local else None
+        return module.num_layers + isinstance(module, GCN) if is_local else None
 
     def _new_module(self, rng: Rng) -> nn.Module:
         with _seeded(rng):

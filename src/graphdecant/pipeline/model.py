@@ -133,16 +133,22 @@ class Model:
         self,
         graph: Graph,
         *,
+        hops: int | None = None,
         allow_shift: bool = False,
         memory: Memory = None,
         scratch: Scratch = None,
     ) -> Scorer:
         """A scorer for single nodes of this graph, which takes new nodes and edges too.
 
-        It costs about one `predict`, on the CPU. The options are those of `predict`.
+        It costs about one `predict`, on the CPU.
+
+        Args:
+            hops: the message-passing layers of your own module, which then runs on just that
+                neighbourhood after an addition.
+            allow_shift, memory, scratch: as for `predict`.
         """
         require_graph(graph)
-        return Scorer(self, graph, allow_shift, memory, scratch)
+        return Scorer(self, graph, allow_shift, memory, scratch, hops)
 
     def with_threshold(
         self,

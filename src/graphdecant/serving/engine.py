@@ -31,7 +31,13 @@ class Engine:
     """
 
     def __init__(
-        self, model: Served, graph: Graph, index: GrowingIndex, budget: Budget, allow_shift: bool
+        self,
+        model: Served,
+        graph: Graph,
+        index: GrowingIndex,
+        budget: Budget,
+        allow_shift: bool,
+        hops: int | None,
     ) -> None:
         preparation, network = model.preparation, model.network
         self.reduce = np.add if graph.sums_repeats else np.maximum
@@ -58,7 +64,7 @@ class Engine:
         self.outputs: EnsembleOutputs | NetworkOutputs = (
             EnsembleOutputs(network, clean, self.view, budget)
             if isinstance(network, Ensemble)
-            else NetworkOutputs(network, clean, self.view, budget)
+            else NetworkOutputs(network, clean, self.view, budget, hops)
         )
 
     def add(self, addition: Addition) -> bool:

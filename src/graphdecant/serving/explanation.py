@@ -58,48 +58,55 @@ class Explanation:
         return "\n".join(lines)
 
 
-def explain(
-    model: Served,
-    engine: Engine,
-    given: Graph,
-    rows: np.ndarray,
-    scores: np.ndarray,
-    top: int,
-    label: Any,
-) -> Explanation:
-    """`rows` and `scores` are those of the one node."""
-    view, column = engine.view, _explained_column(model, scores, label)
-    hops = USUAL_HOPS if engine.outputs.hops is None else engine.outputs.hops
-    cut = view.cut(rows, hops, hops > 0, ENTRIES // max(hops - 1, 1))
-    assert cut is not None
-    outputs_of, (place,) = _outputs_near(engine, cut), cut.places
+class Explainer:
+    """Copies one node's surroundings, so that its trials can run while the graph grows."""
 
-    def value(graph: Graph) -> float:
-        found = model.readout.scores(outputs_of(graph).double())  # so that a sure one still moves
-        return float((model.readout.decisions(found) if column is None else found[:, column])[0])
+    def __init__(
+        self, model: Served, engine: Engine, rows: np.ndarray, scores: np.ndarray, label: Any
+    ) -> None:
+        """`rows` and `scores` are those of the one node."""
+        view, hops = engine.view, engine.outputs.hops
+        hops = USUAL_HOPS if hops is None else hops
+        cut = view.cut(rows, hops, hops > 0, ENTRIES // max(hops - 1, 1))
+        assert cut is not None
+        self.model, self.column = model, _explained_column(model, scores, label)
+        self.graph, (self.place,) = cut.graph, cut.places
+        self.outputs_of = _outputs_near(engine, cut)
+        self.whole = self._value(cut.graph)
+        linked = cut.graph.adjacency[[self.place]].indices
+        listed = np.concatenate([rows[:0], *(links[rows].indices for links in engine.given.links)])
+        self.linked = linked[np.isin(cut.nodes[linked], listed)]
+        places = [self.place, *self.linked.tolist()]
+        self.ids = dict(zip(places, view.index.shown(cut.nodes[places]), strict=True))
 
-    graph, whole = cut.graph, value(cut.graph)
-    names, owners = _columns(model.preparation.encoding or given.encoding, graph.num_features)
+    def _value(self, graph: Graph) -> float:
+        readout, column = self.model.readout, self.column
+        found = readout.scores(self.outputs_of(graph).double())  # so that a sure one still moves
+        return float((readout.decisions(found) if column is None else found[:, column])[0])
 
-    def column_effect(columns: np.ndarray, node: int | None = None) -> float:
-        return whole - value(graph.derive(x=_blanked(graph.x, np.isin(owners, columns), node)))
+    def explanation(self, encoding: Any, top: int) -> Explanation:
+        graph, place = self.graph, self.place
+        names, owners = _columns(encoding, graph.num_features)
 
-    def neighbour_effect(others: np.ndarray) -> float:
-        return whole - value(map_matrices(graph, lambda edges: _parted(edges, place, others)))
+        def column_effect(columns: np.ndarray, node: int | None = None) -> float:
+            x = _blanked(graph.x, np.isin(owners, columns), node)
+            return self.whole - self._value(graph.derive(x=x))
 
-    filled = np.unique(owners[np.flatnonzero((graph.x != 0).sum(0))])
-    columns = _strongest(filled, column_effect, top)
-    linked = graph.adjacency[[place]].indices
-    listed = np.concatenate([rows[:0], *(links[rows].indices for links in engine.given.links)])
-    others = _strongest(linked[np.isin(cut.nodes[linked], listed)], neighbour_effect, top)
-    return Explanation(
-        view.index.shown(rows)[0],
-        None if column is None else model.classes[column].item(),
-        whole,
-        {names[k]: effect for k, effect in columns.items()},
-        {names[k]: column_effect(np.array([k]), place) for k in columns},
-        dict(zip(view.index.shown(cut.nodes[list(others)]), others.values(), strict=True)),
-    )
+        def neighbour_effect(others: np.ndarray) -> float:
+            parted = map_matrices(graph, lambda edges: _parted(edges, place, others))
+            return self.whole - self._value(parted)
+
+        filled = np.unique(owners[np.flatnonzero((graph.x != 0).sum(0))])
+        columns = _strongest(filled, column_effect, top)
+        others = _strongest(self.linked, neighbour_effect, top)
+        return Explanation(
+            self.ids[place],
+            None if self.column is None else self.model.classes[self.column].item(),
+            self.whole,
+            {names[k]: effect for k, effect in columns.items()},
+            {names[k]: column_effect(np.array([k]), place) for k in columns},
+            {self.ids[other]: effect for other, effect in others.items()},
+        )
 
 
 def _explained_column(model: Served, scores: np.ndarray, label: Any) -> int | None:
@@ -170,7 +177,7 @@ def _outputs_near(engine: Engine, cut: Cut) -> Callable[[Graph], torch.Tensor]:
 
     if not isinstance(outputs, EnsembleOutputs):
         return moved(outputs)
-    members, exact = list(map(moved, outputs.members)), CutWalker(cut, outputs.walks)
+    members, recalled = list(map(moved, outputs.members)), CutWalker(cut, outputs.walks).recalled()
     errors: dict[tuple[str, Path], torch.Tensor] = {}
 
     class Corrected(Walker):
@@ -181,7 +188,7 @@ def _outputs_near(engine: Engine, cut: Cut) -> Callable[[Graph], torch.Tensor]:
                 yield found.index_add(0, places, errors[name, path]) if path else found
 
         def recall(self, memory: LabelMemory) -> tuple[LabelMemory, np.ndarray] | None:
-            return exact.recall(memory)
+            return recalled
 
     places = torch.from_numpy(cut.places)
     return lambda graph: blended(

@@ -25,14 +25,14 @@ class Addition:
     """Checked, and in the fitted columns, kinds and relations.
 
     Attributes:
-        nodes: the new nodes, without edges and not scaled.
-        scaled: their scaled features.
+        nodes: new ones, without edges and not scaled. Those that only edges name come last.
+        scaled: the features of the listed ones.
         rows: the sorted rows, in the grown graph, of the new nodes and of the edges' ends.
         edges: the edges among `rows`, with their weights as given.
         are_looped: whether each new node came with a self-loop.
     """
 
-    nodes: Graph | None
+    nodes: tuple[Graph, ...]
     scaled: Features | None
     rows: np.ndarray
     edges: Graph
@@ -43,7 +43,7 @@ def grown(graph: Graph, additions: Sequence[Addition]) -> Graph:
     """The graph with the new nodes, which have no labels, after its own."""
     if not additions:
         return graph
-    new = [one.nodes for one in additions if one.nodes is not None]
+    new = [part for one in additions for part in one.nodes]
     count = sum(part.num_nodes for part in new)
     size, reduce = graph.num_nodes + count, np.add if graph.sums_repeats else np.maximum
 
@@ -75,6 +75,7 @@ def grown(graph: Graph, additions: Sequence[Addition]) -> Graph:
         y=np.concatenate([graph.y, unknown.astype(graph.y.dtype)]),
         node_ids=joined_ids([graph.node_ids, *(part.node_ids for part in new)]),
         self_loops=graph.self_loops and all(one.are_looped for one in additions),
+        encoding=graph.encoding and graph.encoding.fitted(),
         **dict.fromkeys(("y_soft", "node_time", "timeline", "cuts")),
         **fields,
     ).following_edges()

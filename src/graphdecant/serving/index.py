@@ -10,7 +10,7 @@ import numpy as np
 from graphdecant._ops.growing import GrowingArray
 from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import Graph
-from graphdecant.data.ids import NodeIndex, unqualified
+from graphdecant.data.ids import NodeIndex, qualified, unqualified
 
 
 class GrowingIndex(NodeIndex):
@@ -18,6 +18,9 @@ class GrowingIndex(NodeIndex):
         super().__init__(graph)
         self._kinds, self._added = GrowingArray(graph.kinds), dict[str, int]()
         self._added_ids: list[Any] = []
+        self._is_qualified = len(self.names) > 1 and all(
+            str(self.ids[row]).startswith(f"{self.names[self.kinds[row]]}:") for row in (0, -1)
+        )
 
     def __len__(self) -> int:
         return len(self.kinds)
@@ -54,6 +57,15 @@ class GrowingIndex(NodeIndex):
             found = [self._added.get(text, -1)] if keys is not None else self._exact(text)
             rows[place] = next(iter(found), -1)
         return rows
+
+    def stored(self, ids: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+        """With "kind:" before them if the graph's own ids have that."""
+        return (qualified if self._is_qualified else unqualified)(ids, kinds, self.names)
+
+    def find_of_kind(self, ids: np.ndarray, kind: int) -> np.ndarray:
+        """`find` for text without "kind:"."""
+        rows = self.find(np.strings.add(f"{self.names[kind]}:", ids) if self._is_qualified else ids)
+        return np.where(self.kinds[rows] == kind, rows, -1)
 
     def rows(self, nodes: Iterable[Any]) -> np.ndarray:
         listed = nodes.tolist() if hasattr(nodes, "tolist") else list(nodes)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 import torch
 
 from graphdecant._ops.blocks import uneven_blocks
 from graphdecant._ops.tensors import CPU
+from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import Graph
 from graphdecant.models.auto.ensemble import Ensemble
 from graphdecant.models.auto.walker import Walker
@@ -21,22 +22,49 @@ from graphdecant.serving.stale import Change, LazyRows
 from graphdecant.serving.view import GraphView
 from graphdecant.serving.walks import CutWalker, KeepingWalker, Walks
 
+CHECKED = 8
+"""On so many nodes a stated reach is put to the test."""
 Budget = Callable[[], AbstractContextManager[None]]
 """Opens the workspace for passes over the whole graph."""
 
 
 class NetworkOutputs:
-    def __init__(self, network: Network, clean: Graph, view: GraphView, budget: Budget) -> None:
+    """`hops` is as for `Network.hops`."""
+
+    def __init__(
+        self,
+        network: Network,
+        clean: Graph,
+        view: GraphView,
+        budget: Budget,
+        stated: int | None = None,
+    ) -> None:
+        """`stated`: the layers of a module whose reach is not known, by its user's word."""
         self.network, self.view, self.budget = network, view, budget
-        self.rows = LazyRows(network.predict(clean, CPU), self._reach(network))
+        is_stated = stated is not None and network.hops is None
+        # One more, as layers may read the degrees of the farthest nodes.
+        self.hops = stated and stated + 1 if is_stated else network.hops
+        reach = self.hops - (not network.reads_degrees) if self.hops else -1
+        self.rows = LazyRows(network.predict(clean, CPU), reach)
+        if is_stated and not self._agrees_on_cuts():
+            raise InputError(
+                f"hops is {stated}, but the module's outputs depend on more than the nodes that "
+                "near: give its number of message-passing layers, or leave `hops` out"
+            )
 
-    @staticmethod
-    def _reach(network: Network) -> int:
-        return network.hops - (not network.reads_degrees) if network.hops else -1
-
-    @cached_property
-    def hops(self) -> int | None:
-        return self.network.hops
+    def _agrees_on_cuts(self) -> bool:
+        assert self.hops is not None
+        size = len(self.view)
+        for node in np.random.default_rng(0).choice(size, (min(CHECKED, size), 1), replace=False):
+            cut = self.view.cut(node, self.hops, self.hops > 0, limit=sys.maxsize)
+            assert cut is not None
+            try:
+                found = outputs_on(self.network, cut.graph, cut.places)
+            except (RuntimeError, IndexError):  # it is tied to its graph, as by node embeddings
+                return False
+            if not np.allclose(found, self.rows.table.values[node], rtol=1e-4, atol=1e-4):
+                return False
+        return True
 
     def __getitem__(self, rows: np.ndarray) -> torch.Tensor:
         return self.rows.get(rows, self._refresh)

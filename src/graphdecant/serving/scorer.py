@@ -14,9 +14,10 @@ from graphdecant._blockwise.workspace import Memory, Scratch, open_workspace
 from graphdecant._utils.errors import InputError
 from graphdecant._utils.torch_state import default_torch_state
 from graphdecant.data.graph import Graph
-from graphdecant.serving.additions import read_addition
+from graphdecant.models.custom import Adapter
+from graphdecant.serving.additions import Reader
 from graphdecant.serving.engine import Engine
-from graphdecant.serving.explanation import Explanation, explain
+from graphdecant.serving.explanation import Explainer, Explanation
 from graphdecant.serving.growth import Addition, grown
 from graphdecant.serving.index import GrowingIndex
 from graphdecant.serving.served import Served
@@ -25,7 +26,8 @@ from graphdecant.serving.served import Served
 class Scorer:
     """A model with one graph, which may grow (docs/serving.md). Any thread may call it.
 
-    A node is named by its id; among several kinds, by (kind, id) unless only one kind has that id.
+    A node is named by its id; among several kinds, by (kind, id) unless only one of those
+    that had labels has that id.
     """
 
     @default_torch_state()
@@ -36,14 +38,22 @@ class Scorer:
         allow_shift: bool = False,
         memory: Memory = None,
         scratch: Scratch = None,
+        hops: int | None = None,
     ) -> None:
+        if hops is not None and not isinstance(model.network, Adapter):
+            raise InputError("hops is for your own module: a built-in network knows its own")
+        if hops is not None:
+            _require_count("hops", hops, 0)
         self.model, self._lock, self._additions = model, threading.Lock(), list[Addition]()
         self._budget = partial(open_workspace, graph, memory, scratch, may_resume=False)
         with self._budget():
             given = _conformed(model, graph)
             self._given, self._index = given, GrowingIndex(given)
             self._is_answered = model.readout.answers_for(given)
-            self._kept: Engine | None = Engine(model, given, self._index, self._budget, allow_shift)
+            self._engine_for = partial(
+                Engine, model, index=self._index, budget=self._budget, hops=hops
+            )
+            self._kept: Engine | None = self._engine_for(given, allow_shift=allow_shift)
 
     def __repr__(self) -> str:
         return f"Scorer(model={self.model!r}, nodes={self.num_nodes})"
@@ -78,7 +88,9 @@ class Scorer:
         return self._scores(nodes)
 
     @default_torch_state()
-    def add(self, nodes: Any = None, edges: Any = None, *, allow_shift: bool = False) -> None:
+    def add(
+        self, nodes: Any = None, edges: Any = None, *, allow_shift: bool = False, **options: Any
+    ) -> None:
         """Take in new nodes, and edges between any nodes. If this fails, nothing has changed.
 
         Args:
@@ -87,6 +99,8 @@ class Scorer:
                 rows of `x`, whose ids are the next row numbers, and 2 × E ids; or dicts of "x",
                 "node_ids" and "node_type", and of "edge_index", "edge_weight" and "edge_type".
             allow_shift: go on even if the features are grossly unlike the fitted ones.
+            options: `read`'s id, source, target, separator, decimal, header, encoding,
+                feature_file and feature_order.
         """
         if self._given.is_scaled or self._given.is_denoised:
             raise InputError(
@@ -95,15 +109,17 @@ class Scorer:
             )
         with self._lock:
             index, count = self._index, len(self._index)
-            addition = read_addition(self.model, self._given, index, nodes, edges, allow_shift)
+            addition = Reader(self.model, self._given, index).read(
+                nodes, edges, allow_shift, options
+            )
             if addition is None:
                 return
             # An engine that an error interrupts is dropped, and made again from the additions.
             engine, self._kept, done = self._kept, None, len(self._additions)
             try:
                 self._additions.append(addition)
-                if addition.nodes is not None:
-                    index.extend(addition.nodes)
+                for part in addition.nodes:
+                    index.extend(part)
                 if engine is not None and engine.add(addition):
                     self._kept = engine
                 del engine
@@ -122,18 +138,18 @@ class Scorer:
             label: the class or tag whose probability is explained; by default the predicted class,
                 or the likeliest tag.
         """
-        if not isinstance(top, Integral) or isinstance(top, bool) or top < 1:
-            raise InputError(f"top is {top!r}; expected a whole number from 1")
+        _require_count("top", top, 1)
         with self._lock:
             rows = self._rows([node])
             scores = self._scores_at(rows)
-            return explain(self.model, self._engine(), self._given, rows, scores, top, label)
+            explainer = Explainer(self.model, self._engine(), rows, scores, label)
+        return explainer.explanation(self.model.preparation.encoding or self._given.encoding, top)
 
     def _engine(self) -> Engine:
         if self._kept is None:
             with self._budget():
                 graph = grown(self._given, self._additions)
-                self._kept = Engine(self.model, graph, self._index, self._budget, True)
+                self._kept = self._engine_for(graph, allow_shift=True)
         return self._kept
 
     @default_torch_state()
@@ -152,6 +168,11 @@ class Scorer:
         if not (is_finite := np.isfinite(outputs.numpy()).all(1)).all():
             raise not_finite(self._index.shown(rows[~is_finite][:1])[0])
         return self.model.readout.scores(outputs)
+
+
+def _require_count(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise InputError(f"{name} is {value!r}; expected a whole number from {least}")
 
 
 def _conformed(model: Served, graph: Graph) -> Graph:

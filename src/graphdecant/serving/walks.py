@@ -123,9 +123,14 @@ class CutWalker(Walker):
             yield found
 
     def recall(self, memory: LabelMemory) -> tuple[LabelMemory, np.ndarray] | None:
+        return self.recalled()
+
+    def recalled(self) -> tuple[LabelMemory, np.ndarray] | None:
+        if self.walks.opened is None:
+            return None
         places = np.full(self.graph.num_nodes, -1)
         places[: len(self.cut.nodes)] = self.walks.places.values[self.cut.nodes]
-        return self.walks.opened and (self.walks.opened, places)
+        return self.walks.opened, places
 
 
 def _averaging(part: sp.csr_array) -> sp.csr_array:
