@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -77,8 +78,9 @@ def condense(
     cleaner = needed_denoiser(graph, None if denoiser is None else Denoiser.resolve(denoiser))
     with open_workspace(graph, memory, scratch, client, device):
         merging = [m for m in (condenser, cleaner) if m and not m.reads_relations]
-        task = build_task(
-            graph.merged() if merging else graph,
+        build = partial(Task.build, merge=True) if merging else build_task
+        task = build(
+            graph,
             inductive=inductive,
             scaling=scaling,
             metric=metric,

@@ -10,7 +10,7 @@ from graphdecant.preprocessing.scaling import Scaling
 
 
 def scale_inputs(
-    train: Graph, validation: Graph, kind: str
+    train: Graph, validation: Graph, kind: str, merge: bool = False
 ) -> tuple[Scaling | KindScaling, Graph, Graph]:
     """A scaling fitted to `train`, and both graphs with scaled features and relative weights.
 
@@ -26,6 +26,9 @@ def scale_inputs(
         encoding = train.encoding.anchored_in(train.node_ids)
         first = encoding.conform(train)
         train, validation = first, first if validation is train else encoding.conform(validation)
+    if merge:
+        first = train.merged()
+        train, validation = first, first if validation is train else validation.merged()
     columns = train.kind_columns if len(train.kind_names) > 1 else None
     scaling = fit_scaling(train.derive(_kind_columns=columns), kind)
 

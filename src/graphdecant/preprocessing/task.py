@@ -64,8 +64,13 @@ class Task:
         seed: int = 0,
         device: str | torch.device = "cpu",
         allow_wild_labels: bool = False,
+        merge: bool = False,
     ) -> Task:
-        """Hide the test labels, settle the validation nodes, sort the nodes by id and scale."""
+        """Hide the test labels, settle the validation nodes, sort the nodes by id and scale.
+
+        Args:
+            merge: give one undirected relation, once the kinds have told what each step may see.
+        """
         require_graph(graph)
         check_seed(seed)
         device = resolve_device(device)
@@ -94,11 +99,11 @@ class Task:
             graph = graph.derive(cuts=(graph.cuts[0],) * 2)
         learn, choose = _learning_graphs(graph, y, inductive)
         target.check_validation(choose.y[choose.val_mask])
-        fitted, learn, choose = scale_inputs(learn, choose, scaling)
+        fitted, learn, choose = scale_inputs(learn, choose, scaling, merge)
         task = cls(
             learn, choose, classes, fitted, holdout, inductive, target, int(seed), device, notes
         )
-        return task._with_early_relations() if graph.cuts and graph.is_relational else task
+        return task._with_early_relations() if graph.cuts and learn.is_relational else task
 
     def _with_early_relations(self) -> Task:
         """Not even which relations there are may come from after the cut."""

@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 import graphdecant as gd
+from graphdecant.preprocessing.task import Task
 
 NODES = pl.DataFrame({"id": range(6), "age": [1.5, 2, 3, 4, 5, 6], "label": [0, 1] * 3})
 EDGES = pl.DataFrame({"source": [0, 1, 2, 3], "target": [1, 2, 3, 4]})
@@ -27,3 +28,14 @@ def test_a_negative_edge_is_not_taken_for_a_positive_one():
     for later in (read(-1), read(-1, like=plain)):
         with pytest.raises(gd.InputError, match="'weight' has negative weights"):
             plain.predict(later)
+
+
+@pytest.mark.parametrize("options", [{"inductive": True}, {}])
+def test_a_method_that_merges_relations_keeps_a_kind_without_a_table(options):
+    users = NODES.rename({"id": "user_id"}).with_columns(day=pl.int_range(6))
+    buys = pl.DataFrame({"user_id": range(6), "item_id": [7, 8] * 3, "day": range(6)})
+    graph = gd.read(nodes=users, edges=buys, val_from=4)
+    task = Task.build(graph, merge=True, **options)
+    assert (task.graph.num_nodes, task.graph.num_edges, task.graph.is_relational) == (6, 4, False)
+    result = gd.condense(graph, 2, method="random", denoiser=None, **options)
+    assert result.transform(graph).num_edges == 6
