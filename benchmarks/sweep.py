@@ -33,6 +33,7 @@ from graphdecant.denoisers import Denoiser
 from graphdecant.models.base import Architecture
 from graphdecant.synthetic import community_arrays, community_graph
 from graphdecant.synthetic.noise import KINDS
+from graphdecant.synthetic.relational import bibliography_graph, flow_graph
 
 EPOCHS = 2
 ITERATIVE = ("gcond", "gcdm", "gcem")
@@ -53,6 +54,8 @@ GRAPHS = {
     "physics": partial(protocol_graph, "coauthor_physics"),
     "tolokers": partial(protocol_graph, "tolokers"),
     "hub": hub_graph,
+    "directed": partial(flow_graph, 20_000),
+    "kinds": partial(bibliography_graph, 5000),
     "classes": partial(community_graph, 50_000, 250_000, 64, 1000, separation=4.0),
 }
 
@@ -63,17 +66,20 @@ class OverLimit(BaseException):
 
 @contextlib.contextmanager
 def limited(seconds):
-    """Raises OverLimit after so much wall time; 0 means never."""
+    """Raises OverLimit after so many seconds of `measure`'s clock; 0 means never."""
+    timer, alarm = signal.ITIMER_REAL, signal.SIGALRM
+    if torch.get_num_threads() == 1:
+        timer, alarm = signal.ITIMER_PROF, signal.SIGPROF
 
     def stop(*_):
         raise OverLimit
 
-    signal.signal(signal.SIGALRM, stop)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
+    signal.signal(alarm, stop)
+    signal.setitimer(timer, seconds)
     try:
         yield
     finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.setitimer(timer, 0)
 
 
 class Inputs:
@@ -84,6 +90,8 @@ class Inputs:
 
     graph = cached_property(lambda self: self.make())
     data = cached_property(lambda self: self.graph.to_pyg(sparse=self.graph.num_features > 128))
+    labelled = cached_property(lambda self: self.graph.node_ids[self.graph.labelled][:100])
+    scorer = cached_property(lambda self: self.model.prepare(self.graph))
     result = cached_property(lambda self: gd.condense(self.graph))
     model = cached_property(lambda self: gd.train(self.result, epochs=EPOCHS))
     elu = cached_property(lambda self: gd.train(self.graph, "elu-gcn", epochs=EPOCHS))
@@ -125,6 +133,21 @@ def noise(kind, given):
     return partial(gd.perturb, given.graph, kind, 0.05)
 
 
+def additions(given):
+    """Ten edges between known nodes, each followed by a prediction."""
+    graph, scorer = given.graph, given.model.prepare(given.graph)
+    one = graph.edge_sets[0]
+    sources, targets = (graph.node_ids[ends] for ends in one.outgoing.nonzero())
+    named = {"edge_type": [one.relation.name]} if graph.edge_type_names else {}
+
+    def run():
+        for source, target in zip(sources[:10], targets[::-1], strict=False):
+            scorer.add(edges={"edge_index": np.array([[source], [target]]), **named})
+            scorer.predict(given.labelled[0])
+
+    return run
+
+
 def command(*words):
     """A command in this process, so without start-up."""
 
@@ -152,6 +175,7 @@ ROWS = {
     "Graph.from_pyg": lambda g: partial(gd.Graph.from_pyg, g.data),
     "read npz": lambda g: partial(gd.read, g.npz),
     "export npz": lambda g: partial(gd.export, g.graph, g.out("npz")),
+    "export tables": lambda g: partial(gd.export, g.graph, g.out("parquet")),
     "export stored": lambda g: partial(gd.export, g.graph, g.out("graph")),
     "read stored": lambda g: partial(gd.read, g.stored),
     "convert npz": lambda g: partial(gd.convert, g.npz, output=g.out("graph")),
@@ -165,16 +189,25 @@ ROWS = {
     **{f"model {name}": partial(network, name) for name in Architecture.built_in},
     "Model.predict": lambda g: partial(g.model.predict, g.graph),
     "Model.predict_proba": lambda g: partial(g.model.predict_proba, g.graph),
+    "Model.with_threshold": lambda g: partial(
+        g.model.with_threshold, g.graph, share=0.1, positive=g.model.classes[0]
+    ),
+    "Model.prepare": lambda g: partial(g.model.prepare, g.graph),
+    "Scorer.predict, 100 nodes": lambda g: partial(g.scorer.predict, g.labelled),
+    "Scorer.explain": lambda g: partial(g.scorer.explain, g.labelled[0]),
+    "Scorer.add, 10 edges": additions,
     "Model.save": lambda g: partial(g.model.save, g.out("decant")),
     "elu_graph": lambda g: partial(gd.elu_graph, g.elu, g.graph),
     "label_influence": lambda g: partial(gd.label_influence, g.graph, g.graph.y),
     **{f"perturb {kind}": partial(noise, kind) for kind in KINDS},
     "audit": lambda g: partial(gd.audit, g.graph),
     "Audit.to_html": lambda g: partial(gd.audit(g.graph).to_html, g.out("html"), condensed=False),
+    "Audit.to_tables": lambda g: partial(gd.audit(g.graph).to_tables, g.out("csv")),
     "apply_review": lambda g: partial(
         gd.apply_review, g.graph, gd.audit(g.graph).edges.head(1000).with_columns(review=WRONG)
     ),
     "search": lambda g: partial(gd.search, g.graph, FEW_NETWORKS, progress=False),
+    "Search.to_html": lambda g: partial(ROWS["search"](g)().to_html, g.out("html")),
     "evaluate": evaluation,
     "Evaluation.to_html": lambda g: partial(evaluation(g)().to_html, g.out("html")),
     "$ search": lambda g: command("search", g.npz, "--model", "gcn", "--grid", f"epochs={EPOCHS}"),
@@ -193,12 +226,16 @@ ROWS = {
     "$ export": lambda g: command("export", g.npz, "-o", g.out("parquet")),
     "$ info": lambda g: command("info", g.npz),
 }
-# A page is timed only where the report that it shows was finished in time.
-REPORTS = {"Audit.to_html": "audit", "Evaluation.to_html": "evaluate"}
+# These are timed only where the report that they start from was finished in time.
+REPORTS = dict.fromkeys(("Audit.to_html", "Audit.to_tables", "apply_review"), "audit")
+REPORTS |= {"Evaluation.to_html": "evaluate", "Search.to_html": "search"}
 # These read no graph, or time start-up, so only Cora's column has them.
 SINGLE_ROWS = {
     "$ demo": lambda g: command("demo"),
     "new process: import torch": lambda g: python("-c", "import torch"),
+    "new process: import graphdecant.condense": lambda g: python(
+        "-c", "from graphdecant import condense"
+    ),
     "new process: graphdecant condense": lambda g: python(
         "-m", "graphdecant", "condense", g.npz, "-o", g.out("decant")
     ),
@@ -272,7 +309,11 @@ def main():
             if name not in warm:  # imports and compilation are start-up
                 warm.add(name)
                 rows[name](tiny)()
-            return measure(rows[name](given), options.limit)
+            try:
+                job = rows[name](given)
+            except gd.InputError:  # what it starts from is not defined for this graph
+                return {"ending": "no input"}
+            return measure(job, options.limit)
 
         for graph in options.graphs:
             given = Inputs(GRAPHS[graph], large)

@@ -46,3 +46,15 @@ def test_spent_passes_make_way_when_the_disk_is_short_and_later_ones_still_resum
     with open_workspace(None, scratch=tmp_path):
         np.testing.assert_array_equal(chain(), np.arange(100) + 3)
     assert len(filled) == 1
+
+
+def test_spent_passes_keep_to_their_share_and_the_slowest_stay(tmp_path, monkeypatch):
+    monkeypatch.setattr("graphdecant._blockwise.scratch.SPENT_BYTES", 2000)  # two passes
+    clock = iter(np.cumsum([0, 1, 0, 9, 0, 1, 0, 8, 0, 1, 0, 1]).tolist())
+    monkeypatch.setattr(run, "time", SimpleNamespace(perf_counter=lambda: next(clock)))
+    with pytest.raises(KeyboardInterrupt), open_workspace(None, scratch=tmp_path):
+        values = np.zeros(100)
+        for _ in range(6):
+            values = plus_one(values)
+        raise KeyboardInterrupt
+    assert sorted(np.load(file)[0] for file in tmp_path.glob("*/*.npy")) == [2, 4, 5, 6]

@@ -5,6 +5,7 @@ names only the arrays that it reads. What a pass returns may be mapped read-only
 """
 
 import threading
+import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
@@ -157,8 +158,9 @@ def _resume(pending: _Outputs, blocks: Sequence[slice], workspace: Workspace) ->
             pending.outputs = kept
             return
         scratch.forget(name)
+    start = time.perf_counter()
     pending.fill(blocks, workspace, name)
-    scratch.keep(name, [output.path for output in pending.outputs])
+    scratch.keep(name, [output.path for output in pending.outputs], time.perf_counter() - start)
 
 
 def _on_worker(

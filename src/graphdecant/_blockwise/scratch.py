@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import cached_property
@@ -16,6 +16,9 @@ from graphdecant._utils.errors import InputError
 
 NAME = "graphdecant-passes"
 SPARE_BYTES = 2 << 30
+SPENT_SHARE, SPENT_BYTES = 0.15, 1 << 28
+"""Passes that a run is done with may take this share of the most that it has used at once, or
+this much. The quickest to compute again, for their size, go first."""
 SETTLED_SECONDS = 10
 """A folder younger than this may belong to a run that is about to lock it."""
 
@@ -28,12 +31,15 @@ then their folders."""
 class ScratchFolder:
     """Made on first use and locked while a run has it.
 
-    One that `resumes` has a fixed name, keeps each finished pass and outlives a failed run.
+    One that `resumes` has a fixed name, keeps finished passes and outlives a failed run.
     """
 
     def __init__(self, parent: Path | None, *, resumes: bool = False) -> None:
         self.parent, self.resumes = parent or Path(tempfile.gettempdir()), resumes
-        self._finished: set[str] = set()
+        self._finished: dict[str, float] = {}
+        self._maps: Counter[Path] = Counter()
+        self._sizes: dict[Path, int] = {}
+        self._most_used = 0
         self._evictable: OrderedDict[Path, None] = OrderedDict()
         self._closing = ExitStack()
         self._flusher = ThreadPoolExecutor(1)
@@ -58,7 +64,7 @@ class ScratchFolder:
                 f"cannot keep scratch files in {self.parent}: {error.strerror}; "
                 "name another folder as scratch"
             ) from error
-        self._finished = {mark.stem for mark in folder.glob("*.done")}
+        self._finished = {mark.stem: _seconds(mark) for mark in folder.glob("*.done")}
         self._evictable.update(dict.fromkeys(folder.glob("*.npy")))  # until this run asks for them
         if self._finished:
             logger.info(f"{self.parent} holds {len(self._finished)} finished passes to resume from")
@@ -67,23 +73,55 @@ class ScratchFolder:
     def room_for(self, name: str, size: int) -> Path:
         """The place of a new file. Passes that were kept only to resume from make way for it."""
         path = self.path / name
-        self.hold(path)
+        self._claim(path)
+        self._trim()
         while self._evictable and shutil.disk_usage(self.path).free < 3 * size + SPARE_BYTES:
-            _remove(self._evictable.popitem(last=False)[0])
+            oldest = self._evictable.popitem(last=False)[0]
+            self._sizes.pop(oldest, None)
+            _remove(oldest)
         _remove(path)  # rather than cut short a file that may be mapped
         return path
 
     def release(self, file: Path) -> None:
-        """This run is done with the file."""
-        if self.resumes:
-            self._evictable[file] = None
-        else:
+        """This run is done with a map of the file."""
+        self._maps[file] -= 1
+        if not self.resumes:
             _remove(file)
+        elif not self._maps[file]:
+            self._evictable[file] = None
         _remove_leftovers()
 
     def hold(self, file: Path) -> None:
+        """This run maps the file."""
+        self._claim(file)
+        self._maps[file] += 1
+        if self.resumes:
+            self._sizes[file] = file.stat().st_size
+            used = sum(size for one, size in self._sizes.items() if self._maps[one])
+            self._most_used = max(self._most_used, used)
+
+    def _claim(self, file: Path) -> None:
         self._evictable.pop(file, None)
         _leftovers.pop(file, None)
+
+    def _trim(self) -> None:
+        """Keep the spent passes within their share. A pass resumes only with all of its files."""
+        passes: dict[str, list[Path]] = {}
+        for file in self._sizes:
+            passes.setdefault(file.name.partition("-")[0], []).append(file)
+        spent = {
+            name: sum(map(self._sizes.__getitem__, files))
+            for name, files in passes.items()
+            if all(file in self._evictable for file in files)
+        }
+        room = max(SPENT_SHARE * self._most_used, SPENT_BYTES)
+        for name in sorted(spent, key=lambda name: -self._finished.get(name, 0) / spent[name]):
+            if spent[name] <= room:
+                room -= spent[name]
+                continue
+            for file in passes[name]:
+                del self._sizes[file], self._evictable[file]
+                _remove(file)
 
     def has_finished(self, name: str) -> bool:
         return self.path.exists() and name in self._finished
@@ -91,7 +129,7 @@ class ScratchFolder:
     def forget(self, name: str) -> None:
         _remove(self.path / f"{name}.done")
 
-    def keep(self, name: str, files: list[Path]) -> None:
+    def keep(self, name: str, files: list[Path], seconds: float) -> None:
         """Mark a pass as finished once it is safely on the disk, while the next one runs."""
 
         def flush() -> None:
@@ -99,9 +137,9 @@ class ScratchFolder:
                 for path in files:
                     with path.open("rb+") as file:
                         os.fsync(file.fileno())
-                (self.path / f"{name}.done").touch()
+                (self.path / f"{name}.done").write_text(str(seconds))
 
-        self._finished.add(name)
+        self._finished[name] = seconds
         self._flushes.append(self._flusher.submit(flush))
         for done in filter(Future.done, self._flushes):
             done.result()
@@ -115,6 +153,14 @@ class ScratchFolder:
         if is_done and self.path.exists():
             _leftovers.update(dict.fromkeys([*self.path.glob("*.npy"), self.path]))
             _remove_leftovers()
+
+
+def _seconds(mark: Path) -> float:
+    """How long a finished pass took. A run may have been killed before it wrote that."""
+    try:
+        return float(mark.read_bytes())
+    except ValueError:
+        return 0.0
 
 
 def _lock(folder: Path, stack: ExitStack) -> bool:

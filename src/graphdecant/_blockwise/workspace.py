@@ -53,7 +53,7 @@ class Workspace:
 
     Attributes:
         allowance: the bytes that outputs may still take in memory.
-        resumes: every pass is kept under its fingerprint, until the whole call has succeeded.
+        resumes: passes are kept under their fingerprints, until the whole call has succeeded.
     """
 
     def __init__(

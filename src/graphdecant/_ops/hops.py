@@ -9,10 +9,12 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from graphdecant._ops.adjacency import normalised, row_sums
+from graphdecant._blockwise.run import map_blocks
+from graphdecant._ops.adjacency import ENTRY_WIDTH, normalised, row_sums, with_values
+from graphdecant._ops.blocks import entry_blocks
 from graphdecant._ops.sampling import distinct, picked_entries
 from graphdecant._ops.sparse import SparseMatrix, product
-from graphdecant._ops.tensors import CPU
+from graphdecant._ops.tensors import CPU, tensor
 
 Path = tuple[int, ...]
 """Relations by position, the one next to the node first. () is the node itself."""
@@ -74,6 +76,30 @@ def path_means(hops: Hops, paths: Iterable[Path], x: torch.Tensor) -> list[torch
         return [mean(path) for path in paths]
     finally:
         mean.cache_clear()
+
+
+def two_means(
+    adjacency: sp.csr_array, x: torch.Tensor, nodes: np.ndarray
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Rows `nodes` of MX and M²X, where M averages over neighbours. The first hop is taken only
+    for them and their neighbours."""
+    outer, x = _averaging(adjacency[nodes]), x.detach().contiguous()
+    needed, places = distinct(np.r_[nodes, outer.indices], adjacency.shape[0])
+    bounds = np.r_[0, np.cumsum(adjacency.indptr[needed + 1] - adjacency.indptr[needed])]
+
+    def means(block: slice) -> torch.Tensor:
+        return SparseMatrix(_averaging(adjacency[needed[block]]), x.device) @ x
+
+    first = map_blocks(means, entry_blocks(bounds, ENTRY_WIDTH, x.shape[1], x.device))
+    parts = outer.data, places[len(nodes) :], outer.indptr
+    second = SparseMatrix(sp.csr_array(parts, (len(nodes), len(needed))), x.device) @ first
+    return first.index_select(0, tensor(places[: len(nodes)], x.device)), second
+
+
+def _averaging(rows: sp.csr_array) -> sp.csr_array:
+    sums = row_sums(rows.data, rows.indptr)
+    scale = np.divide(1, sums, out=sums, where=sums != 0).astype(np.float32)
+    return with_values(rows, rows.data * scale.repeat(np.diff(rows.indptr)))
 
 
 def through(factors: Sequence[SparseMatrix], values: torch.Tensor) -> torch.Tensor:

@@ -14,6 +14,7 @@ from graphdecant.io.notices import examples, logger
 
 SUFFIX = ".graph"
 MANIFEST = "graphdecant.json"
+DENOISED = "denoised-cache"
 _MARK, _LOCK = "graphdecant-draft", "graphdecant.lock"
 _BROWSERS_FILES = {".DS_Store", "Thumbs.db"}
 
@@ -84,7 +85,8 @@ def _foreign_files(folder: Path) -> list[str]:
     except (OSError, ValueError, KeyError, TypeError):
         own = set()
     own |= _BROWSERS_FILES
-    return sorted(file.name for file in folder.iterdir() if file.name not in own or file.is_dir())
+    files = [file for file in folder.iterdir() if file.name != DENOISED or MANIFEST not in own]
+    return sorted(file.name for file in files if file.name not in own or file.is_dir())
 
 
 @contextmanager

@@ -22,6 +22,7 @@ from graphdecant.pipeline.calibration import label_rates
 from graphdecant.pipeline.direction import build_task
 from graphdecant.pipeline.preparation import Preparation, needed_denoiser
 from graphdecant.pipeline.result import Result
+from graphdecant.pipeline.reuse import keep_denoised
 from graphdecant.pipeline.review import apply_review
 from graphdecant.preprocessing.leakage import leakage_notes
 from graphdecant.preprocessing.task import Task
@@ -101,6 +102,7 @@ def condense(
             raise InputError("size is 1, but one node cannot show how a number varies")
         allocation = Allocation(class_counts, size, budget)
         best = alternate(task, allocation, condenser, cleaner, checkpoint=checkpoint)
+        keep_denoised(cleaner, task, graph.provenance.sources)
     y = best.graph.y
     if isinstance(task.target, Regression):
         y = task.target.decode(y)

@@ -22,6 +22,7 @@ from graphdecant.data.schema import Schema
 from graphdecant.denoisers.base import Denoiser, unweighted
 from graphdecant.io.decant import dumps, loads
 from graphdecant.io.encoding.record import with_encoding
+from graphdecant.pipeline.reuse import denoised
 from graphdecant.preprocessing.by_kind import KindScaling, scaling_from_state
 from graphdecant.preprocessing.edge_weights import relative_weights
 from graphdecant.preprocessing.scaling import Scaling
@@ -154,9 +155,12 @@ class Preparation:
         bare, state = scaled.derive(encoding=None, provenance=Provenance()), self.denoiser_state
         if recalibrate:
             state = self.denoiser.recalibrated(state, bare, target)
-        denoise = self.denoiser.apply if weighted else self.denoiser.apply_unweighted
+        if weighted:
+            clean = denoised(self.denoiser, state, bare, target, graph.provenance.sources)
+        else:
+            clean = self.denoiser.apply_unweighted(state, bare, target)
         provenance = replace(scaled.provenance, denoiser=self._records[1])
-        clean = restore(denoise(state, bare, target), scaled)
+        clean = restore(clean, scaled)
         if self.schema.has_names_only:
             clean = self.schema.conform(clean)
         return clean.derive(encoding=scaled.encoding, provenance=provenance)

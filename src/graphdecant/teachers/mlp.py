@@ -11,8 +11,8 @@ import torch
 from torch import nn
 
 from graphdecant._ops.adam import Adam
-from graphdecant._ops.adjacency import normalised
-from graphdecant._ops.sparse import SparseMatrix, product, select_rows
+from graphdecant._ops.hops import two_means
+from graphdecant._ops.sparse import select_rows
 from graphdecant._ops.tensors import tensor
 from graphdecant.data.target import Target
 from graphdecant.teachers.layers import linear
@@ -46,10 +46,7 @@ class HopFeatures(NamedTuple):
 
 
 def hop_features(adjacency: sp.csr_array, x: torch.Tensor, nodes: np.ndarray) -> HopFeatures:
-    """One pass over the graph; the second hop is taken for `nodes` alone."""
-    mean = SparseMatrix(normalised(adjacency, 1, 0, self_loops=False), x.device)
-    first = product(mean, x)
-    hops = [select_rows(x, nodes), select_rows(first, nodes), select_rows(mean, nodes) @ first]
+    hops = [select_rows(x, nodes), *two_means(adjacency, x, nodes)]
     degree = (adjacency.indptr[nodes + 1] - adjacency.indptr[nodes]).astype(np.float32)
     return HopFeatures(torch.stack(hops, 1), tensor(degree[:, None], x.device).log1p())  # type: ignore[arg-type]
 

@@ -3,6 +3,7 @@ import pytest
 import scipy.sparse as sp
 import torch
 
+from graphdecant._ops.overlaps import SLOTS, row_overlaps
 from graphdecant._ops.pairs import NodePairs, sparse_pair_dots
 from graphdecant._ops.tensors import CPU
 from graphdecant.denoisers.posterior.signals import NeighbourhoodSignals, NodeSignals
@@ -34,3 +35,13 @@ def test_sparse_pair_dots_match_the_dense_product(monkeypatch):
     rows, columns = rng.integers(30, size=(2, 200))
     expected = (matrix @ matrix.T).toarray()[rows, columns]
     np.testing.assert_allclose(sparse_pair_dots(matrix, rows, columns), expected, atol=1e-6)
+
+
+def test_compiled_overlaps_match_scipys_where_columns_share_a_mark():
+    rng = np.random.default_rng(0)
+    part = sp.random_array((30, 20), density=0.2, format="csr", dtype=np.float32, rng=rng)
+    columns = part.indices % 4 + part.indices // 4 * np.int32(SLOTS)
+    matrix = sp.csr_array((part.data, columns, part.indptr), shape=(30, 5 * SLOTS))
+    ends = np.sort(rng.integers(30, size=200)), rng.integers(30, size=200)
+    expected = sparse_pair_dots(matrix, *ends)
+    np.testing.assert_allclose(row_overlaps(matrix, *ends), expected, atol=1e-6)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import scipy.sparse as sp
 import torch
 
 from graphdecant._ops.tensors import CPU
@@ -21,7 +22,11 @@ from graphdecant.denoisers.posterior.signals import NodeSignals
 from graphdecant.denoisers.posterior.trust import TrustModel, fit_task_trust
 from graphdecant.denoisers.posterior.weighting import EdgeWeighting
 from graphdecant.preprocessing.task import Task
+from graphdecant.teachers.linear import SEARCH_ROWS
 from graphdecant.teachers.many_classes import with_classes_of, with_grouped_classes
+
+PLENTY_OF_LABELS = 16 * SEARCH_ROWS
+"""The features' classifier then sees too small a part of them for cross-fitting to matter."""
 
 
 @dataclass(frozen=True)
@@ -45,13 +50,18 @@ class Posterior(Denoiser):
     def clean_task(self, state: State, task: Task) -> Task:
         return self._fit(task)[1]
 
-    def _fit(self, task: Task) -> tuple[State, Task]:
-        def fit() -> tuple[State, Task]:
+    def as_applied(self, task: Task) -> sp.csr_array | None:
+        """The edges that `apply` would give the task's graph, if fitting has found just those."""
+        _, clean, is_as_applied = self._fit(task)
+        return clean.graph.adjacency if is_as_applied else None
+
+    def _fit(self, task: Task) -> tuple[State, Task, bool]:
+        def fit() -> tuple[State, Task, bool]:
             grouped = with_grouped_classes(task)
             if task.graph.is_relational:
-                state, found = _fit_relations(grouped)
+                (state, found), is_as_applied = _fit_relations(grouped), False
             else:
-                state, found = _fit_edges(grouped, is_linear=grouped is not task)
+                state, found, is_as_applied = _fit_edges(grouped, is_linear=grouped is not task)
             clean, mended = with_classes_of(task, found), 0
             mends = self.mend_labels and task.target.task == "classification"
             # Flips show among groups of classes too, where they are cheaper to look for.
@@ -60,7 +70,7 @@ class Posterior(Denoiser):
             if mended:
                 task.note(f"{mended} training labels looked wrong and were model-labelled instead.")
             state["summary"]["mended_labels"] = mended
-            return state, clean
+            return state, clean, is_as_applied
 
         return task.cached(self, fit)
 
@@ -108,15 +118,18 @@ class Posterior(Denoiser):
         }
 
 
-def _fit_edges(task: Task, is_linear: bool) -> tuple[State, Task]:
-    model, edges = fit_task_trust(task)[:2]
+def _fit_edges(task: Task, is_linear: bool) -> tuple[State, Task, bool]:
+    cross_fit = task.graph.train_mask.sum() < PLENTY_OF_LABELS
+    model, edges = fit_task_trust(task, cross_fit=cross_fit)[:2]
+    is_as_applied = not cross_fit and model.stands(edges)
     weighting, clean = select_weighting(task, model, edges, is_linear)
     summary = {
         "random_looking_share": round(model.pairs.final.share, 3),
         "edge_gain": round(weighting.gain, 3),
         "feature_neighbour_weight": weighting.neighbours,
     }
-    return {"trust": model.state(), "weighting": vars(weighting), "summary": summary}, clean
+    state = {"trust": model.state(), "weighting": vars(weighting), "summary": summary}
+    return state, clean, is_as_applied
 
 
 def _fit_relations(task: Task) -> tuple[State, Task]:

@@ -91,6 +91,10 @@ class EdgeScores:
     def is_weighted(self) -> bool:
         return count_where(lambda weights: weights != 1, self.adjacency.data) > 0
 
+    def forget_nodes(self) -> None:
+        """Free the tables that only feature neighbours are chosen by."""
+        vars(self).update(embedding=None, logits=None)
+
     def mean_trust(self) -> float:
         odds = self.log_odds
         blocks = row_blocks(len(odds), 4, odds.device)

@@ -9,7 +9,7 @@ from graphdecant._ops.propagation import LARGE_GRAPH, NO_HOPS
 from graphdecant.denoisers.posterior.edges import EdgeScores
 from graphdecant.denoisers.posterior.mixture import CLEAN
 from graphdecant.denoisers.posterior.trust import TrustModel
-from graphdecant.denoisers.posterior.tuning import tune_weighting
+from graphdecant.denoisers.posterior.tuning import tries_neighbours, tune_weighting
 from graphdecant.denoisers.posterior.weighting import KEEP_ALL, EdgeWeighting
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.linear import fit_probe
@@ -44,6 +44,9 @@ def select_weighting(
     with all of them. If the teacher `is_linear` in any case, the proposal stands.
     """
     held_out = edges if task.validation is task.graph else model.score(task.validation, task.device)
+    if not tries_neighbours(task, held_out):
+        edges.forget_nodes()
+        held_out.forget_nodes()
     mixture, validator = model.pairs.final, Validator.of(task)
     is_clearly_better = validator.is_clearly_better
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -22,6 +23,8 @@ HUB_DEGREE = 128
 BUSY_DEGREE = 32
 """A node with more edges sends and hears only what features say. It has evidence enough, and
 through it a new edge would change much of the graph."""
+COMPILED_ENTRIES = 2_000_000
+"""From this size of adjacency, counting common neighbours repays loading Numba."""
 MIN_NORM = 1e-6
 """Features that are no longer than this count as blank."""
 AGREEMENT_FLOOR = 0.02
@@ -77,7 +80,7 @@ class NodeSignals:
     ) -> None:
         self.device, self.is_local = device, encoder.mean_degree is not None
         x = self.x = as_matrix(auto_format(graph.x), device)
-        directions, centre, weight, bias, mixing = (
+        directions, centre, weight, bias, self.mixing = (
             tensor(part, device) for part in list(vars(encoder).values())[:5]
         )
 
@@ -86,21 +89,32 @@ class NodeSignals:
             norms = _norms(x, block).clamp_min_(MIN_NORM), embedding.norm(dim=1)
             embedding -= centre
             embedding /= embedding.norm(dim=1, keepdim=True).clamp_min(1e-12)
-            if logits is not None:
-                return embedding, *norms
-            return embedding, *norms, matmul_rows(x, block, weight).add_(bias)
+            return embedding, *norms
 
-        tables = map_blocks(encoded, product_blocks(x, len(centre) + len(bias)))
-        self.embedding, self.norms, self.embedded_norms = tables[:3]
-        self.logits = tables[3] if logits is None else logits
-        self.mixing = mixing
+        tables = map_blocks(encoded, product_blocks(x, len(centre)))
+        self.embedding, self.norms, self.embedded_norms = tables
+        self._classifier = (weight, bias) if logits is None else None
+        self.logits = self.logits if logits is None else logits  # not first inside a pass
         self.degree = tensor(np.diff(graph.adjacency.indptr).astype(np.float32), device)
         self.degree_unit = encoder.degree_unit(graph.adjacency.nnz / graph.num_nodes)
+
+    @cached_property
+    def logits(self) -> torch.Tensor:
+        assert self._classifier is not None
+        x, (weight, bias) = self.x, self._classifier
+        blocks = product_blocks(x, len(bias))
+        return map_blocks(lambda block: matmul_rows(x, block, weight).add_(bias), blocks)
+
+    def forget_logits(self) -> None:
+        """Free them until they are asked for again, unless they were given."""
+        if self._classifier:
+            vars(self).pop("logits", None)
 
     def among_first(self, adjacency: sp.csr_array) -> NodeSignals:
         """For the edges among the first nodes, with degrees in the whole graph's unit."""
         first, count = copy.copy(self), adjacency.shape[0]
         first.embedding, first.logits = self.embedding[:count], self.logits[:count]
+        first._classifier = None
         first.degree = tensor(np.diff(adjacency.indptr).astype(np.float32), self.device)
         return first
 
@@ -182,11 +196,13 @@ class NeighbourhoodSignals:
     def __init__(self, nodes: NodeSignals, trusted: sp.csr_array) -> None:
         self.nodes, self.trusted = nodes, trusted
         step = SparseMatrix(trusted, nodes.device)
-        embedding, logits, mixing = nodes.embedding, nodes.logits, nodes.mixing
+        self._pass_messages(step)
+        nodes.forget_logits()
+        self._sum_contexts(step)
 
-        def context(block: slice) -> tuple[torch.Tensor, torch.Tensor]:
-            return context_rows(step.matmul_rows(block, embedding), embedding[block])
-
+    def _pass_messages(self, step: SparseMatrix) -> None:
+        nodes, trusted = self.nodes, self.trusted
+        logits, mixing = nodes.logits, nodes.mixing
         # Two rounds. A node's message holds its neighbours' features, but leaving out an edge
         # removes the whole message that crossed it.
         is_busy, blocks = nodes.is_busy(nodes.degree), step.blocks(2 * logits.shape[1])
@@ -200,6 +216,13 @@ class NeighbourhoodSignals:
         self.logits = map_blocks(
             lambda b: heard(row_slice(trusted, b), is_busy[b], messages).add_(logits[b]), blocks
         )
+
+    def _sum_contexts(self, step: SparseMatrix) -> None:
+        embedding = self.nodes.embedding
+
+        def context(block: slice) -> tuple[torch.Tensor, torch.Tensor]:
+            return context_rows(step.matmul_rows(block, embedding), embedding[block])
+
         self.context, self.products = map_blocks(context, step.blocks(embedding.shape[1]))
 
     def signals(self, pairs: NodePairs, own: torch.Tensor, direct: torch.Tensor) -> torch.Tensor:
@@ -234,7 +257,11 @@ class NeighbourhoodSignals:
         return tensor(common, self.nodes.device)
 
     def _overlaps(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return sparse_pair_dots(self.trusted, rows, columns)
+        if self.trusted.nnz < COMPILED_ENTRIES:
+            return sparse_pair_dots(self.trusted, rows, columns)
+        from graphdecant._ops.overlaps import row_overlaps
+
+        return row_overlaps(self.trusted, rows, columns)
 
     def _cosine(self, pairs: NodePairs, own: torch.Tensor, alike: torch.Tensor) -> torch.Tensor:
         """Of c₁ − own · e₂ and c₂ − own · e₁, for contexts c and embeddings e with e₁·e₂ = `alike`.

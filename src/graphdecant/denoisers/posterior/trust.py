@@ -9,12 +9,13 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from graphdecant._blockwise.run import sum_blocks
+from graphdecant._blockwise.run import map_blocks, sum_blocks
 from graphdecant._ops.adjacency import induced_subgraph, matrix_blocks, row_slice
 from graphdecant._ops.blocks import row_blocks
 from graphdecant._ops.decomposition import principal_directions
 from graphdecant._ops.logistic import Linear
 from graphdecant._ops.propagation import NO_HOPS
+from graphdecant._ops.sparse import as_matrix, matmul_rows, product_blocks
 from graphdecant._utils.openmp import single_threaded
 from graphdecant._utils.types import Features, State
 from graphdecant.data.graph import Graph
@@ -63,15 +64,19 @@ class TrustModel:
     ) -> tuple[EdgeScores, NeighbourhoodSignals]:
         adjacency, nodes = graph.adjacency, NodeSignals(graph, self.encoder, device)
         edges, around = score_edges(adjacency, nodes, self.pairs, keep_signals=keep_signals)
-        if not self.may_refit(edges.numbering.count):
-            return edges, around
-        is_diluted = edges.model.final.share != self.pairs.final.share
-        if not is_diluted and self.describes(edges.mean_trust()):
+        if self.stands(edges):
             return edges, around
         del edges, around
         pairs = replace(self._refitted(graph, nodes), same_class=self.pairs.same_class)
         pairs = replace(pairs, reference=None)
         return score_edges(adjacency, nodes, pairs, keep_signals=keep_signals)
+
+    def stands(self, edges: EdgeScores) -> bool:
+        """Whether its scores of these edges are final, with no need to fit the mixtures again."""
+        if not self.may_refit(edges.numbering.count):
+            return True
+        is_diluted = edges.model.final.share != self.pairs.final.share
+        return not is_diluted and self.describes(edges.mean_trust())
 
     def may_refit(self, num_edges: int) -> bool:
         return self.refits and num_edges >= MIN_REFIT_EDGES
@@ -117,41 +122,57 @@ class Trust(NamedTuple):
     neighbourhoods: NeighbourhoodSignals
 
 
-def fit_task_trust(task: Task) -> Trust:
+def fit_task_trust(task: Task, *, cross_fit: bool = True) -> Trust:
     """Fit to the task's graph, with a classifier of its features alone, for classes or strata."""
     task = task.by_strata()
-    return fit_trust(task.graph, *feature_classifier(task), task.seed)
+    classifier, logits = feature_classifier(task) if cross_fit else (_calibrated(task)[0], None)
+    return fit_trust(task.graph, classifier, logits, task.seed)
 
 
 def feature_classifier(task: Task) -> tuple[Linear, torch.Tensor]:
     """A calibrated one, and its logits for each node without that node's own label."""
+    classifier, factor = _calibrated(task)
+    return classifier, cross_fitted_logits(task, fit_probe(task, NO_HOPS), NO_HOPS, factor)
+
+
+def _calibrated(task: Task) -> tuple[Linear, float]:
+    """The classifier of the features alone, and the factor that its logits took."""
     alone = fit_probe(task, NO_HOPS)
-    inverse_temperature = Validator.of(task).inverse_temperature(alone.validation_logits)
-    classifier = Linear(
-        alone.model.weight * inverse_temperature, alone.model.bias * inverse_temperature
-    )
-    return classifier, cross_fitted_logits(task, alone, NO_HOPS, inverse_temperature)
+    factor = Validator.of(task).inverse_temperature(alone.validation_logits)
+    return Linear(alone.model.weight * factor, alone.model.bias * factor), factor
 
 
 @single_threaded()
-def fit_trust(graph: Graph, classifier: Linear, logits: torch.Tensor, seed: int) -> Trust:
-    """Fit to a graph, given a classifier of its features and that classifier's unseen logits."""
+def fit_trust(graph: Graph, classifier: Linear, logits: torch.Tensor | None, seed: int) -> Trust:
+    """Fit to a graph, given a classifier of its features and perhaps its unseen logits."""
     directions = principal_directions(graph.x, EMBEDDING_WIDTH, seed)
     labelled_edges = graph.num_edges * graph.train_mask.mean() ** 2
-    enough = labelled_edges > EDGES_PER_CLASS_PAIR * logits.shape[1] ** 2
-    guesses = np.where(graph.train_mask, graph.y, -1 if enough else logits.argmax(1).cpu().numpy())
+    classes, device = classifier.bias.shape[1], classifier.bias.device
+    guesses = labels = np.where(graph.train_mask, graph.y, -1)
+    if labelled_edges <= EDGES_PER_CLASS_PAIR * classes**2:
+        guesses = np.where(graph.train_mask, graph.y, _likeliest(graph.x, classifier, logits))
     encoder = NodeEncoder(
         directions.numpy(),
         (torch.from_numpy(_mean_row(graph.x)) @ directions).numpy(),
         classifier.weight[:, 0].cpu().numpy(),
         classifier.bias[0].cpu().numpy(),
-        _mixing(graph.adjacency, guesses.astype(np.int32), logits.shape[1]),
+        _mixing(graph.adjacency, guesses.astype(np.int32), classes),
         graph.adjacency.nnz / graph.num_nodes,
     )
-    nodes = NodeSignals(graph, encoder, logits.device, logits)
-    labels = np.where(graph.train_mask, graph.y, -1)
+    nodes = NodeSignals(graph, encoder, device, logits)
     edges, neighbourhoods = score_edges(graph.adjacency, nodes, labels=labels, seed=seed)
     return Trust(TrustModel(encoder, edges.model), edges, neighbourhoods)
+
+
+def _likeliest(x: Features, classifier: Linear, logits: torch.Tensor | None) -> np.ndarray:
+    if logits is not None:
+        return logits.argmax(1).cpu().numpy()
+    weight, bias = classifier.weight[:, 0].contiguous(), classifier.bias[0]
+    rows = as_matrix(x, bias.device)
+    return map_blocks(
+        lambda block: matmul_rows(rows, block, weight).add_(bias).argmax(1).cpu().numpy(),
+        product_blocks(rows, len(bias)),
+    )
 
 
 def _mean_row(x: Features) -> np.ndarray:

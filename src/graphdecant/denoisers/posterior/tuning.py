@@ -57,10 +57,7 @@ def tune_weighting(task: Task, edges: EdgeScores, models: list[Linear]) -> EdgeW
 
     `edges` are those of the task's validation graph.
     """
-    # Added neighbours blur the means that a number depends on, for layers that take no weights.
-    sparse = edges.trusted_degrees.mean() < SPARSE_DEGREE and task.target.task != "regression"
-    # With few labels, they would make the extension of those labels echo its own errors.
-    sparse = sparse and not (has_few_labels(task) and edges.model.final.share < CLEAN)
+    sparse = tries_neighbours(task, edges)
     names = [name for name in GRID if name != "neighbours" or sparse]
     names = [name for name in names if name != "given" or edges.is_weighted]
     validator = Validator.of(task)
@@ -108,6 +105,14 @@ def tune_weighting(task: Task, edges: EdgeScores, models: list[Linear]) -> EdgeW
     if best.is_selective:  # faint edges stay listed only if a GCN clearly gains
         best = climb(replace(best, min_belief=SOLID), [replace(best, min_belief=0.0)])
     return best.calibrated(edges)
+
+
+def tries_neighbours(task: Task, edges: EdgeScores) -> bool:
+    """Whether joining nodes to their nearest by features is among the choices."""
+    # Added neighbours blur the means that a number depends on, for layers that take no weights.
+    sparse = edges.trusted_degrees.mean() < SPARSE_DEGREE and task.target.task != "regression"
+    # With few labels, they would make the extension of those labels echo its own errors.
+    return sparse and not (has_few_labels(task) and edges.model.final.share < CLEAN)
 
 
 class _Unweighted(EdgeWeighting):
@@ -166,10 +171,12 @@ class TwoHops:
 
     def _degrees(self, weighting: EdgeWeighting) -> torch.Tensor:
         table, device = self.table, self.table.log_odds.device
-        adjacency = table.numbering.adjacency
+        adjacency, numbers = table.numbering.adjacency, table.entry_edges
+        of_edges = map_blocks(lambda b: weighting.weights(table.of_edges(b)), table.blocks())
 
         def degrees(block: slice) -> torch.Tensor:
-            weights = weighting.weights(table.of_entries(entry_slice(adjacency, block)))
+            edges = tensor(numbers[entry_slice(adjacency, block)], device)
+            weights = of_edges.index_select(0, edges)
             lengths = tensor(np.diff(adjacency.indptr[block.start : block.stop + 1]), device)
             return torch.segment_reduce(weights, "sum", lengths=lengths, unsafe=True)
 

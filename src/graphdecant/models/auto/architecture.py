@@ -28,6 +28,8 @@ FEW_LABELS = 1000
 """With fewer, the table has too many columns to learn from alone."""
 DEEP_NODES = 60_000
 """On narrow features, where a node costs "deep" as much as 25 entries of the adjacency."""
+DEEP_ENTRIES = 4_000_000
+"""The third hop of "deep" reads most of a graph, at each look at validation."""
 METAPATH_CELLS = 4_000_000
 """Of the table, which is about as wide as what "metapath" reads at each epoch."""
 NETWORK_EPOCHS = 200
@@ -72,6 +74,8 @@ class Auto(Architecture):
         names = [name for name in self.members or () if name not in TABLE_LEARNERS]
         if not names and data.graph.is_relational:  # "rgcn" fits any few labels, and proves nothing
             names = list(RELATIONAL_NETWORKS[: 1 if data.validation is None else None])
+        if not names and data.validation and data.validation.adjacency.nnz > DEEP_ENTRIES:
+            names = [name for name in CONDENSED_NETWORKS if name != "deep"]
         return pick_network([self._network(name) for name in names or CONDENSED_NETWORKS], data)
 
     def defaults(self, data: TrainingData) -> dict[str, Any]:
