@@ -1,12 +1,15 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 import torch
 
 import graphdecant as gd
 from graphdecant.condensers.partition.prototypes import Pool
 from graphdecant.condensers.partition.refinement import refine
+from graphdecant.condensers.partition.relabelling import relabel
 from graphdecant.preprocessing.task import Task
+from graphdecant.synthetic import community_graph
 from graphdecant.teachers.students import ReceptiveField, StudentScorer
 
 
@@ -22,3 +25,25 @@ def test_refining_mends_damaged_labels():
         for g in (small, refine(small, pool, 100))
     )
     assert after > before + 0.01
+
+
+@pytest.fixture(scope="module")
+def numbers():
+    graph = community_graph(400, 1200)
+    x = np.random.default_rng(0).normal(size=(400, 3))
+    y = x[:, 0] + graph.adjacency @ x[:, 1] / graph.adjacency.sum(1).clip(1)
+    return Pool(Task.build(gd.Graph(graph.edge_index, x, y)), 400)
+
+
+def test_a_mixed_graph_has_the_asked_size_and_a_share_of_lone_nodes(numbers):
+    small = numbers.mixed_graph(np.array([51]))
+    degrees = np.diff(small.adjacency.indptr)
+    assert len(small.x) == len(small.logits) == len(degrees) == 51
+    assert not degrees[31:].any() and np.mean(degrees[:31] > 0) > 0.8
+
+
+def test_relabelling_takes_out_what_no_network_could_learn(numbers):
+    small = numbers.small_graph(np.array([60]))
+    noise = torch.randn(60, 1, generator=torch.Generator().manual_seed(0))
+    found = relabel(replace(small, logits=small.logits + noise), numbers)
+    assert (found.logits - small.logits).square().mean() < 0.25 * noise.square().mean()

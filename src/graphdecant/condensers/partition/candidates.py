@@ -6,6 +6,7 @@ import numpy as np
 
 from graphdecant.condensers.partition.prototypes import Pool, SmallGraph
 from graphdecant.condensers.partition.refinement import refine
+from graphdecant.condensers.partition.relabelling import relabel
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.students import DEPTH, FAMILIES, ReceptiveField, StudentScorer
 from graphdecant.teachers.validation import has_many_classes
@@ -22,6 +23,8 @@ FAR_SHORT = 0.1
 """A GCN this far below the probe has learned mostly noise, and a short trial would tell nothing."""
 PAIRED_MARGIN = 0.01
 """What a GCN must gain from pairs, which teach the other families less."""
+FEWEST_MIXED = 20
+"""Fewer nodes cannot be shared between a joined and an edgeless part."""
 CLOSE = 0.005
 """A GCN this near to the probe needs no pairs."""
 
@@ -62,11 +65,13 @@ class Candidates:
         small = built("plain", lambda: pool.small_graph(counts))
         if not pool.teacher.is_linear and pool.is_smooth:
             edgeless = built("edgeless", lambda: pool.edgeless_graph(counts))
-            gains = [
-                self.score(edgeless, name) - self.score(small, name) for name in ("gcn", "sage")
-            ]
-            if min(gains) > 0:
+            if min(self._gains(edgeless, small, ("gcn", "sage"))) > 0:
                 return edgeless
+        can_mix = task.target.task != "classification" and counts.sum() >= FEWEST_MIXED
+        if can_mix and not pool.teacher.is_linear and small.adjacency.nnz:
+            mixed = built("mixed", lambda: pool.mixed_graph(counts))
+            if sum(self._gains(mixed, small, ("gcn", "sage"))) > 0:
+                small = mixed
         weights = pool.basis.shape[1] * task.target.num_outputs
         if pool.teacher.is_far_from_linear and not refined:
             return small
@@ -88,5 +93,12 @@ class Candidates:
         rounds = rounds * REFINED_SIZE // max(len(small.x), REFINED_SIZE)
         if rounds < MIN_ROUNDS:
             return small
-        rivals = small, refine(small, self.pool, rounds)
-        return max(rivals, key=lambda rival: sum(self.score(rival, name) for name in FAMILIES))
+        if self.task.target.task == "regression":  # refining would undo what this gains
+            relabelled = relabel(small, self.pool)
+            if sum(self._gains(relabelled, small, ("gcn", "sage", "residual", "mlp"))) > 0:
+                return relabelled
+        refined = refine(small, self.pool, rounds)
+        return refined if sum(self._gains(refined, small, FAMILIES)) > 0 else small
+
+    def _gains(self, new: SmallGraph, old: SmallGraph, families: tuple[str, ...]) -> list[float]:
+        return [self.score(new, family) - self.score(old, family) for family in families]

@@ -20,6 +20,7 @@ from graphdecant.preprocessing.scaling import ROW_NORM
 from graphdecant.preprocessing.task import Task
 from graphdecant.teachers.linear import features_of, final_probe, smoothed
 from graphdecant.teachers.mlp import hop_features
+from graphdecant.teachers.students import ReceptiveField
 from graphdecant.teachers.teacher import fit_teacher
 from graphdecant.teachers.validation import Validator, sample_indices
 
@@ -34,6 +35,8 @@ MAX_DEGREE = 32
 """With more neighbours among a few hundred nodes, all neighbourhoods would look alike."""
 OUTPUT_WEIGHT = 2.0
 """In clustering, that of the teacher's numbers or tags, in units of their spread."""
+EDGELESS_SHARE = 0.4
+"""Of a mixed graph's nodes. More would leave too few to show what neighbours add."""
 SMOOTH = 0.5
 """Of the features' variance, what may be left beside the neighbours' mean."""
 STRAY = 0.3
@@ -78,6 +81,15 @@ class Pool:
     def rows_for(size: int) -> int:
         return max(POOL_NODES, 3 * size)
 
+    def real_sample(self, size: int, depth: int) -> tuple[ReceptiveField, torch.Tensor]:
+        """Some real nodes as a student of `depth` layers reads them, and their predicted labels."""
+        rows = sample_indices(len(self.nodes), size, self.seed)
+        graph, nodes = self.graph, self.nodes[rows]
+        field = ReceptiveField.around(graph.adjacency, self.coordinates, nodes, depth)
+        if graph.y_soft is None or self.target.task == "classification":
+            return field, self.target.link(self.logits[rows])
+        return field, tensor(graph.y_soft[nodes], self.device)  # the teacher has only most of this
+
     def small_graph(self, counts: np.ndarray) -> SmallGraph:
         """With counts[k] nodes that stand for class k, class after class."""
         rng = np.random.default_rng(self.seed)
@@ -117,6 +129,18 @@ class Pool:
         chosen = self._prototypes(counts, np.random.default_rng(self.seed))
         x = tensor(self.hops[chosen, :2].mean(1), self.device)
         return SmallGraph(sp.csr_array((len(x), len(x)), dtype=np.float32), x, self.logits[chosen])
+
+    def mixed_graph(self, counts: np.ndarray) -> SmallGraph:
+        """A `small_graph` beside an `edgeless_graph`, for numbers and tags.
+
+        A few hundred joined nodes mix faster than real ones, so a GCN sees too narrow a range of
+        inputs among them alone, and learns too steep a slope.
+        """
+        alone = (EDGELESS_SHARE * counts).astype(int)
+        parts = self.small_graph(counts - alone), self.edgeless_graph(alone)
+        adjacency = sp.block_diag([part.adjacency for part in parts], "csr")
+        x, logits = torch.cat([part.x for part in parts]), torch.cat([p.logits for p in parts])
+        return SmallGraph(adjacency, x, logits)
 
     def paired_graph(self, task: Task, counts: np.ndarray) -> SmallGraph:
         """Smoothed features, labelled by the probe. Half of the nodes come in joined pairs that

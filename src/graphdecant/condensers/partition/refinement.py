@@ -6,7 +6,6 @@ from graphdecant._ops.adam import Adam
 from graphdecant.condensers.partition.prototypes import Pool, SmallGraph
 from graphdecant.progress import track
 from graphdecant.teachers.students import DEPTH, FAMILIES, ReceptiveField, Student
-from graphdecant.teachers.validation import sample_indices
 
 REAL_NODES = 2000
 TURNS = (*FAMILIES, "sage", "residual")
@@ -29,9 +28,7 @@ def refine(small: SmallGraph, pool: Pool, rounds: int) -> SmallGraph:
     moves so that the student's gradient on it is nearer to that on real nodes, as the teacher
     labels them."""
     target, generator = pool.target, torch.Generator().manual_seed(pool.seed)
-    rows = sample_indices(len(pool.nodes), REAL_NODES, pool.seed)
-    real = ReceptiveField.around(pool.graph.adjacency, pool.coordinates, pool.nodes[rows], DEPTH)
-    real_labels = target.link(pool.logits[rows])
+    real, real_labels = pool.real_sample(REAL_NODES, DEPTH)
     x, logits = (part.clone().requires_grad_() for part in (small.x, small.logits))
     field = ReceptiveField.whole(small.adjacency, x)
     rates = FEATURE_RATE * float(small.x.std(correction=0)), LOGIT_RATE
