@@ -24,7 +24,7 @@ from graphdecant.io.tables.ids import id_array, id_cells, without_float_marks
 from graphdecant.io.tables.kinds import Nodes
 from graphdecant.io.tables.linking import Rows, as_edges
 from graphdecant.io.tables.nodes import node_tables
-from graphdecant.io.tables.roles import EDGE_NAMES, ID_NAMES
+from graphdecant.io.tables.roles import EDGE_NAMES, ID_NAMES, require_fitted_signs
 from graphdecant.io.tables.storage import Arrays, Storage
 from graphdecant.io.tables.table import Table
 from graphdecant.serving.index import GrowingIndex
@@ -107,6 +107,8 @@ class EdgeTables:
                 parts.append({"sources": sources, "targets": targets} | values.read(batch))
             roles = replace(one.roles, relation=one.given.name or one.roles.relation)
             found.append(Rows(roles, storage.edge_arrays(parts), one.types))
+        signs = [replace(rows.roles, signed=rows.is_signed) for rows in found]
+        require_fitted_signs(signs, self.encoding.edge_roles if self.encoding else [])
         return as_edges(found, storage, keeps_direction) if found else None
 
     def _kinds(

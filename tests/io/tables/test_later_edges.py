@@ -28,6 +28,8 @@ def test_a_negative_edge_is_not_taken_for_a_positive_one():
     for later in (read(-1), read(-1, like=plain)):
         with pytest.raises(gd.InputError, match="'weight' has negative weights"):
             plain.predict(later)
+    with pytest.raises(gd.InputError, match="'weight' has negative weights"):
+        plain.prepare(read(1)).add(edges=[{"source": 0, "target": 5, "weight": -1}])
 
 
 @pytest.mark.parametrize("options", [{"inductive": True}, {}])

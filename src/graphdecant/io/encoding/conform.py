@@ -15,6 +15,7 @@ from graphdecant._utils.types import Features
 from graphdecant.data.graph import Graph
 from graphdecant.io.encoding.base import Encoder
 from graphdecant.io.encoding.numeric import Scalar
+from graphdecant.io.tables.roles import require_fitted_signs
 from graphdecant.io.tables.table import plain_name
 
 if TYPE_CHECKING:
@@ -66,12 +67,7 @@ def _without_structure(encoding: Encoding) -> list[Encoder]:
 def _relinked(fitted: Encoding, graph: Graph) -> Graph:
     """The fitted bins, names and directions count, not those that its own rows suggested."""
     own: Encoding = graph.encoding
-    signed = next((one.weight for one in own.edge_roles if one.signed), None)
-    if signed and not any(one.signed for one in fitted.edge_roles):  # they would count as positive
-        raise InputError(
-            f"the edges' column {signed!r} has negative weights, and the fitted edges had none: "
-            "leave those rows out, or fit again"
-        )
+    require_fitted_signs(own.edge_roles, fitted.edge_roles)
     relinked = own.listing and own.listing.relinked(graph, fitted.edge_roles)
     if relinked is graph:
         return graph

@@ -112,6 +112,16 @@ class Roles:
         return [name for name in (*ends, *others) if name]
 
 
+def require_fitted_signs(found: Sequence[Roles], fitted: Sequence[Roles]) -> None:
+    """What was fitted on one relation would merge a negative edge into it as a positive one."""
+    column = next((own.weight for own in found if own.signed), None)
+    if column and not any(own.signed for own in fitted):
+        raise InputError(
+            f"the edges' column {column!r} has negative weights, and the fitted edges had none: "
+            "leave those rows out, or fit again"
+        )
+
+
 def label_names(label: str | Sequence[str] | None) -> list[str]:
     """The columns of a label, which are several for tags."""
     return [label] if isinstance(label, str) else list(label or ())
