@@ -125,11 +125,27 @@ def test_the_saved_labels_open_only_to_most_of_the_training_nodes(model, regions
     memory, graph = gd.load(tmp_path / "m.decant").network.memory, model.preparation.apply(regions)
     nodes, share = memory.nodes(memory.places(graph)), np.random.default_rng(0).random(360)
     assert model.info["holds_labels"]
-    assert np.mean(memory.values.view(np.float16).argmax(1) == regions.y[nodes]) < 0.45
+    assert not memory.values.size and not memory.edges.size
     opened = memory.opened(graph, np.where(share < 0.92, nodes, -1))
-    np.testing.assert_array_equal(opened.values.argmax(1), regions.y[nodes])
+    np.testing.assert_array_equal(
+        opened.values.argmax(1), regions.y[opened.nodes(opened.places(graph))]
+    )
     assert memory.opened(graph, np.where(share < 0.6, nodes, -1)) is None
     assert memory.opened(graph.derive(x=graph.x + 1), nodes) is None
+
+
+def test_a_saved_model_confirms_no_guess_at_one_nodes_features(model, regions):
+    memory, graph = model.network.memory, model.preparation.apply(regions)
+    np.testing.assert_array_equal(memory.places(graph.derive(x=graph.x + 1)), memory.places(graph))
+    stored = model.weights["ensemble"].tobytes()
+    assert not any(key.tobytes() in stored for key in node_keys(graph)[regions.train_mask][:50])
+
+
+def test_a_training_id_with_other_features_lends_no_label(model, regions):
+    graph, node = model.preparation.apply(regions), np.flatnonzero(regions.train_mask)[0]
+    changed = graph.derive(x=graph.x + (np.arange(600) == node)[:, None].astype(np.float32))
+    places = model.network.memory.recall(changed)[1]
+    assert places[node] == -1 and (places >= 0).sum() == 359
 
 
 def test_labels_that_say_nothing_are_not_kept(regions):

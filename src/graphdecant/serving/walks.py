@@ -45,6 +45,8 @@ class Walks:
         self.nodes = memory.nodes(self.places.values)
         self.is_recognised = self._recognises(memory)
         self.opened = memory.opened(graph, self.nodes) if self.is_recognised else None
+        if self.opened and memory.seal:  # a sealed memory knows its nodes by their ids alone
+            self.remember(self.opened, graph)
 
     def _recognises(self, memory: LabelMemory) -> bool:
         def are_linked(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

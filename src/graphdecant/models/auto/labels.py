@@ -7,7 +7,7 @@ model remembers those that it trained on, under a hash of each node's id and fea
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,6 +20,7 @@ from graphdecant._ops.hops import ANY, Path
 from graphdecant._ops.tensors import CPU, tensor, to_csr
 from graphdecant._utils.types import State
 from graphdecant.data.graph import Graph
+from graphdecant.io.decant import dumps, loads
 from graphdecant.models.auto.seal import Seal, half_precision
 from graphdecant.models.auto.statistics import Columns, table_rows
 from graphdecant.models.auto.walker import Walker
@@ -52,9 +53,10 @@ class LabelMemory:
     """The training nodes, in the order of their keys.
 
     Attributes:
-        values: their encoded labels, centred; enciphered if there is a `seal`.
+        values: their encoded labels, centred.
         edges: 2 × some edges between these nodes, which another graph of like nodes would lack.
         paths: along which the labels travel.
+        seal: holds the real memory. This one then has only `keys`, which hash the ids alone.
     """
 
     keys: np.ndarray
@@ -90,13 +92,15 @@ class LabelMemory:
         return cls(state["keys"], state["values"], state["edges"], paths, seal)
 
     def sealed(self, graph: Graph, places: np.ndarray) -> LabelMemory:
-        """With labels that only the holder of most training nodes can read."""
-        seal, values = Seal.of(self.values, graph, self.nodes(places))
-        return replace(self, values=values, seal=seal)
+        """One that only the holder of most training nodes can read."""
+        nodes = self.nodes(places)
+        keys, order = np.unique(id_keys(graph.node_ids[nodes]), return_index=True)
+        seal = Seal.of(dumps("labels", self.state()), graph, nodes[order])
+        return LabelMemory(keys, self.values[:0], self.edges[:, :0], self.paths, seal)
 
     def places(self, graph: Graph) -> np.ndarray:
         """Each node's place among the remembered ones, or -1."""
-        keys, own = node_keys(graph), self.keys
+        keys, own = id_keys(graph.node_ids) if self.seal else node_keys(graph), self.keys
 
         def places(block: slice) -> np.ndarray:
             place = own.searchsorted(keys[block]).clip(max=len(own) - 1)
@@ -121,19 +125,21 @@ class LabelMemory:
         return not ends.size or bool(np.mean(are_linked(*ends)) >= 0.5)
 
     def opened(self, graph: Graph, nodes: np.ndarray) -> LabelMemory | None:
-        """With readable labels, unless too many of the `nodes` are missing."""
+        """The real memory, with places of its own, unless too many of the `nodes` differ."""
         if self.seal is None:
             return self
-        values = self.seal.open(self.values, graph, nodes)
-        return None if values is None else replace(self, values=values, seal=None)
+        content = self.seal.open(graph, nodes)
+        return self.from_state(loads(content, "the model's labels")[1]) if content else None
 
     def recall(self, graph: Graph) -> tuple[LabelMemory, np.ndarray] | None:
         """The opened memory and the `places`. None if this is another graph."""
         nodes = self.nodes(places := self.places(graph))
         if not self.recognises(nodes, lambda rows, columns: graph.adjacency[rows, columns] != 0):
             return None
+        if self.seal is None:
+            return self, places
         opened = self.opened(graph, nodes)
-        return opened and (opened, places)
+        return opened and opened.recall(graph)
 
     def columns(self, walker: Walker, places: np.ndarray) -> Columns:
         """For each path, the mean label that it reaches and, last, the labelled share of it.
@@ -209,13 +215,22 @@ def node_keys(graph: Graph) -> np.ndarray:
         values = half_precision(rows.data)
         entries = _mixed(rows.indices.astype(np.uint64) << 16 | values.view(np.uint16))
         sums = np.r_[np.uint64(0), np.cumsum(entries * (values != 0))]
-        text = ids[block].astype(str)  # 7 is "7" once a table has a text among its ids
-        letters = text.view(np.uint32).reshape(len(text), -1).astype(np.uint64)
-        named = _mixed(letters << 32 | np.arange(letters.shape[1], dtype=np.uint64))
-        return _mixed(_mixed((named * (letters > 0)).sum(1)) + np.diff(sums[rows.indptr]))
+        return _mixed(_hashed(ids[block]) + np.diff(sums[rows.indptr]))
 
     width = x.size // len(ids)  # of a sparse matrix, the stored values
     return map_blocks(keys, row_blocks(len(ids), 8 * (width + ids.itemsize)))
+
+
+def id_keys(ids: np.ndarray) -> np.ndarray:
+    """A 64-bit hash of each id."""
+    return map_blocks(lambda block: _hashed(ids[block]), row_blocks(len(ids), 8 * ids.itemsize))
+
+
+def _hashed(ids: np.ndarray) -> np.ndarray:
+    text = ids.astype(str)  # 7 is "7" once a table has a text among its ids
+    letters = text.view(np.uint32).reshape(len(text), -1).astype(np.uint64)
+    named = _mixed(letters << 32 | np.arange(letters.shape[1], dtype=np.uint64))
+    return _mixed((named * (letters > 0)).sum(1))
 
 
 def _mixed(values: np.ndarray) -> np.ndarray:

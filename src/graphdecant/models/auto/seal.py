@@ -4,6 +4,9 @@ A model must predict from a graph without labels, so whoever has that graph can 
 keeps them from someone who has the file and only a part of the nodes. The key is locked many times,
 each time by all the nodes of one random group: one whole group opens it. With nine nodes in ten
 some group is nearly always whole, and with half of them about once in ten million.
+
+Nothing outside the seal may depend on one node's features: where these take few values, that would
+confirm guesses one node at a time, until a group is whole.
 """
 
 from __future__ import annotations
@@ -23,33 +26,35 @@ GROUPS, GROUP_SIZE = 256, 32
 
 @dataclass(frozen=True)
 class Seal:
-    """What opens the labels again.
+    """Enciphered bytes, and what opens them again.
 
     Attributes:
         nonce: the hash of the key, so that no two models share a lock.
         locks: groups × the bytes of the key, each under the hash of its group.
+        cipher: the content's bytes under the key.
     """
 
     nonce: np.ndarray
     locks: np.ndarray
+    cipher: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray, graph: Graph, nodes: np.ndarray) -> tuple[Seal, np.ndarray]:
-        """The seal, and the float16 `values` enciphered. The same input gives the same bytes."""
+    def of(cls, content: bytes, graph: Graph, nodes: np.ndarray) -> Seal:
+        """The same input gives the same bytes."""
         drawn, groups = np.unique(nodes[_groups(len(nodes))], return_inverse=True)
-        secrets = _secrets(graph, drawn)
-        key = _digest(secrets, values)
+        secrets, plain = _secrets(graph, drawn), np.frombuffer(content, np.uint8)
+        key = _digest(secrets, plain)
         nonce = _digest(key)
         locks = np.stack([key ^ _digest(nonce, secrets[group]) for group in groups])
-        return cls(nonce, locks), _enciphered(values, key).view(np.int16)
+        return cls(nonce, locks, _enciphered(plain, key))
 
-    def open(self, values: np.ndarray, graph: Graph, nodes: np.ndarray) -> np.ndarray | None:
-        """The values as they were. `nodes` has -1 for each one that `graph` lacks."""
+    def open(self, graph: Graph, nodes: np.ndarray) -> bytes | None:
+        """The content as it was. `nodes` has -1 for each one that `graph` lacks."""
         for lock, group in zip(self.locks, nodes[_groups(len(nodes))], strict=True):
             if group.min() >= 0:
                 key = lock ^ _digest(self.nonce, _secrets(graph, group))
                 if np.array_equal(_digest(key), self.nonce):
-                    return _enciphered(values, key).view(np.float16)
+                    return _enciphered(self.cipher, key).tobytes()
         return None
 
 
@@ -84,5 +89,4 @@ def _digest(*parts: np.ndarray) -> np.ndarray:
 
 def _enciphered(values: np.ndarray, key: np.ndarray) -> np.ndarray:
     """Its own inverse."""
-    stream = np.frombuffer(shake_256(key.tobytes()).digest(values.nbytes), np.uint16)
-    return values.view(np.uint16) ^ stream.reshape(values.shape)
+    return values ^ np.frombuffer(shake_256(key.tobytes()).digest(len(values)), np.uint8)
