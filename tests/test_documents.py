@@ -24,6 +24,7 @@ RUN = [
         for name in ("models", "own-data", "relations", "robgc", "scale", "targets")
     ),
     "docs/search.md",
+    "docs/serving.md",
 ]
 # These set the project up, or take minutes.
 NOT_RUN = re.compile(

@@ -31,7 +31,7 @@ def predict(folder, monkeypatch):
 
 
 def test_only_the_labelled_kind_is_written(predict):
-    assert predict()["id"].to_list() == [f"user:{number}" for number in range(80)]
+    assert predict()["id"].to_list() == list(range(80))
 
 
 @pytest.mark.parametrize(

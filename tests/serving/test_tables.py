@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import graphdecant as gd
+from graphdecant.reports.predictions import Predictions
 
 USERS, ITEMS, OLD = 150, 30, 144
 rng = np.random.default_rng(0)
@@ -172,3 +173,9 @@ def test_a_bad_table_is_refused_and_changes_nothing(plain, nodes, edges, problem
     assert (scorer.num_nodes, "x" in scorer) == (OLD, False)
     scorer.add(ROW, {"source": "x", "target": "0001"})
     assert scorer.graph.num_edges == graph.num_edges + 1
+
+
+def test_the_commands_table_joins_to_that_of_the_labelled_kind():
+    graph = gd.read(nodes={"user": users, "item": items}, edges=buys)
+    columns = Predictions(gd.train(graph, "rgcn", epochs=1), graph).columns(False)
+    assert columns["user_id"].tolist() == users["user_id"].to_list()

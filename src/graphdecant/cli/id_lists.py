@@ -9,12 +9,12 @@ from graphdecant._utils.errors import InputError
 from graphdecant.data.graph import Graph
 from graphdecant.io.files import reading
 from graphdecant.io.options import Options
-from graphdecant.io.read import id_column
 from graphdecant.io.tables.ids import filled_ids
 from graphdecant.io.tables.roles import ID_NAMES
 from graphdecant.io.tables.storage import Storage
 from graphdecant.io.tables.table import Table
 from graphdecant.pipeline.model import Model
+from graphdecant.reports.predictions import labelled_id_column
 from graphdecant.serving.index import GrowingIndex
 
 _TABLES = {".csv", ".tsv", ".parquet", ".xlsx", ".gz"}
@@ -29,11 +29,8 @@ def id_files(ids: str | None) -> list[Path]:
 def listed_rows(ids: str, graph: Graph, model: Model) -> np.ndarray:
     """In the list's order."""
     index, files = GrowingIndex(graph), id_files(ids)
-    roles = graph.encoding.node_roles if graph.encoding else []
-    names = [*(own.id for own in roles if own.id and own.label), id_column(graph)]
-    names += [own.id for own in roles if own.id and own.kind in (model.readout.kinds or ())]
     if files and files[0].suffix.lower() in _TABLES:
-        listed = _from_table(files[0], [*names, *ID_NAMES], index)
+        listed = _from_table(files[0], [labelled_id_column(graph, model), *ID_NAMES], index)
     elif files:
         with reading(files[0], "a list of ids"):
             listed = files[0].read_text(encoding="utf-8-sig").splitlines()

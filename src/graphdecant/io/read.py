@@ -192,9 +192,9 @@ def _refuse_fork() -> None:
         )
 
 
-def id_column(graph: Graph) -> str:
-    """The name of the column that a graph's ids came from, for the header of an output."""
-    name = graph.encoding and graph.encoding.roles.id
+def id_column(graph: Graph, roles: Any = None) -> str:
+    """The name of the column that a graph's ids came from, or those of the table with `roles`."""
+    name = roles.id if roles else graph.encoding and graph.encoding.roles.id
     return name if name and not name.isdigit() and not name.startswith("unnamed ") else "id"
 
 

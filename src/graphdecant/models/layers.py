@@ -199,6 +199,8 @@ class Inputs:
         rate: float = 0.0,
         steps: Sequence[SparseMatrix] = (),
     ) -> None:
+        if isinstance(x, np.ndarray) and len(rows) < len(x) and _is_prefix(rows):
+            x = x[: len(rows)]  # as on a scorer's cut, which would be copied twice
         x = for_products(x if len(rows) == x.shape[0] else take_rows(x, rows))
         self.x: Matrix = as_matrix(x, device)
         self.rate, self.steps = rate, steps
@@ -247,3 +249,7 @@ def _chain(
     for factor in factors[:-1]:
         values = matmul(factor, values)
     return matmul(factors[-1], values, epilogue, width)
+
+
+def _is_prefix(rows: np.ndarray) -> bool:
+    return np.array_equal(rows, np.arange(len(rows)))

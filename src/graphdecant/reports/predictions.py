@@ -9,6 +9,7 @@ from graphdecant._blockwise.run import map_blocks
 from graphdecant._ops.adjacency import take_rows
 from graphdecant._ops.blocks import row_blocks
 from graphdecant.data.graph import Graph
+from graphdecant.data.ids import unqualified
 from graphdecant.data.metrics import ERRORS, RANKING, SCORERS, TASK_METRICS
 from graphdecant.io.read import id_column
 from graphdecant.pipeline.model import Model
@@ -54,6 +55,13 @@ def reported_metrics(task: str, num_classes: int, metric: str | None) -> list[st
     return [*usual, metric] if metric and metric not in usual else usual
 
 
+def labelled_id_column(graph: Graph, model: Model) -> str:
+    """The name of the ids in the table of the nodes that the model predicts for."""
+    kinds, roles = model.readout.kinds or (), graph.encoding.node_roles if graph.encoding else []
+    own = next((one for one in roles if (one.kind,) == kinds), None)
+    return id_column(graph, own)
+
+
 class Predictions:
     """Attributes:
     scores: all nodes' probabilities, or a regression's values. They may be mapped.
@@ -91,8 +99,11 @@ class Predictions:
             found = {"prediction": Names(classes).at(decided), "confidence": confidence}
         if with_probabilities:
             found |= {f"p_{c}": scores[:, k] for k, c in enumerate(classes.tolist())}
-        ids = id_column(self.graph)
-        return {"id" if ids in found else ids: self._listed(self.graph.node_ids)} | found
+        graph, name = self.graph, labelled_id_column(self.graph, self.model)
+        ids, kinds = self._listed(graph.node_ids), self._listed(graph.kinds)
+        if self.model.readout.answers_for(graph).sum() == 1:  # then they join to that kind's table
+            ids = unqualified(ids, kinds, graph.kind_names)
+        return {"id" if name in found else name: ids} | found
 
     @cached_property
     def tested(self) -> np.ndarray:

@@ -63,8 +63,10 @@ class GrowingIndex(NodeIndex):
         return (qualified if self._is_qualified else unqualified)(ids, kinds, self.names)
 
     def find_of_kind(self, ids: np.ndarray, kind: int) -> np.ndarray:
-        """`find` for text without "kind:"."""
-        rows = self.find(np.strings.add(f"{self.names[kind]}:", ids) if self._is_qualified else ids)
+        """`find` for ids without "kind:"."""
+        if self._is_qualified:
+            ids = np.strings.add(f"{self.names[kind]}:", ids.astype(str))
+        rows = self.find(ids)
         return np.where(self.kinds[rows] == kind, rows, -1)
 
     def rows(self, nodes: Iterable[Any]) -> np.ndarray:

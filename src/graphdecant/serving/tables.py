@@ -142,6 +142,8 @@ class EdgeTables:
 
     def _find(self, cells: pl.Series, kind: int) -> np.ndarray:
         """As written, or else without padding and without the marks that floats leave."""
+        if cells.dtype.is_integer() and not cells.has_nulls():
+            return self.index.find_of_kind(cells.to_numpy(), kind)
         cells, found = cells.cast(pl.String), np.full(len(cells), -1)
         for mend in (lambda own: own, text, lambda own: without_float_marks(text(own))):
             if len(missed := np.flatnonzero(found < 0)):

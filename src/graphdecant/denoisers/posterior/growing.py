@@ -33,6 +33,7 @@ from graphdecant.denoisers.growing import GrowingEdges
 from graphdecant.denoisers.posterior.edges import EdgeScores
 from graphdecant.denoisers.posterior.growing_neighbours import GrowingFeatureNeighbours
 from graphdecant.denoisers.posterior.signals import (
+    HUB_DEGREE,
     LIKENESS,
     NeighbourhoodSignals,
     NodeSignals,
@@ -60,6 +61,18 @@ class _Neighbourhoods(NeighbourhoodSignals):
     def _overlaps(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         ends, places = np.unique(np.r_[rows, columns], return_inverse=True)
         return sparse_pair_dots(self.owner.trusted(ends), *np.split(places, 2))
+
+    def renewed(
+        self, pairs: NodePairs, own: torch.Tensor, known: torch.Tensor, may_close: np.ndarray
+    ) -> torch.Tensor:
+        """`near_signals`, from those `known` before. Only edges that `may_close` a triangle have
+        their common neighbours counted again."""
+        direct = self.nodes.signals(pairs, True, known[:LIKENESS])
+        common = known[-2] * (torch.maximum(*pairs.ends(self.nodes.degree)) <= HUB_DEGREE)
+        if may_close.any():
+            some = NodePairs(pairs.rows[may_close], pairs.columns[may_close], CPU)
+            common[tensor(may_close)] = self._common(some).log1p_()
+        return torch.cat([direct, torch.stack([common, self._cosine(pairs, own, direct[0])])])
 
 
 class GrowingPosterior(GrowingEdges):
@@ -146,6 +159,7 @@ class GrowingPosterior(GrowingEdges):
 
     def add(self, rows: np.ndarray, part: Graph) -> np.ndarray | None:
         nodes = NodeSignals(part, self.model.encoder, CPU)
+        before = len(self.degree)
         self._add_nodes(rows, nodes)
         first, second = self._add_edges(rows, part, nodes)
         if self.prefix_edges and (second < self.prefix).any():
@@ -155,7 +169,11 @@ class GrowingPosterior(GrowingEdges):
         touched = sorted_set(self.numbers[rows].data, size)
         edges = sorted_set(np.r_[touched, self.numbers[moved].data], size)
         odds, weights = self.log_odds.values[edges], self.weight.values[edges]
-        self._score(touched, edges)
+        # A triangle through a new node has its other corners among the `rows`.
+        closing = np.zeros(len(self.degree), np.int8)
+        closing[rows] = 1
+        closing[np.r_[first[second < before], second[second < before]]] = 2
+        self._score(touched, edges, closing)
         now = self.log_odds.values[edges]
         self.trust_sum += float((tensor(now).sigmoid() - tensor(odds).sigmoid()).double().sum())
         if not self._is_settled():
@@ -229,8 +247,11 @@ class GrowingPosterior(GrowingEdges):
         self.logits.values[again] = sums.numpy() + self.own_logits.values[again]
         return moved
 
-    def _score(self, touched: np.ndarray, edges: np.ndarray) -> None:
-        """All signals of the `touched` edges, and those of the classes for all `edges`."""
+    def _score(self, touched: np.ndarray, edges: np.ndarray, closing: np.ndarray) -> None:
+        """All signals of the `touched` edges, and those of the classes for all `edges`.
+
+        An edge may be in a new triangle if its ends' `closing` add up to 2.
+        """
         around, signals = _Neighbourhoods(self), self.signals.values
 
         def read(some: np.ndarray) -> tuple[NodePairs, torch.Tensor, torch.Tensor]:
@@ -239,8 +260,8 @@ class GrowingPosterior(GrowingEdges):
 
         for block in row_blocks(len(touched), EDGE_WIDTH):
             pairs, own, known = read(touched[block])
-            direct = around.nodes.signals(pairs, True, known[:LIKENESS])
-            signals[touched[block]] = around.near_signals(pairs, own, direct).T
+            may_close = closing[pairs.rows] + closing[pairs.columns] >= 2
+            signals[touched[block]] = around.renewed(pairs, own, known, may_close).T
         for block in row_blocks(len(edges), EDGE_WIDTH):
             some = edges[block]
             odds, agreement = self.pairs.judged(around.with_classes(*read(some)))

@@ -71,7 +71,7 @@ class Scalar(Encoder):
 
     def encode(self, table: Table, column: str, graph: Graph, remarks: Remarks) -> Block:
         given = _values(table, column, self.kind, self.decimal, self.symbol)
-        values = given.fill_null(self.median).to_numpy()
+        values = (given.fill_null(self.median) if given.has_nulls() else given).to_numpy()
         block = np.empty((self.width, len(given)), np.float32)
         if self.unit:
             block[0] = np.arcsinh(values / self.unit)
