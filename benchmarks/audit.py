@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize
 
 import graphdecant as gd
 from benchmarks.protocol import protocol_graph, published
-from benchmarks.records import Records, markdown
+from benchmarks.records import add_report_option, markdown
 from graphdecant.preprocessing.scaling import Scaling
 from graphdecant.reports.audit.outliers import OUTLYING, find_outliers
 
@@ -94,9 +94,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("graphs", nargs="*")
     parser.add_argument("--outliers", action="store_true", help="the table on swapped rows")
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=3)
+    add_report_option(parser)
     arguments = parser.parse_args()
-    records = Records("audit")
+    records = arguments.records("audit")
 
     def cell(run, settings, field, name):
         key = {"run": run.__name__, "graph": name} | settings

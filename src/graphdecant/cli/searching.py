@@ -35,7 +35,11 @@ def search(
     ] = None,
     model: Annotated[
         list[str] | None,
-        method_option("NAME", "A network. Repeatable. By default gcn, sage, gat, gin, deep, mlp."),
+        method_option(
+            "NAME",
+            "A network. Repeatable. By default gcn, sage, gat, gin, deep and mlp; with relations "
+            "also rgcn and metapath.",
+        ),
     ] = None,
     grid: Annotated[
         list[str] | None,
@@ -69,7 +73,8 @@ def search(
 ) -> Outcome:
     """Find the best built-in network and settings for a graph, and train it."""
     from graphdecant.io.write_table import TABLE_SUFFIXES, write_table
-    from graphdecant.reports.search import candidates
+    from graphdecant.reports.search.candidates import GRID, DefaultGrid
+    from graphdecant.reports.search.candidates import grid as grid_of
 
     outputs = output or []
     for file in outputs:
@@ -79,7 +84,7 @@ def search(
         key.replace("-", "_"): [setting_value(value.strip()) for value in values.split(",")]
         for key, values in assignments(grid or [], "--grid", "KEY=A,B").items()
     }
-    tried = candidates.grid(model or candidates.NETWORKS, candidates.GRID | settings)
+    tried = grid_of(model, GRID | settings) if model else DefaultGrid(settings)
     with resources.working_on(lambda: data.read(path), next(iter(outputs), None), device) as graph:
         found = gd.search(
             graph,

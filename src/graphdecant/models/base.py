@@ -99,7 +99,8 @@ class Architecture(Registered):
             "hidden": int(np.clip(4 * data.target.num_outputs, 64, 256)),
             "dropout": 0.5,
             "input_dropout": 0.5 if words else 0.0,
-            "weight_decay": default_decay(data),
+            # Finding the decay takes a pass over the whole graph.
+            "weight_decay": default_decay(data) if self.weight_decay is None else self.weight_decay,
             "epochs": 500,
             "patience": 100,
         }

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 import graphdecant as gd
 from graphdecant.cli import app
 from graphdecant.pipeline.train import TrainingRun
-from graphdecant.reports.search.candidates import as_candidate
+from graphdecant.reports.search.candidates import GRID, DefaultGrid, as_candidate
 from graphdecant.reports.search.run import _default_sizes
 from graphdecant.synthetic import community_arrays, community_graph
 
@@ -146,6 +146,16 @@ def test_other_tasks_and_splits(kind, options):
         assert found.model.info["settings"]["epochs"] == 15
 
 
+def test_by_default_a_direction_that_holds_the_class_is_read():
+    rng, settings = np.random.default_rng(0), {key: values[-1:] for key, values in GRID.items()}
+    edges, x = rng.integers(400, size=(2, 2000)), rng.normal(size=(400, 1))
+    flow = np.bincount(edges[1], x[edges[0], 0], 400) - np.bincount(edges[0], x[edges[1], 0], 400)
+    graph, default = gd.Graph(edges, x, flow > 0, directed=True), settings | {"epochs": [25]}
+    found = search(graph, DefaultGrid(default))
+    assert found.architecture.name in ("rgcn", "metapath") and found.table["score"][0] > 0.8
+    assert len(DefaultGrid().suiting(graph.merged())) == 48
+
+
 def test_models_that_train_in_their_own_way_take_part(small_graph):
     candidates = {"auto": short("auto", members=["perceptron"]), "lpa": short("gcn-lpa")}
     found = search(small_graph, candidates, sizes=[20], sampled=True)
@@ -204,7 +214,7 @@ def test_a_graph_is_condensed_only_where_that_pays(small_graph):
     many = [as_candidate("gcn")] * 40
     assert _default_sizes(TrainingRun.of(small_graph).data, many) == []
     data = TrainingRun.of(community_graph(10_000, 40_000, 4)).data
-    assert [_default_sizes(data, given) for given in (many[:5], many, many * 5)] == [
+    assert [_default_sizes(data, given) for given in (many[:5], many, many * 10)] == [
         [],
         [300],
         [300, 1200],

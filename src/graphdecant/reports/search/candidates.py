@@ -12,12 +12,14 @@ from typing import Any
 import numpy as np
 
 from graphdecant._utils.errors import InputError
+from graphdecant.data.graph import Graph
 from graphdecant.models.base import Architecture
 from graphdecant.models.custom import Adapter, Custom, as_architecture
 from graphdecant.models.training_data import TrainingData
 from graphdecant.reports.text import shortened
 
 NETWORKS = ("gcn", "sage", "gat", "gin", "deep", "mlp")
+RELATIONAL_NETWORKS = ("rgcn", "metapath")
 GRID = {"learning_rate": (0.005, 0.02), "weight_decay": (1e-5, 1e-3), "dropout": (0.0, 0.5)}
 TRAINING = ("learning_rate", "weight_decay", "epochs", "patience")
 MAX_CANDIDATES = 2000
@@ -142,6 +144,18 @@ def grid(networks: Sequence[str], settings: Mapping[str, Sequence[Any]]) -> dict
     if unused:
         raise InputError(f"none of {', '.join(networks)} has the setting {min(unused)!r}")
     return found
+
+
+class DefaultGrid(dict[str, Architecture]):
+    """The built-in networks under `GRID` and those settings, until the graph says which suit it."""
+
+    def __init__(self, settings: Mapping[str, Sequence[Any]] | None = None) -> None:
+        super().__init__(grid(NETWORKS + RELATIONAL_NETWORKS, {**GRID, **(settings or {})}))
+
+    def suiting(self, graph: Graph) -> dict[str, Architecture]:
+        return {
+            name: one for name, one in self.items() if graph.is_relational or one.name in NETWORKS
+        }
 
 
 def draw_all(

@@ -28,13 +28,11 @@ from graphdecant.pipeline.train import TrainingRun
 from graphdecant.preprocessing.leakage import leakage_notes
 from graphdecant.reports.search import policy
 from graphdecant.reports.search.candidates import (
-    GRID,
-    NETWORKS,
     Candidate,
+    DefaultGrid,
     architectures,
     check_count,
     draw_all,
-    grid,
 )
 from graphdecant.reports.search.checkpoint import Checkpoint
 from graphdecant.reports.search.findings import Search
@@ -55,10 +53,12 @@ NODE_WORK, MODULE_FACTOR = 20, 4
 """A node costs an epoch as much as 20 edge ends, and PyG's layers cost four times ours."""
 CHEAP_EPOCH = 150_000
 """Below this work, an epoch on a condensed graph would save little."""
-ROUND_WORK = (5e6, 2e7)
+ROUND_WORK = (5e6, 1e8)
 """The work of one epoch of all candidates from which each condensed graph repays its making."""
 LARGE = 3_000_000
 """The work of nodes and edges from which an epoch costs many steps on sampled neighbourhoods."""
+SAMPLED_WORK = 1_500_000
+"""That of one such step, however large the graph."""
 MAX_WHOLE = 20_000_000
 """Beyond it, gradients on the whole graph may not fit in memory."""
 
@@ -91,7 +91,7 @@ def search(
     Args:
         candidates: by name, whatever `train` takes as its model, or a dict of such a "model" and
             its settings. Or a function that makes one from an Optuna trial. By default, a grid over
-            six built-in networks.
+            six built-in networks, and two more where the graph has relations or a direction.
         trials: how many Optuna draws; 40 by default.
         sampler: Optuna's. By default, TPE after a first half of random trials.
         sizes: of the condensed graphs, one for each round. By default, as many as repay their cost,
@@ -105,9 +105,8 @@ def search(
     started, graph = perf_counter(), apply_review(graph, review)
     draw = candidates if callable(candidates) else None
     count = _check_trials(trials, sampler, draw is not None)
-    given = (
-        grid(NETWORKS, GRID) if candidates is None else {} if draw else architectures(candidates)
-    )
+    candidates = DefaultGrid() if candidates is None else candidates
+    given = {} if draw else architectures(candidates)
     if given and all(one.merges_relations for one in given.values()):
         graph = graph.as_stated()
     report = progress if callable(progress) else _print if progress else lambda line: None
@@ -116,6 +115,8 @@ def search(
         real = TrainingRun.of(graph, metric=metric, scaling=scaling, **common)
         if (seen := real.data.validation) is None:
             raise InputError("there are too few labels to spare any for validation: label more")
+        if isinstance(candidates, DefaultGrid):
+            given = candidates.suiting(seen)
         saved = None if checkpoint is None else Checkpoint(checkpoint, real)
 
         def condensed(size: int) -> TrainingRun:
@@ -131,7 +132,7 @@ def search(
         sampled = _work(seen) >= LARGE if sampled is None else bool(sampled)
         shared: dict[str, Any] = {"sampled": sampled, "checkpoint": saved, "report": report}
         if sizes is None:
-            sizes = _default_sizes(real.data, list(given.values()) or [None] * count)
+            sizes = _default_sizes(real.data, list(given.values()) or [None] * count, sampled)
         small = [
             CondensedRound(real=real, size=size, condensed=condensed, **shared)
             for size in _checked_sizes(sizes, graph, real.data)
@@ -243,12 +244,15 @@ def _work(graph: Graph) -> int:
     return NODE_WORK * graph.num_nodes + graph.adjacency.nnz
 
 
-def _default_sizes(data: TrainingData, given: Sequence[Architecture | None]) -> list[int]:
+def _default_sizes(
+    data: TrainingData, given: Sequence[Architecture | None], sampled: bool = False
+) -> list[int]:
     """Never from a clock, so that a seed gives one result. A None is yet to be drawn."""
     graph = data.graph
     ours = _work(graph) + count_filled(graph.x) / 4
     theirs = MODULE_FACTOR * _work(graph) + graph.num_nodes * graph.num_features / 4
-    works = [theirs if isinstance(one, Custom | None) else ours for one in given]
+    share = min(SAMPLED_WORK / ours, 1) if sampled else 1
+    works = [share * (theirs if isinstance(one, Custom | None) else ours) for one in given]
     if len(given) <= FEW_CANDIDATES or np.mean(works) < CHEAP_EPOCH:
         return []
     classes = data.target.num_outputs if graph.task == "classification" else 1
