@@ -205,7 +205,8 @@ def typical_rows(
             CONFIDENCE_WEIGHT * probabilities[members, label] if has_classes else outputs[members]
         )
         own = np.c_[points[members], said]
-        nearest = vq(cluster_centres(own, count), own)[0]
+        # Slightly off centre, or rounding would choose between the members of a cluster of two.
+        nearest = vq(0.999 * cluster_centres(own, count), own)[0]
         # Equal points give fewer clusters, and other members then fill up.
         order = np.array(list(dict.fromkeys([*nearest, *range(len(members))])))
         chosen.append(np.resize(members[order], count))
