@@ -19,8 +19,8 @@ from graphdecant.models.base import Architecture
 from graphdecant.models.layers import Linear, Rng, dropout, needs_grad, parameter
 from graphdecant.models.network import Network, Objective
 from graphdecant.models.training_data import TrainingData
-from graphdecant.teachers.linear import fit_probe
 from graphdecant.teachers.path_features import hops_of
+from graphdecant.teachers.path_ridge import path_probe
 from graphdecant.teachers.path_teacher import kind_components
 from graphdecant.teachers.paths import MAX_FIRST_HOPS, MAX_HOPS, choose_layout
 
@@ -70,7 +70,7 @@ class MetapathNetwork(Network):
         else:
             task = task if task.graph is graph else task.on(graph, data.validation or graph)
             layout = choose_layout(task)
-            paths, probe = layout.paths, fit_probe(task, layout).model
+            paths, probe = layout.paths, path_probe(task, layout).model
             weights, of_degrees = layout.split(probe.weight[:, 0])
             self.basis = kind_components(graph, data.seed).to(data.device)
             if self.basis.shape[1] < graph.num_features:

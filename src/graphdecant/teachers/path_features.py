@@ -87,7 +87,7 @@ class PathFeatures:
         scales = (*layout.scales, 1.0)
         if self.is_dense:
             return torch.cat([block * s for block, s in zip(blocks, scales, strict=True)], 1)
-        return _SideBySide(tuple(blocks), scales)
+        return SideBySide(tuple(blocks), scales)
 
     def times(self, nodes: np.ndarray, weight: torch.Tensor) -> torch.Tensor:
         """`rows(nodes) @ weight`, exactly."""
@@ -104,7 +104,7 @@ class PathFeatures:
 
 
 @dataclass(frozen=True)
-class _SideBySide:
+class SideBySide:
     blocks: tuple[Design, ...]
     scales: tuple[float, ...]
     transposed: bool = False
@@ -115,8 +115,8 @@ class _SideBySide:
         return shape[:: -1 if self.transposed else 1]
 
     @property
-    def T(self) -> _SideBySide:
-        return _SideBySide(self.blocks, self.scales, not self.transposed)
+    def T(self) -> SideBySide:
+        return SideBySide(self.blocks, self.scales, not self.transposed)
 
     def __matmul__(self, other: torch.Tensor) -> torch.Tensor:
         scaled = list(zip(self.blocks, self.scales, strict=True))

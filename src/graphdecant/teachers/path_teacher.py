@@ -13,9 +13,10 @@ from graphdecant._ops.sparse import product
 from graphdecant._ops.tensors import tensor
 from graphdecant.data.graph import Graph
 from graphdecant.preprocessing.task import Task
-from graphdecant.teachers.linear import Probe, features_of, fit_probe, hops_in, refitted_probe
+from graphdecant.teachers.linear import Probe, features_of, hops_in, refitted_probe
 from graphdecant.teachers.mlp import HopFeatures, HopMLP, fit_mlp
 from graphdecant.teachers.path_features import Layout
+from graphdecant.teachers.path_ridge import path_probe
 from graphdecant.teachers.paths import choose_layout
 from graphdecant.teachers.teacher import (
     MAX_WIDTH,
@@ -78,7 +79,7 @@ def with_path_predictions(task: Task, predictions: np.ndarray) -> Task:
         choose_layout(task),
     )
     other.cached(Layout, lambda: layout)
-    other.cached((Probe, layout), lambda: fit_probe(task, layout))
+    other.cached((path_probe, layout), lambda: path_probe(task, layout))
     return other
 
 
@@ -88,7 +89,7 @@ def labelled_kinds_nodes(graph: Graph) -> np.ndarray:
 
 
 def _fit(task: Task, layout: Layout) -> PathTeacher:
-    probe, validator, graph = fit_probe(task, layout), Validator.of(task), task.graph
+    probe, validator, graph = path_probe(task, layout), Validator.of(task), task.graph
     components = kind_components(graph, task.seed).to(task.device)
     rows = max(TRAINING_VALUES // (len(layout.paths) * components.shape[1]), 4000)
     nodes = task.target.sample(graph.y, np.flatnonzero(graph.train_mask), rows, task.seed)
