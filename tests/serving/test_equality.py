@@ -44,11 +44,16 @@ def test_auto_with_labels_and_its_own_denoiser(whole, follows, passes, noise):
     assert len(passes) == 1
 
 
-def test_labels_begin_to_help_once_the_training_nodes_have_arrived(whole, follows):
+def test_labels_begin_to_help_once_the_training_nodes_have_arrived(whole, follows, caplog):
     graph = whole.replace(x=whole.x[:, :3])
     model = gd.train(graph, Auto(members=("perceptron",), denoise=False, epochs=20))
     assert model.network.memory
     follows(model, graph, (300, 290, 0))
+    caplog.clear()
+    scorer = model.prepare(graph.subgraph(np.arange(400)))
+    scorer.add(graph.x[:1])
+    scorer.explain(400)
+    assert caplog.text.count("lacks the training nodes") == 1
 
 
 class Centred(torch.nn.Linear):

@@ -181,6 +181,8 @@ def _outputs_near(engine: Engine, cut: Cut) -> Callable[[Graph], torch.Tensor]:
     errors: dict[tuple[str, Path], torch.Tensor] = {}
 
     class Corrected(Walker):
+        is_whole = False
+
         def means(self, name: str, start: Start, paths: Sequence[Path]) -> Iterator[torch.Tensor]:
             for path, found in zip(paths, super().means(name, start, paths), strict=True):
                 if path and (name, path) not in errors:  # the first graph is the cut itself

@@ -111,6 +111,8 @@ class KeepingWalker(Walker):
 class CutWalker(Walker):
     """On one hop around some nodes. Only their rows are filled, apart from the starts."""
 
+    is_whole = False
+
     def __init__(self, cut: Cut, walks: Walks) -> None:
         super().__init__(cut.graph)
         self.cut, self.walks = cut, walks

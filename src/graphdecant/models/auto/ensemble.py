@@ -114,7 +114,7 @@ class Ensemble(Network):
             columns = self.statistics.columns(walker)
             if self.memory and (recalled := walker.recall(self.memory)):
                 labels = recalled[0].columns(walker, recalled[1])
-            elif self.memory:
+            elif self.memory and walker.is_whole:
                 logger.warning(
                     "this graph lacks the training nodes, by their ids and features, so their "
                     "labels cannot help: expect the score in info['without_labels']"

@@ -23,6 +23,9 @@ Start = Callable[[Graph], torch.Tensor]
 
 
 class Walker:
+    is_whole = True
+    """False on a part of a graph, whose warnings were given for the whole."""
+
     def __init__(self, graph: Graph) -> None:
         self.graph, self.hops = graph, hops_of(graph, CPU)
 
