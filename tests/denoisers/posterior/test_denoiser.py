@@ -34,6 +34,22 @@ def test_random_edges_are_counted_and_lose_their_weight(clean):
     assert set(hard.edge_weight) == {1}
 
 
+def test_edges_stay_where_the_features_are_too_faint_to_judge_them():
+    rng = np.random.default_rng(0)
+    y = rng.choice(3, 900, p=[0.6, 0.3, 0.1])
+    x = rng.normal(size=(900, 12)) + 0.5 * np.eye(12)[y]
+    sources = rng.integers(900, size=4050)
+    alike = np.array([rng.choice(np.flatnonzero(y == k), 4050) for k in range(3)])
+    alike = alike[y[sources], np.arange(4050)]
+    targets = np.where(rng.random(4050) < 0.4, rng.integers(900, size=4050), alike)
+    draw = rng.random(900)
+    masks = {"val_mask": (draw > 0.5) & (draw < 0.65), "test_mask": draw > 0.65}
+    task = Task.build(gd.Graph([sources, targets], x, y, **masks))
+    state = Posterior().warm_up(task)
+    assert state["summary"]["random_looking_share"] > 0.5
+    assert Posterior().clean_task(state, task).graph.num_edges == task.graph.num_edges
+
+
 def test_useless_edges_are_turned_down(clean):
     ends = np.random.default_rng(0).integers(2000, size=(2, 8000))
     assert gd.condense(clean.replace(edge_index=ends)).info["denoising"]["edge_gain"] <= 0.25

@@ -21,7 +21,7 @@ FEW_EDGES = 0.02
 LARGE_GAIN = 0.1
 """Weights that save this share of the linear model's loss, and drop no real edge, need no rival."""
 PLAINLY_NOISY = 0.25
-"""With this share of random edges, keeping all is not worth a teacher."""
+"""With this share of random edges, keeping all is worth a teacher only if a linear model gains."""
 
 
 class _Candidate(NamedTuple):
@@ -95,9 +95,15 @@ def select_weighting(
         rival = with_teacher(plain, under(plain), keep=False)
     best = better(best, rival) if rival else best
 
-    may_need_all = mixture.is_blind or (not best.is_linear and mixture.share < PLAINLY_NOISY)
+    def may_need_all() -> bool:
+        if mixture.is_blind or mixture.share < PLAINLY_NOISY:
+            return mixture.is_blind or not best.is_linear
+        # Faint features overstate the noise, and the search's models learned from what that left.
+        given = task.on(task.graph, task.validation)  # so that its arrays are not kept
+        return fit_probe(given).score > best.score + validator.resolution
+
     is_tried = rival and rival.weighting == as_given
-    if may_need_all and not is_tried and best.weighting.kept_share(held_out) < 1 - FEW_EDGES:
+    if not is_tried and best.weighting.kept_share(held_out) < 1 - FEW_EDGES and may_need_all():
         rival = with_teacher(as_given, under(as_given), keep=False)
         if is_clearly_better(rival.validation_logits, best.validation_logits):
             best = rival
