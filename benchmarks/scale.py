@@ -1,7 +1,7 @@
 """Larger than memory, on more cores, on Dask and against the whole graph (docs/scale.md).
 
 python -m benchmarks.scale products
-python -m benchmarks.scale disk FOLDER [--scale 1] [--memory 4GiB]    # FOLDER needs 55 GB
+python -m benchmarks.scale disk FOLDER [--scale 1] [--memory 4GiB]    # FOLDER needs 45 GB
 python -m benchmarks.scale versus
 python -m benchmarks.scale cores [--scale 1]
 """
@@ -25,6 +25,7 @@ import graphdecant as gd
 from benchmarks.records import markdown
 from benchmarks.shapes import SHAPES, held_out_accuracy, whole_graph_gcn
 from benchmarks.speed import best_time, product_seconds
+from graphdecant.io.folder import DENOISED
 
 SHARD_ROWS = {"nodes": 250_000, "edges": 5_000_000}
 IN_MEMORY_SCALE = 0.25
@@ -65,12 +66,12 @@ def _product(path):
     return product_seconds(gd.Graph(**np.load(path)), 2)
 
 
-def _condense_arrays(path, size, keep=False):
+def _condense_arrays(path, size, keep=False, memory=None):
     arrays, start = dict(np.load(path)), time.perf_counter()
     graph = gd.Graph(**arrays)
     if not keep:
         arrays.clear()
-    gd.condense(graph, size)
+    gd.condense(graph, size, memory=memory)
     return time.perf_counter() - start, graph.num_edges
 
 
@@ -79,9 +80,12 @@ def products(options):
         path, rows = Path(folder) / "graph.npz", []
         apart(_save_arrays, "products", options.scale, path)
         unit = apart(_product, path)[0]
-        for keep in (False, True):
-            (seconds, _), use = apart(_condense_arrays, path, SHAPES["products"].condensed, keep)
-            held = "kept by the caller" if keep else "let go once `Graph` has them"
+        for held, way in (
+            ("let go once `Graph` has them", (False,)),
+            ("kept by the caller", (True,)),
+            (f'kept, with `memory="{options.memory}"`', (True, options.memory)),
+        ):
+            (seconds, _), use = apart(_condense_arrays, path, SHAPES["products"].condensed, *way)
             rows.append([held, f"{seconds:.0f}", f"{seconds / unit:.1f}", f"{use.memory:.1f}"])
     print(f"{torch.get_num_threads()} threads, P = {unit:.2f} s\n")
     print(markdown(["raw arrays", "seconds", "P", "peak GiB"], rows))
@@ -106,7 +110,10 @@ def _write_shards(scale, folder):
 
 def _step(name, folder, memory):
     """The seconds of one step of the work on a stored graph, and what there is to say of it."""
-    stored, start, remark = folder / "large.graph", time.perf_counter(), ""
+    stored, remark = folder / "large.graph", ""
+    if name.startswith(("condense", "transform")):
+        shutil.rmtree(stored / DENOISED, ignore_errors=True)
+    start = time.perf_counter()
     if name == "convert":
         tables = {part: folder / "shards" / part for part in SHARD_ROWS}
         gd.convert(**tables, id="id", label="label", split="split", output=stored, memory=memory)
@@ -115,10 +122,11 @@ def _step(name, folder, memory):
     if name.startswith("condense"):
         scratch = folder / "scratch" if "resumable" in name else None
         gd.condense(graph, SHAPES["10M"].condensed, memory=memory, scratch=scratch).save(saved)
-    elif name == "transform":
+    elif name.startswith("transform"):
         gd.load(saved).transform(graph, memory=memory)
-    elif name == "train":
-        gd.train(gd.load(saved), "gcn", validation=graph, memory=memory).save(fitted)
+    elif name.startswith("train"):
+        model = "auto" if "auto" in name else "gcn"
+        gd.train(gd.load(saved), model, validation=graph, memory=memory).save(fitted)
     elif name == "predict":
         predicted = gd.load(fitted).predict(graph, memory=memory)
         remark = f"{held_out_accuracy(graph, predicted):.1f}% right"
@@ -127,7 +135,10 @@ def _step(name, folder, memory):
     return time.perf_counter() - start, remark
 
 
-STEPS = ("convert", "condense", "condense, resumable", "transform", "train", "predict", "audit")
+STEPS = (
+    *("convert", "condense", "train", "predict"),
+    *("train auto", "transform anew", "condense, resumable", "audit"),
+)
 
 
 def disk(options):

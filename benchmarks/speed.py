@@ -1,4 +1,4 @@
-"""Time and memory of the main job, in units of one sparse product P (docs/benchmarks.md).
+"""Time and memory of the main job, in units of one sparse product P (docs/scale.md).
 
 python -m benchmarks.speed [--shape arxiv] [--scale 1] [--threads 1] [--device cpu] [--default]
 """

@@ -20,6 +20,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import torch
 
 import graphdecant as gd
@@ -65,21 +66,22 @@ class OverLimit(BaseException):
 
 
 @contextlib.contextmanager
-def limited(seconds):
-    """Raises OverLimit after so many seconds of `measure`'s clock; 0 means never."""
-    timer, alarm = signal.ITIMER_REAL, signal.SIGALRM
-    if torch.get_num_threads() == 1:
-        timer, alarm = signal.ITIMER_PROF, signal.SIGPROF
+def limited(seconds, clock):
+    """Raises OverLimit after so many seconds of the clock; 0 means never."""
+    end = clock() + seconds
 
     def stop(*_):
-        raise OverLimit
+        if clock() >= end:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            raise OverLimit
 
-    signal.signal(alarm, stop)
-    signal.setitimer(timer, seconds)
+    # A timer of processor time would make that clock as coarse as the kernel's tick.
+    signal.signal(signal.SIGALRM, stop)
+    signal.setitimer(signal.ITIMER_REAL, seconds, 0.05)
     try:
         yield
     finally:
-        signal.setitimer(timer, 0)
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 class Inputs:
@@ -163,7 +165,7 @@ def python(*words):
     return partial(subprocess.run, [sys.executable, *words], check=True, capture_output=True)
 
 
-WRONG = np.full(1000, "corrected")
+WRONG = pl.lit("corrected")
 FEW_NETWORKS = {name: {"model": name, "epochs": EPOCHS} for name in ("gcn", "sage", "mlp")}
 # Each row turns `Inputs` into the call to time.
 ROWS = {
@@ -258,7 +260,7 @@ def measure(job, limit):
     Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from here
     held, start, ending = peak_gib(), clock(), "done"
     try:
-        with limited(limit):
+        with limited(limit, clock):
             job()
     except OverLimit:
         ending = "stopped"

@@ -19,7 +19,7 @@ from graphdecant.io.folder import MANIFEST
 from graphdecant.io.npy import pieces
 from graphdecant.preprocessing.task import Task
 
-MIN_EDGES = 10_000_000
+MIN_EDGES = 5_000_000
 """Fewer are denoised in seconds."""
 
 
