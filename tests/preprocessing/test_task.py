@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-import graphdecant as gd
 from graphdecant import Graph, InputError
 from graphdecant.preprocessing.task import Task
 
@@ -79,16 +78,3 @@ def test_a_bad_option_is_named(small_graph, option):
 def test_something_else_than_a_graph_is_refused():
     with pytest.raises(InputError, match="graph must be a Graph, not str"):
         Task.build("cora.npz")
-
-
-def test_a_tag_that_only_test_nodes_have_is_no_output(small_graph):
-    tags = [{str(label), "all"} for label in small_graph.y]
-    tags[np.argmax(small_graph.test_mask)].add("a secret")
-    graph = small_graph.replace(y=tags, class_names=None, task="multilabel")
-    result = gd.condense(graph, 10, denoiser=None)
-    for model in (
-        gd.train(graph, "mlp", epochs=2),
-        gd.train(result, "mlp", validation=graph, epochs=2),
-    ):
-        assert model.classes.tolist() == [tag for tag in graph.classes() if tag != "a secret"]
-        assert model.predict(graph).shape[1] == graph.num_classes - 1

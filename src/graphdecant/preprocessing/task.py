@@ -78,7 +78,6 @@ class Task:
             has_labels = graph.labelled.any()
             field = "train_mask selects no labelled node" if has_labels else "y has no labels"
             raise InputError(f"nothing labelled to learn from: {field}")
-        graph = _with_trained_tags(graph)
         classes, holdout, notes = graph.classes(graph.train_mask), None, []
         if graph.task == "regression" and not allow_wild_labels:
             _refuse_wild_value(graph)
@@ -186,16 +185,6 @@ def require_graph(value: object, field: str = "graph") -> None:
             f"{field} must be a Graph, not {type(value).__name__}: "
             "make one with read, Graph or Graph.from_pyg"
         )
-
-
-def _with_trained_tags(graph: Graph) -> Graph:
-    """As with classes, a name that no training node has must not reach a model."""
-    if graph.task != "multilabel" or graph.class_names is None or graph.provenance.is_condensed:
-        return graph
-    is_trained = (graph.y[graph.train_mask] == 1).any(0)
-    if is_trained.all() or not is_trained.any():
-        return graph
-    return graph.derive(y=graph.y[:, is_trained], class_names=graph.class_names[is_trained])
 
 
 def _refuse_wild_value(graph: Graph) -> None:
