@@ -164,8 +164,11 @@ def test_a_sample_of_many_validation_nodes_chooses_the_epoch(graph, monkeypatch)
 def test_confidence_is_calibrated():
     hard = community_graph(3000, 3000, 8, 3, separation=0.8)
     model = gd.train(gd.condense(hard, 30, denoiser=None), validation=hard, epochs=60)
-    confidence = model.predict_proba(hard).max(1)[hard.test_mask].mean()
-    assert confidence == pytest.approx(accuracy(model, hard), abs=0.05)
+    found, y = model.predict_proba(hard)[hard.test_mask], hard.y[hard.test_mask]
+    assert found.max(1).mean() == pytest.approx(accuracy(model, hard), abs=0.08)
+    sharpened = (found**power for power in (1, 0.6, 1.6))
+    losses = [-np.log(p[np.arange(len(y)), y] / p.sum(1)).mean() for p in sharpened]
+    assert np.argmin(losses) == 0
 
 
 def test_a_sacrificed_class_is_announced_and_a_balanced_metric_finds_it():

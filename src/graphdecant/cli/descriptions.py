@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from rich.filesize import decimal
 
 from graphdecant.cli.command import Outcome
@@ -38,13 +37,7 @@ def describe_graph(graph: Graph) -> Outcome:
         f"{described_target(graph.task, graph.num_classes)}. "
         "Split: {train:,} training, {val:,} validation and {test:,} test nodes.".format(**facts),
     ]
-    kinds = dict(
-        zip(
-            graph.kind_names,
-            np.bincount(graph.kinds, None, len(graph.kind_names)).tolist(),
-            strict=True,
-        )
-    )
+    kinds = {name: int((graph.kinds == kind).sum()) for kind, name in enumerate(graph.kind_names)}
     relations = [
         dict(zip(("source", "name", "target"), one.relation, strict=True))
         | {"edges": one.num_edges, "directed": False if one.is_symmetric else one.directed}
