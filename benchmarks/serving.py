@@ -30,7 +30,8 @@ def fitted(name, graph):
 
 
 def described(name, model):
-    return name if name == model.info["model"] else f"{name} ({model.info['model']})"
+    members = [member.name for member in getattr(model.network, "members", ())]
+    return f"{name} ({', '.join(dict.fromkeys(members)) or model.info['model']})"
 
 
 def arrivals(graph):
@@ -50,21 +51,13 @@ def median_seconds(job, inputs):
     return float(np.median([timed(lambda own=own: job(own))[1] for own in inputs]))
 
 
-def two_sizes(scale):
-    """The larger has the smaller's class means, so that one model serves both."""
-    small, large = (ARXIV.arrays(scale * n / ARXIV.nodes) for n in (30_000, 300_000))
-    means = np.stack([small["x"][small["y"] == k].mean(0) for k in range(ARXIV.classes)])
-    noise = np.random.default_rng(0).standard_normal(large["x"].shape, np.float32)
-    return gd.Graph(**small), gd.Graph(**large | {"x": means[large["y"]] + noise})
-
-
 def ten_nodes(models, scale):
-    graphs = two_sizes(scale)
-    fits = {name: fitted(name, graphs[0]) for name in models}
-    for graph in graphs:
+    for size in (30_000, 300_000):
+        graph = gd.Graph(**ARXIV.arrays(scale * size / ARXIV.nodes))
         (before, parts), rows = arrivals(graph), []
         asked = np.random.default_rng(0).integers(before.num_nodes, size=(2, 41, 10))
-        for name, model in fits.items():
+        for name in models:
+            model = fitted(name, graph)
             batch = timed(partial(model.predict_proba, graph))[1]
             scorer, preparing = timed(partial(model.prepare, before))
             fresh = median_seconds(scorer.predict_proba, asked[0])
