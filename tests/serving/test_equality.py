@@ -95,11 +95,6 @@ def test_a_module_of_stated_depth(whole, follows, monkeypatch):
         model.prepare(whole, hops=0)
 
 
-@pytest.mark.parametrize("denoiser", ["jaccard", "knn"])
-def test_denoisers_that_start_again(whole, follows, denoiser):
-    follows(gd.train(gd.condense(whole, 9, denoiser=denoiser), "gcn", epochs=3), whole, (9, 0))
-
-
 def test_numbers_tags_and_sparse_features(whole, follows):
     numbers = whole.replace(y=whole.x[:, 0] + 0.5, task="regression")
     follows(gd.train(numbers, "sage", epochs=3), numbers)
@@ -134,7 +129,9 @@ def test_a_flood_of_noise_is_adapted_to(gcn, whole, passes):
     assert len(passes) == 2
 
 
-@pytest.mark.parametrize("name", ["model-1", "model-1-after-robgc", "model-1-weighted", "auto-2"])
+@pytest.mark.parametrize(
+    "name", ["model-1", "model-1-after-knn", "model-1-after-robgc", "model-1-weighted", "auto-2"]
+)
 def test_stored_models(follows, name):
     model, rng = gd.load(STORED / f"{name}.decant"), np.random.default_rng(0)
     x, weights = rng.normal(size=(150, model.network.in_channels)), rng.uniform(1, 9, 500)

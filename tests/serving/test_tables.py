@@ -179,3 +179,54 @@ def test_the_commands_table_joins_to_that_of_the_labelled_kind():
     graph = gd.read(nodes={"user": users, "item": items}, edges=buys)
     columns = Predictions(gd.train(graph, "rgcn", epochs=1), graph).columns(False)
     assert columns["user_id"].tolist() == users["user_id"].to_list()
+
+
+@pytest.mark.parametrize("form", ["records", "single", "arrays"])
+def test_dates_words_tags_and_gaps_in_records(form):
+    rng = np.random.default_rng(0)
+    nodes = users.with_columns(
+        joined=np.datetime64("2020-01-01", "ns") + rng.integers(900, size=USERS) * 86_400 * 10**9,
+        bio=pl.Series([" ".join(own) for own in rng.choice(["aa", "bb", "cc", "dd"], (USERS, 6))]),
+        tags=pl.Series(rng.choice(["x", "y", "z"], (USERS, 2)).tolist()),
+        country=users["country"].clone().scatter([5, 147], None),
+        member=rng.random(USERS) < 0.5,
+    )
+    graph = gd.read(nodes=old(nodes), edges=old(follows)[:, :2], directed=False)
+    model = gd.train(graph, "sage", epochs=3)
+    scorer, frame = model.prepare(graph), new(nodes).to_pandas()
+    records = frame.to_dict("records")
+    columns = {name: frame[name].to_numpy() for name in frame}
+    for part in {"records": [records], "single": records, "arrays": [columns]}[form]:
+        scorer.add(part)
+    scorer.add(edges=new(follows)[:, :2])
+    assert_as_batch(scorer, model, nodes=nodes, edges=follows[:, :2])
+
+
+@pytest.mark.parametrize("name", ["grown.graph", "grown.csv"])
+def test_the_grown_graph_is_exported_and_served_again(plain, tmp_path, name):
+    model, graph = plain
+    scorer = model.prepare(graph)
+    scorer.add(new(users), new(follows)[:, :2])
+    gd.export(scorer.graph, tmp_path / name)
+    tables = {part: tmp_path / f"grown.{part}.csv" for part in ("nodes", "edges")}
+    again = gd.read(**tables if name.endswith("csv") else {"data": tmp_path / name}, like=model)
+    assert_as_batch(model.prepare(again), model, nodes=users, edges=follows[:, :2])
+
+
+def test_a_graph_of_edges_alone():
+    edges = follows[:, :2]
+    graph = gd.read(nodes=old(users)["user_id", "label"], edges=old(edges), directed=False)
+    model = gd.train(graph, "gcn", epochs=3)
+    scorer = model.prepare(graph)
+    scorer.add(edges=new(edges))
+    assert_as_batch(scorer, model, nodes=users["user_id", "label"], edges=edges)
+
+
+def test_a_reviewed_edge_stays_as_it_was_settled(tmp_path):
+    edges, path = follows[:, :2], tmp_path / "review.csv"
+    old(edges)[:9].with_columns(review=pl.lit("corrected")).write_csv(path)
+    graph = gd.read(nodes=old(users), edges=old(edges), directed=False)
+    model = gd.train(reviewed := gd.apply_review(graph, path), "gcn", epochs=3)
+    for scorer in map(model.prepare, (graph, reviewed)):
+        scorer.add(new(users), pl.concat([new(edges), old(edges)[:9]]))
+        assert_as_batch(scorer, model, nodes=users, edges=edges)

@@ -17,6 +17,7 @@ from graphdecant._utils.types import Features, State
 from graphdecant.data import labels
 from graphdecant.data.graph import MASKS, Graph
 from graphdecant.data.relations import EdgeSet, union
+from graphdecant.data.review import with_review
 from graphdecant.serving.index import joined_ids
 
 
@@ -69,7 +70,7 @@ def grown(graph: Graph, additions: Sequence[Addition]) -> Graph:
         fields["_edge_sets"] = tuple(joined_set(*pair) for pair in enumerate(graph.edge_sets))
     if graph._kinds is not None:
         fields["_kinds"] = np.concatenate([graph.kinds, *(part.kinds for part in new)])
-    return graph.derive(
+    graph = graph.derive(
         adjacency=joined(graph.adjacency, [one.edges.adjacency for one in additions]),
         x=_stacked(graph.x, [part.x for part in new]),
         y=np.concatenate([graph.y, unknown.astype(graph.y.dtype)]),
@@ -79,6 +80,8 @@ def grown(graph: Graph, additions: Sequence[Addition]) -> Graph:
         **dict.fromkeys(("y_soft", "node_time", "timeline", "cuts")),
         **fields,
     ).following_edges()
+    review = graph.provenance.review
+    return graph if review is None else with_review(graph, review, strict=False)
 
 
 def _stacked(x: Features, parts: list[Features]) -> Features:

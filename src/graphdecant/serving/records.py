@@ -4,9 +4,11 @@ import os
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from graphdecant._utils.errors import InputError
+from graphdecant.data.checks import is_value
 from graphdecant.io.options import Options, as_list
 from graphdecant.io.tables.storage import Storage
 from graphdecant.io.tables.table import plain_name
@@ -67,11 +69,16 @@ def _frame(given: Any, what: str) -> pl.DataFrame:
 
 def _series(name: str, values: Any, what: str) -> pl.Series:
     """Mixed values become text, as in a file: Polars' own leniency would blank some of them."""
-    values = values.tolist() if hasattr(values, "tolist") else list(values)
+    if isinstance(values, pl.Series) or (isinstance(values, np.ndarray) and values.dtype != object):
+        return pl.Series(name, values)
+    values = [own.tolist() if isinstance(own, np.ndarray | np.number) else own for own in values]
+    values = [own if is_value(own) else None for own in values]
     kinds = {type(own) for own in values if own is not None}
     try:
         if kinds and kinds <= {list, tuple}:
             return pl.Series(name, values, strict=False)
+        if kinds == {int, float}:
+            return pl.Series(name, values, pl.Float64)
         if len(kinds) == 1 and dict not in kinds:
             return pl.Series(name, values)
     except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
