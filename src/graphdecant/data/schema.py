@@ -27,6 +27,9 @@ from graphdecant.data.relations import (
 if TYPE_CHECKING:
     from graphdecant.data.graph import Graph
 
+MANY_EDGES = 200
+"""Fewer may all be mutual by chance."""
+
 
 class Slot(NamedTuple):
     """An `EdgeSet` without its edges."""
@@ -236,6 +239,22 @@ class Schema:
             f"this graph has {cause}, but the edges that were fitted are {fitted or 'none'}: "
             "give each edge one of those types, or fit again"
         )
+
+    def listed_both_ways(self, graph: Graph) -> list[str]:
+        """The fitted directed types of which `graph` has many edges, and each with its reverse."""
+        directed = {
+            slot.relation.name
+            for slot in self.slots or ()
+            if slot.relation.source == slot.relation.target and not slot.is_symmetric
+        }
+        return [
+            one.relation.name
+            for one in graph.edge_sets
+            if one.relation.name in directed
+            and one.directed is not False  # `conform` refuses those
+            and one.incoming.nnz >= MANY_EDGES
+            and np.may_share_memory(one.incoming.indices, one.outgoing.indices)
+        ]
 
     def _needs_direction(self, slot: Slot) -> bool:
         if slot.relation.source == slot.relation.target:

@@ -191,7 +191,10 @@ def _graphml(graph: Graph, file: Any) -> None:
 def _tensors(graph: Graph, file: Any) -> None:
     import torch
 
+    from graphdecant.data.pyg.write import FORWARD_KEY
+
     content = graph.derive(x=_dense_features(graph, 8, 80)).to_pyg().to_dict()
+    content.pop(FORWARD_KEY, None)
     if graph.timeline is not None or (graph.assumed_direction and graph.is_relational):
         # PyG's edges show neither an assumed direction nor each time of a repeated edge.
         edges = np.frombuffer(dumps("edges", edge_state(graph)), np.uint8)

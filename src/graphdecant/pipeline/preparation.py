@@ -191,7 +191,10 @@ class Preparation:
 
     def _check_shift(self, graph: Graph, allow_shift: bool) -> None:
         """Refuse features that are grossly unlike the fitted ones, and report other shifts."""
-        shifts: list[Shift] = []
+        shifts = [
+            Shift(True, f"each {name!r} edge is listed both ways, and the fitted had a direction")
+            for name in self.schema.listed_both_ways(graph)
+        ]
         if self.encoding and graph.encoding:
             shifts += self.encoding.shifts(graph.encoding)
         if self.statistics:

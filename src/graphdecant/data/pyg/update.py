@@ -18,7 +18,7 @@ from graphdecant.data.kinds import type_codes
 from graphdecant.data.layout import Layout
 from graphdecant.data.pyg.loops import with_listed_loops
 from graphdecant.data.pyg.read import edges_in, from_pyg
-from graphdecant.data.pyg.write import to_data, to_hetero_data
+from graphdecant.data.pyg.write import FORWARD_KEY, to_data, to_hetero_data
 from graphdecant.data.schema import Schema
 from graphdecant.data.times import places
 
@@ -41,6 +41,11 @@ def inputs(data: Any, schema: Schema, like: Any) -> Graph:
     keys += ["node_type", layout.KEY] * (schema.labelled_kinds is not None or not schema.is_plain)
     keys += ["edge_type"] * (not schema.is_plain)
     bare = Data(**{key: data.get(key) for key in keys})
+    forward, weights = data.get(FORWARD_KEY), data.get("edge_weight")
+    is_in_step = forward is not None and weights is not None and forward.shape == weights.shape
+    if schema.is_directed and is_in_step:
+        bare.edge_weight = weights * forward
+        del bare[layout.KEY]
     return from_pyg(bare, directed=None if layout.KEY in bare else schema.is_directed)
 
 
@@ -57,7 +62,8 @@ def updated(data: Any, given: Graph, clean: Graph) -> Any:
         known = _keys(old_ends, clean.num_nodes) + old_types * clean.num_nodes**2
         rows[lost] = places(known, wanted + types[lost] * clean.num_nodes**2)
     changed = copy.copy(data)
-    for key in _attributes(data):
+    del changed[FORWARD_KEY]
+    for key in _attributes(changed):
         changed[key] = _gathered([data[key]], rows, data.__cat_dim__(key, data[key]))
     _set_edges(changed, new, (clean.num_nodes,) * 2, "adj_t" in data)
     changed.x = new.x

@@ -24,13 +24,19 @@ from graphdecant.data.times import dated_rows, first_times
 
 MAX_CLASS_NUMBER = 100_000
 """Larger class numbers are codes, which no network has a logit for each of."""
+FORWARD_KEY = "graphdecant_forward"
+"""Where an assumed direction is not shown, the share of each edge's weight that goes its way."""
 
 
 def to_data(graph: Graph, sparse: bool, self_loops: bool) -> Data:
-    graph = _as_listed(graph)
+    given, graph = graph, _as_listed(graph)
     lists_loops = self_loops and graph.self_loops and layout.is_plain(graph)
     lists = [edges for _, edges in _messages(graph, lists_loops)]
     fields, found = _edge_fields(lists), Layout.of(graph)
+    if given.is_relational and layout.is_plain(graph) and graph.num_edges:
+        (edges,) = lists
+        forward = given.edge_sets[0].outgoing[edges.sources, edges.targets]
+        fields[FORWARD_KEY] = torch.from_numpy(forward / edges.weights)
     if found and not found.schema.is_plain:
         numbers = layout.type_numbers(graph)
         names = dict(zip(numbers, (relation.name for relation in graph.relations), strict=True))
