@@ -280,11 +280,16 @@ def union(matrices: Sequence[sp.csr_array], reduce: np.ufunc = np.maximum) -> sp
     if len(matrices) == 1:
         return matrices[0]
 
+    def join(first: sp.csr_array, second: sp.csr_array) -> sp.csr_array:
+        return first + second if reduce is np.add else first.maximum(second)
+
+    if len(matrices) == 2 and np.isinf(current().allowance):  # blocks would be copied once more
+        return join(*matrices)
+
     def rows(block: slice) -> sp.csr_array:
         parts = [row_slice(matrix, block) for matrix in matrices]
         while len(parts) > 1:  # in pairs, so that an entry is copied a few times only
-            pairs = zip(parts[::2], parts[1::2], strict=False)
-            joined = [a + b if reduce is np.add else a.maximum(b) for a, b in pairs]
+            joined = list(map(join, parts[::2], parts[1::2]))
             parts = joined + parts[2 * len(joined) :]
         return parts[0]
 

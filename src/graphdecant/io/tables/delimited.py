@@ -219,7 +219,7 @@ def _aligned(
     parts, short = [], 0
     for numbers, frame in groups:
         first = frame.to_series()
-        keep = numbers + done > header.last_row
+        keep = numbers > header.last_row - done
         # Few rows can be blank, a comment or the header again, so only those are looked at.
         suspects = ((first < "&") | (first == header.cells[0])).fill_null(True).arg_true()
         if len(suspects):
@@ -244,11 +244,12 @@ def _aligned(
         blank = pl.Series(dtype=pl.String).extend_constant(None, len(frame))
         columns = frame.get_columns()
         named = {own: columns[n] if n < frame.width else blank for n, own in header.names.items()}
-        parts.append((numbers + done, pl.DataFrame(named)))
+        parts.append((numbers, pl.DataFrame(named)))
     numbers, frame = parts[0]
     if len(parts) > 1:
         numbers = np.concatenate([own for own, _ in parts])
         order = np.argsort(numbers)
         numbers, frame = numbers[order], pl.concat(part for _, part in parts)[order]
     in_a_row = len(numbers) and numbers[-1] - numbers[0] < len(numbers)
-    return Table(frame, name, separator, rows=int(numbers[0]) if in_a_row else numbers), short
+    rows = done + (int(numbers[0]) if in_a_row else numbers)
+    return Table(frame, name, separator, rows=rows), short
