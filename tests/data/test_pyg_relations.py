@@ -135,6 +135,20 @@ def test_a_sparse_adjacency_gets_one_loop_from_a_gcn(small_graph):
     assert listed.num_edges == 2 * clean.num_edges + clean.num_nodes
 
 
+@pytest.mark.parametrize("hetero", [False, True])
+def test_attributes_follow_the_entries_of_a_sparse_adjacency(hetero):
+    # One matrix holds a pair once, so each pair has one type.
+    graph = shop(directed=False, edge_type=shop_arguments()["edge_index"].sum(0) % 2)
+    data = graph.to_pyg(hetero=hetero)
+    for store in data.edge_stores:
+        store.edge_attr = store.edge_index.T
+    clean = gd.condense(graph, 12, denoiser=None).transform(ToSparseTensor()(data))
+    for store in clean.edge_stores:
+        assert torch.equal(store.edge_attr.T, store.edge_index)
+        assert torch.equal(store.edge_attr.T.flip(0), store.adj_t.to_sparse_coo().indices())
+    assert_same_edges(gd.Graph.from_pyg(clean), gd.Graph.from_pyg(data))
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

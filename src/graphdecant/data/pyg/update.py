@@ -54,6 +54,8 @@ def updated(data: Any, given: Graph, clean: Graph) -> Any:
     if isinstance(data, HeteroData):
         return _updated_hetero_data(data, given, clean)
     new = to_data(clean, data.x.layout != torch.strided, "adj_t" not in data).to(data.x.device)
+    if "adj_t" in data:
+        _sort_by_target(new)
     old_ends, ends = edges_in(data)[0], edges_in(new)[0]
     rows = np.full(ends.shape[1], -1)
     for old_types, types, is_turned in _matchings(data, new):
@@ -121,6 +123,8 @@ def _updated_hetero_data(data: HeteroData, given: Graph, clean: Graph) -> Hetero
             (data[tuple(r)], turn) for r, turn in dict.fromkeys(origins) if r in data.edge_types
         ]
         own = new[tuple(relation)]
+        if is_sparse:
+            _sort_by_target(own)
         wanted, rows = _keys(edges_in(own)[0], clean.num_nodes), {}
         for key in dict.fromkeys(key for store, _ in stores for key in _attributes(store)):
             have = [(store, turn) for store, turn in stores if key in store]
@@ -139,6 +143,14 @@ def _updated_hetero_data(data: HeteroData, given: Graph, clean: Graph) -> Hetero
     for key in _RECORDS:
         setattr(changed, key, getattr(new, key, None))
     return changed
+
+
+def _sort_by_target(store: Any) -> None:
+    """That is the order of the entries of `adj_t`, which the attributes must follow."""
+    order = torch.from_numpy(np.lexsort(store.edge_index.cpu().numpy()))
+    for key in ("edge_index", "edge_weight", "edge_type"):
+        if key in store:
+            store[key] = store[key][..., order]
 
 
 def _keys(ends: np.ndarray, num_nodes: int) -> np.ndarray:
