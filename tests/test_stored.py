@@ -7,6 +7,8 @@ import pytest
 import torch
 
 import graphdecant as gd
+from graphdecant.io.decant import read_state
+from tests.relational import assert_same
 
 STORED = Path(__file__).parent / "stored"
 
@@ -135,3 +137,12 @@ def test_version_2_keeps_kinds_relations_and_times():
         np.testing.assert_allclose(result.transform(graph).x, expected["x"], atol=1e-5)
         wanted = np.where((graph.node_type == "user")[:, None], expected["chances"], np.nan)
         np.testing.assert_allclose(model.predict_proba(graph), wanted, atol=1e-3)
+
+
+@pytest.mark.parametrize("suffix", ["npz", "csv"])
+def test_version_2_exports_open_as_the_graph_that_was_written(suffix):
+    assert_same(gd.read(STORED / f"relations-2.{suffix}"), gd.read(STORED / "relations-2.graph"))
+
+
+def test_version_2_reads_text_and_a_tree_from_outside_the_header():
+    assert read_state(STORED / "long-text-2.decant")[1]["ids"].tolist() == ["é名", "", "plain"]
