@@ -40,6 +40,13 @@ def test_an_export_reads_back_as_the_same_graph(name, format, tmp_path):
     assert_same(gd.read(path, format="pt" if format == "pt" else None), graph)
 
 
+def test_tensors_keep_the_times_of_reweighted_edges(tmp_path):
+    graph = timed(True, True)
+    graph = graph.with_edge_sets(one.map(lambda edges: edges / 2) for one in graph.edge_sets)
+    gd.export(graph, tmp_path / "shop.pt")
+    assert_same(gd.read(tmp_path / "shop.pt", format="pt"), graph)
+
+
 def test_stored_relations_stay_mapped(tmp_path):
     gd.export(shop(), tmp_path / "shop.graph")
     for matrix in gd.read(tmp_path / "shop.graph").relations.values():

@@ -31,10 +31,13 @@ def replaced(old: Graph, changes: dict[str, Any]) -> Graph:
         provenance = replace(old.provenance, encoding=None, scaling=scaling)
         graph = graph.derive(encoding=old.encoding if scaling else None, provenance=provenance)
     if changes.keys() & _EDGE_ARGUMENTS:
-        own, new = old.as_stated().relations, graph.as_stated().relations
-        is_same = own.keys() == new.keys() and all(same_values(own[k], new[k]) for k in own)
-        return graph if is_same else graph.rewired()
+        return graph if same_edges(old, graph) else graph.rewired()
     return graph
+
+
+def same_edges(first: Graph, second: Graph) -> bool:
+    own, other = first.as_stated().relations, second.as_stated().relations
+    return own.keys() == other.keys() and all(same_values(own[k], other[k]) for k in own)
 
 
 def _node_arguments(old: Graph, changes: dict[str, Any], task: str | None) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,11 +34,8 @@ def as_time(value: Any, field: str) -> float:
         return np.nan
     if isinstance(value, np.datetime64):
         return float(as_times([value], field, 1, "time")[0])
-    try:
-        if not isinstance(value, date):
-            return float(value)
-    except (TypeError, ValueError):
-        pass
+    if not is_date(value):
+        return float(value)
     try:
         moment = datetime.fromisoformat(str(value))
     except ValueError:
@@ -46,6 +43,17 @@ def as_time(value: Any, field: str) -> float:
             f"{field} has {value!r}; expected a number, or a date such as '2024-01-31'"
         ) from None
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def is_date(time: Any) -> bool:
+    """Whether a time was given as something other than a number."""
+    if time is None or (isinstance(time, str) and not time.strip()):
+        return False
+    try:
+        float(time)
+    except (TypeError, ValueError):
+        return True
+    return isinstance(time, np.datetime64)
 
 
 def split(graph: Graph, val_from: Any, test_from: Any) -> Graph:
@@ -69,12 +77,25 @@ def split(graph: Graph, val_from: Any, test_from: Any) -> Graph:
             if not np.isnan(times).all():
                 span = f"their times are {_shown(np.nanmin(times))} to {_shown(np.nanmax(times))}"
             raise InputError(f"a split at {_shown(val)} leaves no labelled node in {mask}: {span}")
+    _require_same_unit(graph.timeline, val)
     return graph.derive(cuts=(val, test), **masks)
 
 
+def _require_same_unit(timeline: Edges | None, cut: float) -> None:
+    """Against a date, edges that are timed in steps would all pass for early ones."""
+    if timeline is None or timeline.times is None or not len(timeline.times):
+        return
+    first, last = np.fmin.reduce(timeline.times), np.fmax.reduce(timeline.times)
+    if (cut > 1e8 and last < cut / 10) or (first > 1e8 and cut < first / 10):
+        raise InputError(
+            f"the split is at {_shown(cut)}, but the edges' times are {_shown(first)} to "
+            f"{_shown(last)}: give the times of nodes and edges in one unit"
+        )
+
+
 def _shown(time: float) -> str:
-    is_date = 1e8 < time < 1e10
-    return f"{time:.15g}" + (f" ({np.datetime64(int(time), 's')})" if is_date else "")
+    is_epoch = 1e8 < time < 1e10
+    return f"{time:.15g}" + (f" ({np.datetime64(int(time), 's')})" if is_epoch else "")
 
 
 def _node_times(graph: Graph) -> np.ndarray:

@@ -8,7 +8,8 @@ import scipy.sparse as sp
 
 from graphdecant._utils.errors import InputError
 from graphdecant.data import checks, labels, layout, named_arrays, provenance
-from graphdecant.data.graph import Graph, same_values
+from graphdecant.data.editing import same_edges
+from graphdecant.data.graph import Graph
 from graphdecant.data.graph_state import with_edge_state
 from graphdecant.io.decant import loads
 from graphdecant.io.encoding.record import with_encoding
@@ -71,8 +72,9 @@ def graph_from_arrays(
         )
         if EDGES_KEY in arrays and directed is None:
             exact = loads(arrays[EDGES_KEY].tobytes(), repr(EDGES_KEY))[1]
-            if same_values(exact["adjacency"], graph.adjacency):  # else they were edited
-                graph = with_edge_state(graph, exact)
+            if exact["adjacency"].shape == graph.adjacency.shape:
+                restored = with_edge_state(graph, exact)
+                graph = restored if same_edges(restored, graph) else graph  # else they were edited
         if provenance.KEY in arrays:
             graph = with_encoding(provenance.unpack(arrays[provenance.KEY], graph))
     except InputError as error:

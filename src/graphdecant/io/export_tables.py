@@ -21,6 +21,7 @@ from graphdecant.io.notices import logger
 from graphdecant.io.read import id_column
 from graphdecant.io.tables.cells import as_json
 from graphdecant.io.tables.ids import id_cells, positions
+from graphdecant.io.tables.labels import folded
 from graphdecant.io.tables.roles import Roles, mask_columns
 from graphdecant.io.tables.side_files import FEATURE_FILE
 from graphdecant.io.tables.table import UNNAMED, Table, plain_name
@@ -37,6 +38,9 @@ def relation_roles(graph: Graph) -> Roles:
     columns: dict[str, Any] = {name: name for name, is_there in has.items() if is_there}
     keeps_ids = has["node_type"] and graph.own_ids is graph.node_ids
     roles = Roles(unknown_labels=[], directed=not is_plain(graph), keeps_ids=keeps_ids, **columns)
+    for names in (graph.kind_names, graph.edge_type_names or ()):
+        if len(set(map(folded, names))) < len(set(names)):
+            roles = replace(roles, exact_types=True)
     return replace(roles, repeated_edges="sum") if graph.sums_repeats and roles.edge_time else roles
 
 

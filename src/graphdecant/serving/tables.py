@@ -121,7 +121,7 @@ class EdgeTables:
             return
         stated = (one.given.kinds or one.roles.edge_kinds)[side]
         is_by_row = stated is None and one.roles.source_type
-        for name, rows in one.by_kind(batch, side) if is_by_row else [(stated, every)]:
+        for name, rows in one.by_kind(batch, side, names) if is_by_row else [(stated, every)]:
             if name is not None and name not in names:
                 raise InputError(f"{batch.name} has the kind {name!r}; expected {examples(names)}")
             yield None if name is None else names.index(name), rows

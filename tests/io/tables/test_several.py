@@ -340,6 +340,45 @@ def test_an_edge_without_a_time_does_not_make_a_label_early(load):
     np.testing.assert_array_equal(gd.read("again.csv").node_time, graph.node_time)
 
 
+@pytest.mark.parametrize(
+    "days", [[45_292, 45_658.5], [2024, 2025], [20240101, 20250101], [1_704_067_200, 1.74e9]]
+)
+def test_numbers_stand_for_dates_where_the_split_is_at_one(days):
+    write("n", id=range(4), joined=["2024-01-01", "2025-01-01"] * 2, label=[0, 0, 1, 1])
+    edges = write("e", src=[0, 2], dst=[2, 0], type=["a", "b"], date=np.array(days))
+    graph = gd.read(nodes="n.csv", edges=edges, test_from="2024-06-01")
+    assert graph.edge_time[0] == 1_704_067_200 and graph.before("2024-06-01").num_edges == 1
+    write("e", src=[0, 2], dst=[2, 0], step=[1, 2])
+    with pytest.raises(gd.InputError, match="times are 1 to 2"):
+        gd.read(nodes="n.csv", edges=edges, test_from="2024-06-01")
+
+
+def test_a_type_is_one_however_it_is_spelled(load):
+    kinds = {"source_type": ["User", "user."] * 2, "target_type": ["ITEM"] * 4}
+    edges = write("e", src=range(4), dst=range(4), **kinds, type=["Buys", "buys", "buys", "ｂuys"])
+    graph = load(nodes=SHOP["nodes"], edges=edges)
+    assert listed(graph) == {"user:buys:item": {(n, n) for n in range(4)}}
+    apart = gd.Graph([[0], [1]], np.eye(2), node_type=["Shop", "shop"])
+    gd.export(apart.replace(edge_index=[[0, 0], [1, 1]], edge_type=["Buys", "sells"]), "two.csv")
+    assert gd.read("two.csv").kind_names == ("Shop", "shop")
+
+
+@pytest.mark.parametrize("edges", [["follows.csv"], SHOP["edges"]])
+def test_columns_in_another_order_keep_the_fitted_direction(edges):
+    tables = {"nodes": SHOP["nodes"][: len(edges)], "edges": edges}
+    graph = gd.read(**tables)
+    for name in ("users.csv", *edges):
+        frame = pl.read_csv(name)
+        frame.select(frame.columns[::-1]).write_csv(name)
+    assert listed(graph.encoding.conform(gd.read(**tables))) == listed(graph)
+
+
+def test_a_review_may_name_nodes_with_their_kinds():
+    marks = pl.DataFrame({"id": ["user:4"], "correct_label": [1]})
+    graph = gd.apply_review(gd.read(**SHOP), marks)
+    assert graph.y[graph.rows(["user:4"])] == 1
+
+
 def test_times_that_are_unclear_are_refused():
     ends = {"src": [1, 2], "dst": [2, 3]}
     for columns, message in [

@@ -15,7 +15,7 @@ from graphdecant._utils.types import Features
 from graphdecant.data.graph import Graph
 from graphdecant.io.encoding.base import Encoder
 from graphdecant.io.encoding.numeric import Scalar
-from graphdecant.io.tables.roles import require_fitted_signs
+from graphdecant.io.tables.roles import Roles, require_fitted_signs
 from graphdecant.io.tables.table import plain_name
 
 if TYPE_CHECKING:
@@ -74,6 +74,8 @@ def _relinked(fitted: Encoding, graph: Graph) -> Graph:
     if relinked is not None:
         layout = replace(own, roles=fitted.roles, layout=fitted.layout, listing=None)
         return relinked.derive(encoding=layout)
+    if graph.directed and any(a.swaps_ends_of(b) for a, b in _same_tables(fitted, own)):
+        graph = _turned(graph)
     known, found = ([one.bins for one in e.edge_roles if one.edge_bins] for e in (fitted, own))
     lacks_bins = bool(known) != bool(found) or any(bins not in known for bins in found)
     is_stated = all(one.directed for one in fitted.edge_roles)
@@ -84,6 +86,27 @@ def _relinked(fitted: Encoding, graph: Graph) -> Graph:
             "or convert its tables again with `like=model`"
         )
     return graph
+
+
+def _same_tables(first: Encoding, second: Encoding) -> list[tuple[Roles, Roles]]:
+    return [(a, b) for a in first.edge_roles for b in second.edge_roles if a.relation == b.relation]
+
+
+def _turned(graph: Graph) -> Graph:
+    """For a graph whose table had the fitted columns of sources and targets in the other order."""
+    own: Encoding = graph.encoding
+    if own.layout:
+        raise InputError(
+            "this graph's sources are the fitted targets: read or convert its tables again with "
+            "`like=model`"
+        )
+    sets = [replace(one, incoming=one.outgoing, outgoing=one.incoming) for one in graph.edge_sets]
+    rows = graph.timeline
+    return graph.derive(
+        _edge_sets=tuple(sets),
+        timeline=rows and replace(rows, sources=rows.targets, targets=rows.sources),
+        encoding=replace(own, roles=own.roles.turned(), listing=None, edge_rows=None),
+    )
 
 
 def _rearranged(fitted: Encoding, graph: Graph, own: Encoding) -> Graph:

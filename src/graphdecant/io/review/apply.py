@@ -50,11 +50,19 @@ class _Nodes:
     def _ids(self) -> Names:
         return Names(pl.Series(self.graph.own_ids), self.graph.kinds)
 
+    @cached_property
+    def _qualified(self) -> Names | None:
+        """As in "user:5"."""
+        ids = self.graph.node_ids
+        return None if self.graph.own_ids is ids else Names(pl.Series(ids))
+
     def of(self, part: Marked, role: str, kind: str) -> np.ndarray:
         table = part.table
         column, kinds = table.require(role, "review"), None
         if (kind_column := table.find(kind)) and len(self.graph.kind_names) > 1:
             kinds = Names(pl.Series(self.graph.kind_names)).require(table, kind_column, "kind")
+        elif self._qualified and (nodes := self._qualified.find(table.columns[column])).min() >= 0:
+            return nodes
         nodes, cells = self._ids.require(table, column, "id", kinds), table.columns[column]
         if not part.keeps_zeros and (unsure := self._ids.have_padded_twins(nodes)).any():
             problem = "the graph also has that id with leading zeros, which a spreadsheet drops"

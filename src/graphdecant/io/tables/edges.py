@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
@@ -18,13 +18,14 @@ from graphdecant.io.tables import roles
 from graphdecant.io.tables.cells import MISSING, text
 from graphdecant.io.tables.given import Given, Sharing, listed
 from graphdecant.io.tables.ids import all_ids, as_written_or_whole, id_array, id_cells
-from graphdecant.io.tables.nodes import Kind, NodeTable, too_many_types, type_codes
+from graphdecant.io.tables.nodes import Kind, NodeTable
 from graphdecant.io.tables.numbers import marks_giving, numbers
 from graphdecant.io.tables.roles import END_TYPE_NAMES, Roles, id_columns
 from graphdecant.io.tables.source import Source
 from graphdecant.io.tables.storage import Arrays, Storage
 from graphdecant.io.tables.table import Table, is_position
 from graphdecant.io.tables.times import Clock, time_column
+from graphdecant.io.tables.types import too_many_types, type_codes
 
 
 @dataclass(eq=False)
@@ -53,10 +54,13 @@ class EdgeTable:
             return chain([self.top], rest)
         return iter([self.top] if self.top.is_whole else self.source)
 
-    def by_kind(self, batch: Table, side: int) -> Iterator[tuple[str, np.ndarray]]:
+    def by_kind(
+        self, batch: Table, side: int, known: Iterable[str]
+    ) -> Iterator[tuple[str, np.ndarray]]:
         """The rows of each kind that an end's type column names."""
         column = str((self.roles.source_type, self.roles.target_type)[side])
-        names, codes = type_codes(batch, column, "node_type", MAX_KINDS)
+        is_exact = self.roles.exact_types
+        names, codes = type_codes(batch, column, "node_type", MAX_KINDS, known, is_exact)
         return ((name, np.flatnonzero(codes == code)) for code, name in enumerate(names))
 
 
@@ -178,7 +182,7 @@ class EdgeValues:
     def __init__(self, used: Roles, options: Options, types: list[str]) -> None:
         self.roles, self.types = used, types
         self.marks = {column: {".", ","} for column in (used.weight, used.edge_bins)}
-        self.clock = used.edge_time and Clock(used.edge_time, options.kinds)
+        self.clock = used.edge_time and Clock(used.edge_time, options)
 
     def read(self, edges: Table) -> Arrays:
         used, arrays = self.roles, {}
@@ -191,7 +195,9 @@ class EdgeValues:
         if used.edge_bins:
             arrays["amounts"] = self._numbers(edges, used.edge_bins).to_numpy()
         if used.edge_type:
-            names, codes = type_codes(edges, used.edge_type, "edge_type", MAX_EDGE_SETS)
+            names, codes = type_codes(
+                edges, used.edge_type, "edge_type", MAX_EDGE_SETS, self.types, used.exact_types
+            )
             self.types += [name for name in names if name not in self.types]
             if (count := len(self.types)) > MAX_EDGE_SETS:
                 raise too_many_types(edges, used.edge_type, "edge_type", count, MAX_EDGE_SETS)
@@ -266,7 +272,7 @@ def _nodes(table: EdgeTable, edges: Table, side: int, kinds: Sequence[Kind]) -> 
         return kind.find(cells)
     found = np.full(len(cells), -1, np.int32)
     if table.roles.source_type:
-        for name, rows in table.by_kind(edges, side):
+        for name, rows in table.by_kind(edges, side, [kind.name for kind in kinds]):
             if kind := next((kind for kind in kinds if kind.name == name), None):
                 found[rows] = kind.find(cells.gather(rows))
         return found

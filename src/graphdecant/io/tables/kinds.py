@@ -113,7 +113,7 @@ class Nodes:
             times[was_always_there & ~has_labels[graph.kinds]] = np.nan
         for one in self.tables:
             if column := one.roles.node_time:
-                times[self.rows_of(one)] = Clock(column, one.options.kinds).read(one.table)
+                times[self.rows_of(one)] = Clock(column, one.options).read(one.table)
             elif one.sources and one is not self.main:
                 times[self.rows_of(one)] = np.nan
         return times
@@ -223,7 +223,7 @@ def _mentions(edges: Sequence[EdgeTable], kinds: list[Kind]) -> dict[Kind, Menti
                 if side in sides and (kind := one.kinds[side]):
                     found.setdefault(kind, Mentions()).add(batch, column)
                 for name, rows in (
-                    one.by_kind(batch, side)
+                    one.by_kind(batch, side, [kind.name for kind in kinds])
                     if one.kinds[side] is None and one.roles.source_type
                     else ()
                 ):

@@ -91,8 +91,8 @@ def labels(
         return np.array(numbers, np.int64)[places], None
     spelling: dict[str, str] = {}
     for name in [*sorted(fitted or ()), *sorted(present, key=lambda name: (-counts[name], name))]:
-        spelling.setdefault(_folded(name), _plain(name))
-    merged = {name: spelling[_folded(name)] for name in present}
+        spelling.setdefault(folded(name), _plain(name))
+    merged = {name: spelling[folded(name)] for name in present}
     names = sorted(set(merged.values()))
     if len(names) < len(present):
         twins = sorted(name for name in present if merged[name] != name)
@@ -106,7 +106,7 @@ def _plain(name: str) -> str:
     return re.sub(r"^\+?(-?\d+)(?:[.,]0+)?$", r"\1", name)
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     """What counts of a label's spelling. Letter case does only in a single letter."""
     return _plain(normalize("NFKC", name.casefold().removesuffix(".") if name[1:] else name))
 
@@ -114,11 +114,11 @@ def _folded(name: str) -> str:
 def _absent(names: set[str], unknown: Sequence[str] | None, fitted: set[str] | None) -> set[str]:
     """The labels that mean "not known". Some of those words are classes in the right company."""
     if unknown is not None:
-        return {name for name in names if _folded(name) in set(map(_folded, unknown))}
-    word = {name: re.sub(r"[\s_]+", " ", _folded(name.strip("()[]<>"))).strip() for name in names}
+        return {name for name in names if folded(name) in set(map(folded, unknown))}
+    word = {name: re.sub(r"[\s_]+", " ", folded(name.strip("()[]<>"))).strip() for name in names}
     found = {name for name in names if word[name] in NOT_KNOWN}
     if fitted is not None:
-        return {name for name in found if _folded(name) not in set(map(_folded, fitted))}
+        return {name for name in found if folded(name) not in set(map(folded, fitted))}
     others = {word[name] for name in names - found}
     codes = [name for name in names - found if name.isalpha()]
     is_class = {

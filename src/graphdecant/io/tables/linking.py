@@ -194,6 +194,10 @@ class Listing:
         tables = []
         for rows in self.tables:
             own = rows.roles
+            named = [one for one in fitted if one.relation == own.relation] or fitted
+            if all(map(own.swaps_ends_of, named)):
+                ends = {"sources": rows.arrays["targets"], "targets": rows.arrays["sources"]}
+                rows, own = replace(rows, arrays=rows.arrays | ends), own.turned()
             alike = [one for one in fitted if one.edge_kinds == own.edge_kinds]
             alike = [one for one in alike if one.relation == own.relation] or alike
             if len(alike) == 1 and bool(alike[0].edge_bins) <= bool(own.edge_bins):

@@ -19,7 +19,7 @@ from graphdecant.io.encoding.encoding import Encoding
 from graphdecant.io.notices import examples, logger
 from graphdecant.io.options import NODE_COLUMNS, Options
 from graphdecant.io.tables import roles
-from graphdecant.io.tables.cells import distinct, filled, text
+from graphdecant.io.tables.cells import filled
 from graphdecant.io.tables.given import Given, Sharing, listed
 from graphdecant.io.tables.ids import Finder, filled_ids, positions, require_distinct
 from graphdecant.io.tables.labels import boolean_mask, split_masks
@@ -31,6 +31,7 @@ from graphdecant.io.tables.storage import Storage
 from graphdecant.io.tables.table import Table
 from graphdecant.io.tables.targets import target_fields
 from graphdecant.io.tables.times import time_column
+from graphdecant.io.tables.types import type_codes
 
 _NEVER_FEATURES = r"^y_soft_|:IGNORE$"  # our exports' and Neo4j's
 
@@ -148,7 +149,7 @@ def node_tables(
         else:
             found.append((new, saved))
     for one, saved in found:
-        _settle_roles(one, saved, is_alone=len(found) == 1)
+        _settle_roles(one, saved, like.kind_names if like else [], is_alone=len(found) == 1)
     if len(labelled := [one for one, _ in found if one.roles.label]) > 1:
         kind, label = labelled[0].kinds[0].name, label_names(labelled[0].roles.label)[0]
         raise InputError(
@@ -220,7 +221,9 @@ def _join(first: NodeTable, later: NodeTable) -> None:
     first.table, first.ids, first.roles, first.kinds = table, whole.ids, whole.roles, [kind]
 
 
-def _settle_roles(one: NodeTable, saved: Roles | None, is_alone: bool) -> None:
+def _settle_roles(
+    one: NodeTable, saved: Roles | None, fitted_kinds: list[str], is_alone: bool
+) -> None:
     table, options, id = one.table, one.options, str(one.roles.id)
     # A column that an option names is not given a role by its own name.
     claimed = {id, *filter(None, map(table.find, options.names(*NODE_COLUMNS)))}
@@ -247,7 +250,7 @@ def _settle_roles(one: NodeTable, saved: Roles | None, is_alone: bool) -> None:
     unknown = saved.unknown_labels if saved and unknown is None else unknown
     one.roles = Roles(id, label, split, unknown_labels=unknown, node_type=node_type, node_time=time)
     if node_type:
-        _split_into_kinds(one, node_type)
+        _split_into_kinds(one, node_type, fitted_kinds, bool(saved and saved.exact_types))
         is_distinct = is_alone and one.ids.n_unique() == len(one.ids)
         one.roles = replace(one.roles, keeps_ids=saved.keeps_ids if saved else is_distinct)
     for ids in [one.ids] if one.roles.keeps_ids else (kind.ids for kind in one.kinds):
@@ -280,8 +283,8 @@ def _likely_type(one: NodeTable, label: Any) -> str | None:
     return column if len(labelled) == 1 and others >= max(len(types) / 50, MIN_NODES) else None
 
 
-def _split_into_kinds(one: NodeTable, column: str) -> None:
-    names, one.codes = type_codes(one.table, column, "node_type", MAX_KINDS)
+def _split_into_kinds(one: NodeTable, column: str, fitted: list[str], is_exact: bool) -> None:
+    names, one.codes = type_codes(one.table, column, "node_type", MAX_KINDS, fitted, is_exact)
     if "" in names:
         empty = pl.Series(one.codes == names.index(""))
         raise one.table.refuse(one.table.columns[column], empty, "every node needs a `node_type`")
@@ -291,23 +294,3 @@ def _split_into_kinds(one: NodeTable, column: str) -> None:
         Kind(name, one.ids.filter(one.codes == code), [noun(name)], is_named=True)
         for code, name in enumerate(names)
     ]
-
-
-def type_codes(table: Table, column: str, option: str, limit: int) -> tuple[list[str], np.ndarray]:
-    """A column's distinct names, with "" for an empty cell, and each row's place among them."""
-    cells = table.columns[column]
-    if (count := cells.head(100 * limit).n_unique()) <= 2 * limit:
-        values, places = distinct(cells)
-        written = text(values).fill_null("").to_numpy()
-        written = written if cells.has_nulls() else written[:-1]
-        names, codes = np.unique(written.astype(str), return_inverse=True)
-        if (count := len(names)) <= limit:
-            return names.tolist(), codes.astype(np.int16)[places]
-    raise too_many_types(table, column, option, count, limit)
-
-
-def too_many_types(table: Table, column: str, option: str, count: int, limit: int) -> InputError:
-    return InputError(
-        f"{table.name}: column {column!r} has at least {count:,} different types, above the limit "
-        f"of {limit}: name another with `{option}`, or give `{option}=''` for none"
-    )

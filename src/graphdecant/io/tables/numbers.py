@@ -8,7 +8,7 @@ from graphdecant.io.tables.table import Table
 _MARKS = {".": (r"\.", ","), ",": (",", r"\.")}
 _FULL_WIDTH = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.,+-%"}
 _SECONDS_A_DAY = 86_400
-_SERIAL_1970 = 25_569
+SERIAL_1970 = 25_569
 """The number under which spreadsheets keep 1 January 1970."""
 SERIAL_DATE = r"^[1-7]\d{4}(?:\.\d+)?$"
 """A spreadsheet's number for a day from 1927 to 2119."""
@@ -161,7 +161,7 @@ def days(cells: pl.Series, kind: str) -> pl.Series:
                 stamps = strings.str.to_datetime(day + time, strict=False, time_zone="UTC")
                 seconds = stamps.dt.epoch("s").zip_with(waiting.fill_null(False), seconds)
     serial = nulled(strings, ~strings.str.contains(SERIAL_DATE)).cast(pl.Float64, strict=False)
-    return (seconds / _SECONDS_A_DAY).fill_null(serial - _SERIAL_1970)
+    return (seconds / _SECONDS_A_DAY).fill_null(serial - SERIAL_1970)
 
 
 def hours(cells: pl.Series) -> pl.Series:

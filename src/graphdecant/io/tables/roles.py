@@ -17,8 +17,8 @@ from graphdecant.io.options import Options
 from graphdecant.io.tables.cells import text
 from graphdecant.io.tables.ids import without_float_marks
 from graphdecant.io.tables.labels import SPLIT_WORDS
-from graphdecant.io.tables.names import is_id_name, side
-from graphdecant.io.tables.table import Table, plain_name
+from graphdecant.io.tables.names import is_id_name, side, words
+from graphdecant.io.tables.table import Table, is_position, plain_name
 
 ID_NAMES = (":id", "id", "node_id", "node", "nodeid", "vertex", "#")
 END_NAMES = (
@@ -68,6 +68,7 @@ class Roles:
         signed: whether any weight was negative.
         directed: what the user stated.
         oriented: otherwise, the types of edge whose direction is kept as an assumed one.
+        exact_types: whether "Buy" and "buy" are two kinds or types, as they may be in an export.
     """
 
     id: str | None = None
@@ -93,6 +94,7 @@ class Roles:
     bins: list[float] = field(default_factory=list)
     directed: bool | None = None
     oriented: list[str] = field(default_factory=list)
+    exact_types: bool = False
     signed: bool = False
 
     def with_nodes_of(self, other: Roles) -> Roles:
@@ -100,6 +102,16 @@ class Roles:
         names = ["id", "label", "split", "unknown_labels"]
         names += ["kind", "node_type", "node_time", "keeps_ids"]
         return replace(self, **{name: getattr(other, name) for name in names})
+
+    def swaps_ends_of(self, other: Roles) -> bool:
+        """Whether its source is the column that is the other's target, and the reverse."""
+        ends = [plain_name(name or "") for name in (self.source, self.target)]
+        theirs = [plain_name(name or "") for name in (other.target, other.source)]
+        return all(ends) and ends == theirs and not any(map(is_position, ends))
+
+    def turned(self) -> Roles:
+        pairs = [(f"source{part}", f"target{part}") for part in ("", "_kind", "_type")]
+        return replace(self, **{a: getattr(self, b) for p in pairs for a, b in (p, p[::-1])})
 
     @property
     def edge_kinds(self) -> tuple[str | None, str | None]:
@@ -135,7 +147,18 @@ def id_role(nodes: Table, given: Options, saved: Roles) -> str | None:
     typed = [name for name in columns if re.search(r":ID(?:\(.*\))?(?:{.*})?$", name)]
     if column := next(iter(typed), None) or nodes.first_of(ID_NAMES):
         return column
-    return None if _is_index(columns[0]) else columns[0]
+    if _is_index(columns[0]):
+        return None
+
+    def has_repeats(column: str) -> bool:
+        return not _can_name(nodes.dtypes[column]) or nodes.columns[column].n_unique() < len(nodes)
+
+    # A first column that repeats is no id, unless its name says so and each kind counts its own.
+    others = [] if is_id_name(columns[0]) else [n for n in columns[1:] if words(n)[-1:] == ["id"]]
+    if others and has_repeats(columns[0]):
+        others = [name for name in others if not has_repeats(name)]
+        return others[0] if len(others) == 1 else columns[0]
+    return columns[0]
 
 
 def id_beside_index(nodes: Table, edges: Table) -> str:

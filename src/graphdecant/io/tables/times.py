@@ -1,17 +1,18 @@
 """A table's column of times, as seconds since 1970 or as the numbers that it holds."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from graphdecant._utils.errors import InputError
-from graphdecant.data.times import as_time
+from graphdecant.data.times import as_time, is_date
 from graphdecant.io.notices import examples
+from graphdecant.io.options import Options
 from graphdecant.io.tables.cells import filled
 from graphdecant.io.tables.names import is_id_name, words
-from graphdecant.io.tables.numbers import days, numbers
+from graphdecant.io.tables.numbers import SERIAL_1970, days, numbers
 from graphdecant.io.tables.table import Table
 
 SAMPLE_ROWS = 1000
@@ -59,13 +60,33 @@ def _in_seconds(values: np.ndarray) -> np.ndarray:
     return values / 1000.0 ** np.digitize(np.abs(values), [1e11, 1e14, 1e17])
 
 
+def _dates_in_seconds(values: np.ndarray) -> np.ndarray:
+    """Numbers that stand for dates may also be years, as in 20240131, or a spreadsheet's days."""
+    cells = pl.Series(values, nan_to_null=True).cast(pl.Float64)
+    known = cells.drop_nulls()
+    if not len(known):
+        return values
+    if known.is_between(1e4, 8e4).all():
+        return ((values - SERIAL_1970) * _SECONDS_A_DAY).round()
+    for low, high, suffix in ((1800, 2200, "0101"), (18e6, 22e6, "")):
+        if known.is_between(low, high).all() and (known % 1 == 0).all():
+            digits = cells.cast(pl.Int64).cast(pl.String) + suffix
+            dates = digits.str.to_date("%Y%m%d", strict=False)
+            if dates.count() == len(known):
+                return dates.dt.epoch("s").cast(pl.Float64).to_numpy()
+    return _in_seconds(values)
+
+
 class Clock:
     """Reads one column's times, batch after batch, with one order of day and month."""
 
-    def __init__(self, column: str, kinds: Mapping[str, str] | None) -> None:
+    def __init__(self, column: str, options: Options) -> None:
         """Of the kind "number", a column is taken as it is."""
-        self.column, kind = column, (kinds or {}).get(column)
-        self.in_seconds: Any = np.asarray if kind == "number" else _in_seconds
+        self.column, kind = column, (options.kinds or {}).get(column)
+        cuts = options.val_from, options.test_from
+        are_dates = (kind or "").startswith("date") or any(map(is_date, cuts))
+        in_seconds = _dates_in_seconds if are_dates else _in_seconds
+        self.in_seconds: Any = np.asarray if kind == "number" else in_seconds
         self.kinds = [kind] if kind in ("date-dmy", "date-mdy") else ["date-dmy", "date-mdy"]
 
     def read(self, table: Table) -> np.ndarray:
