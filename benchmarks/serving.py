@@ -19,6 +19,7 @@ from graphdecant._ops.tensors import csr_tensor, tensor
 
 ARXIV = SHAPES["arxiv"]
 ADDED, ROUNDS = 100, 7
+SIZES = 30_000, 300_000
 
 
 def fitted(name, graph):
@@ -52,7 +53,7 @@ def median_seconds(job, inputs):
 
 
 def ten_nodes(models, scale):
-    for size in (30_000, 300_000):
+    for size in SIZES:
         graph = gd.Graph(**ARXIV.arrays(scale * size / ARXIV.nodes))
         (before, parts), rows = arrivals(graph), []
         asked = np.random.default_rng(0).integers(before.num_nodes, size=(2, 41, 10))

@@ -25,8 +25,8 @@ from graphdecant.serving.served import Served
 
 NODE_ARRAYS = ("x", "node_ids", "node_type")
 EDGE_ARRAYS = ("edge_index", "edge_weight", "edge_type")
-OPTIONS = ("id", "source", "target", "separator", "decimal", "header", "encoding")
-OPTIONS += ("feature_file", "feature_order")
+OPTIONS = ["id", "source", "target", "separator", "decimal", "header", "encoding"]
+OPTIONS += ["feature_file", "feature_order"]
 _NO_EDGES = Edges(np.zeros(0, int), np.zeros(0, int))
 
 

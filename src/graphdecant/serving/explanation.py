@@ -177,7 +177,8 @@ def _outputs_near(engine: Engine, cut: Cut) -> Callable[[Graph], torch.Tensor]:
 
     if not isinstance(outputs, EnsembleOutputs):
         return moved(outputs)
-    members, recalled = list(map(moved, outputs.members)), CutWalker(cut, outputs.walks).recalled()
+    members, walks = list(map(moved, outputs.members)), outputs.walks
+    recalled = CutWalker(cut, walks).recalled()
     errors: dict[tuple[str, Path], torch.Tensor] = {}
 
     class Corrected(Walker):
@@ -186,7 +187,7 @@ def _outputs_near(engine: Engine, cut: Cut) -> Callable[[Graph], torch.Tensor]:
         def means(self, name: str, start: Start, paths: Sequence[Path]) -> Iterator[torch.Tensor]:
             for path, found in zip(paths, super().means(name, start, paths), strict=True):
                 if path and (name, path) not in errors:  # the first graph is the cut itself
-                    errors[name, path] = outputs.walks.rows(name, start, path, rows) - found[places]
+                    errors[name, path] = walks.rows(name, start, path, rows) - found[places]
                 yield found.index_add(0, places, errors[name, path]) if path else found
 
         def recall(self, memory: LabelMemory) -> tuple[LabelMemory, np.ndarray] | None:

@@ -105,7 +105,8 @@ class KeepingWalker(Walker):
 
     def recall(self, memory: LabelMemory) -> tuple[LabelMemory, np.ndarray] | None:
         self.walks.remember(memory, self.graph)
-        return self.walks.opened and (self.walks.opened, self.walks.places.values)
+        opened = self.walks.opened
+        return None if opened is None else (opened, self.walks.places.values)
 
 
 class CutWalker(Walker):

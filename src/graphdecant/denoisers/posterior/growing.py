@@ -255,7 +255,8 @@ class GrowingPosterior(GrowingEdges):
         around, signals = _Neighbourhoods(self), self.signals.values
 
         def read(some: np.ndarray) -> tuple[NodePairs, torch.Tensor, torch.Tensor]:
-            pairs = NodePairs(*self.ends.values.take(some, 0).T.copy(), CPU)
+            first, second = self.ends.values.take(some, 0).T.copy()
+            pairs = NodePairs(first, second, CPU)
             return pairs, tensor(self.trust.values[some]), tensor(signals.take(some, 0)).T
 
         for block in row_blocks(len(touched), EDGE_WIDTH):

@@ -198,7 +198,7 @@ class GrowingRelations(GrowingEdges):
             self.heaviest[place] = max(self.heaviest[place], float(given.max(initial=0)))
             for links in self.weighed[place]:
                 links.grow(len(self.profiles.kinds))
-            degrees = sum(links.matrix.lengths.values[touched] for links in signals.links)
+            degrees = np.sum([links.matrix.lengths.values[touched] for links in signals.links], 0)
             for block in uneven_blocks(8 * (degrees + 1)):
                 changed.append(self._score(place, signals, touched[block]))
         return sorted_set(np.concatenate(changed), len(self.profiles.kinds))
