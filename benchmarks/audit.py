@@ -153,7 +153,7 @@ def main():
         ("no split: flips that are suspects", label_noise, {"split": False}, "recall"),
         ("top 100 missing edges that were among 30% deleted", deleted_edges, {}, "precision"),
     ]
-    names = arguments.graphs or CITATIONS
+    names = arguments.graphs or CITATIONS[:2]
     rows = [[title, *(cell(*line, name) for name in names)] for title, *line in lines]
     print(markdown(["", *names], rows))
 

@@ -122,14 +122,14 @@ def extrapolated(run, architecture):
 def large(records):
     graph, tried, key = bent_graph(), candidates(64), {"graph": "bent"}
     run = TrainingRun.of(graph)
-    linear = records.measure(key | {"linear": True}, partial(linear_score, graph))
+    found = records.measure(key | {"search": True}, partial(searched, graph, tried, 0))
     exhaustive = sum(  # the rate and the decay do not change an epoch's cost
         records.measure(
             key | {"network": one.name, "dropout": one.dropout}, partial(extrapolated, run, one)
         )["seconds"]
         for one in tried.values()
     )
-    found = records.measure(key | {"search": True}, partial(searched, graph, tried, 0))
+    linear = records.measure(key | {"linear": True}, partial(linear_score, graph))
     whole = partial(trained, run, tried[found["best"]], graph)
     whole = records.measure(key | {"candidate": found["best"]}, whole)
     print(f"search {found['seconds']:.0f} s, exhaustive {exhaustive:.0f} s", found, sep="\n")

@@ -37,7 +37,7 @@ def score_panel(
     runs: dict[str, TrainingRun], tested: Graph, metric: str, epochs: int
 ) -> pl.DataFrame:
     """Each network's test score from the runs "whole", "condensed" and, if given, "denoised"."""
-    networks = NETWORKS | ({"rgcn": {}} if runs["whole"].data.graph.is_relational else {})
+    networks = {**NETWORKS, "rgcn": {}} if runs["whole"].data.graph.is_relational else NETWORKS
     scores = {source: np.zeros(len(networks)) for source in runs}
     plan = [(source, *network) for source in runs for network in enumerate(networks)]
     for source, row, name in track(plan, "Panel"):

@@ -22,16 +22,13 @@ MAX_CURVES = 60
 def write_search_page(found: Search, path: str | os.PathLike[str]) -> None:
     check_outputs([path], found.model.preparation.sources)
     real, metric = found.rounds[found.real_round], metric_name(found.metric)
-    sections = [
-        Section(
-            "Candidates",
-            [
-                f"Validation {metric} in each round. A stopped run shows its best score so far; a "
-                "dropped candidate never reached the real graph."
-            ],
-            table=found.text_table(),
-        )
-    ]
+    text = (
+        f"Validation {metric} in each round, the last first. A stopped run shows its best score so "
+        "far; a dropped candidate never reached the real graph."
+    )
+    if {"sampled", "whole"} <= found.rounds.keys():
+        text += " The leaders on samples had a few more epochs on the whole graph, which decided."
+    sections = [Section("Candidates", [text], table=found.text_table())]
     if found.estimated.keys() & scores_of(real).keys():
         text = "Where the points rise from left to right, the condensed graphs ranked well."
         drawn = plot("Real scores against condensed ones", partial(_agreement, found))
@@ -97,4 +94,5 @@ def _curves(found: Search, figure: Figure) -> None:
     # The first epochs are far below, and would flatten what tells the runs apart.
     top, span = max(peaks), max(max(peaks) - sorted(peaks)[len(peaks) // 10], 0.02)
     axes.set_ylim(*sorted(factor * limit for limit in (top - 1.5 * span, top + 0.1 * span)))
+    axes.locator_params("x", integer=True)
     axes.set(xlabel="epoch", ylabel=f"validation {metric_name(found.metric)}")
