@@ -139,7 +139,7 @@ class LabelMemory:
         if self.seal is None:
             return self, places
         opened = self.opened(graph, nodes)
-        return opened and opened.recall(graph)
+        return opened.recall(graph) if opened else None
 
     def columns(self, walker: Walker, places: np.ndarray) -> Columns:
         """For each path, the mean label that it reaches and, last, the labelled share of it.

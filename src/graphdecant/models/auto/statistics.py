@@ -58,9 +58,9 @@ class Reading:
     def start(self, graph: Graph) -> torch.Tensor:
         """Zero for the other kinds."""
         x, kinds, columns, basis = graph.x, graph.kinds, self.columns, self.basis
-        if columns is None and basis is None:
-            return tensor(to_format(x, sparse=False))
         if columns is None:
+            if basis is None:
+                return tensor(to_format(x, sparse=False))
             return product(as_matrix(x), tensor(basis))
 
         def rows(block: slice) -> torch.Tensor:
@@ -118,7 +118,8 @@ class Statistics:
     @classmethod
     def from_state(cls, state: State) -> Statistics:
         readings = [r | {"paths": list(map(tuple, r["paths"]))} for r in state["readings"]]
-        return cls(**state | {"readings": [Reading(**reading) for reading in readings]})
+        restored: State = state | {"readings": [Reading(**reading) for reading in readings]}
+        return cls(**restored)
 
     def components(self) -> list[slice]:
         """The table's blocks of principal components."""
@@ -174,9 +175,12 @@ def _add_paths(
     widths = [reading.width for reading in readings]
     first = [r for r, size in enumerate(sizes) if size and targets[r] in kinds]
     first.sort(key=lambda r: ((r,) not in useful, -sizes[r]))
-    second = [(r, s) for r in first for s in np.flatnonzero(targets == sources[r]).tolist()]
+    second: list[Path] = [
+        (r, s) for r in first for s in np.flatnonzero(targets == sources[r]).tolist()
+    ]
     paths, spare = [path for path in useful if path and path[-1] != ANY], SPARE_COLUMNS
-    for group in [*([(r,)] for r in first), second]:
+    groups: list[list[Path]] = [[(r,)] for r in first]
+    for group in [*groups, second]:
         others = [path for path in group if path not in paths]
         if (width := sum(widths[sources[path[-1]]] for path in others)) <= spare:
             paths, spare = paths + others, spare - width
