@@ -25,7 +25,7 @@ def graph_state(graph: Graph) -> State:
 
 def graph_fields(state: State) -> State:
     """The attributes of the graph that gave this `graph_state`."""
-    fields = state | {"encoding": None}
+    fields: State = state | {"encoding": None}
     if "labelled" in fields:
         fields["y"] = labels.only(fields["y"], fields.pop("labelled"))
     if "edge_sets" in fields:

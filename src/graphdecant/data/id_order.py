@@ -20,7 +20,8 @@ def leaning_sets(graph: Graph) -> dict[int, int]:
 
     The nodes must be sorted by id, as a task's are.
     """
-    orders, found = _orders(graph), {}
+    orders = _orders(graph)
+    found: dict[int, int] = {}
     for place, one in enumerate(graph.edge_sets):
         if one.directed is None and one.relation.source == one.relation.target:
             leans = [_lean(one, rank) for rank in orders]
