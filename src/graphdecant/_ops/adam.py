@@ -24,8 +24,9 @@ class Adam:
         decoupled: bool = False,
     ) -> None:
         given = list(parameters)
-        groups = given if given and isinstance(given[0], dict) else [{"params": given}]
-        self.param_groups = [{"lr": lr, "weight_decay": weight_decay} | group for group in groups]
+        groups: list[Any] = given if given and isinstance(given[0], dict) else [{"params": given}]
+        defaults: dict[str, Any] = {"lr": lr, "weight_decay": weight_decay}
+        self.param_groups = [defaults | group for group in groups]
         self.state: dict[torch.Tensor, dict[str, torch.Tensor]] = {}
         self.decoupled = decoupled
 

@@ -10,9 +10,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+intrinsic: Callable[[Any], Any] = extending.intrinsic
+"""Numba's own annotation counts the typing context among the arguments of a call."""
 
 LINE_BYTES = 64
 _LINE, _PARTS = LINE_BYTES // 4, 3
