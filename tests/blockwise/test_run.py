@@ -11,7 +11,7 @@ import torch
 
 from graphdecant._blockwise.files import ArrayFile, location, mapped
 from graphdecant._blockwise.run import map_blocks, map_csr_blocks, sum_blocks
-from graphdecant._blockwise.shipping import fingerprint, serialise
+from graphdecant._blockwise.shipping import as_tensor, fingerprint, serialise
 from graphdecant._blockwise.threads import thread_map
 from graphdecant._blockwise.workspace import FIXED_BYTES, open_workspace, parse_bytes
 from graphdecant._ops.adjacency import row_slice
@@ -133,7 +133,7 @@ def test_a_fingerprint_follows_the_code_the_values_and_the_file(tmp_path, monkey
 
 def test_a_task_names_mapped_arrays_and_does_not_carry_them(tmp_path):
     np.save(tmp_path / "table.npy", TABLE)
-    table = torch.from_dlpack(mapped(tmp_path / "table.npy"))
+    table = as_tensor(mapped(tmp_path / "table.npy"))
     task = serialise(lambda block: table[block], store=None)
     assert len(task) < 2000
     assert torch.equal(pickle.loads(task)(slice(5, 9)), table[5:9])

@@ -54,7 +54,7 @@ def full_disk():
     ("mishap", "status"),
     [
         (full_disk, 1),
-        (lambda: signal.raise_signal(signal.SIGINT), 130),
+        (lambda: signal.default_int_handler(signal.SIGINT, None), 130),
         (lambda: signal.raise_signal(signal.SIGTERM), 143),
     ],
     ids=["full disk", "Ctrl-C", "SIGTERM"],

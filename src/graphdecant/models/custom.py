@@ -280,8 +280,9 @@ def _probe(schema: dict[str, Any], width: int) -> Arrays:
     rng, names = np.random.default_rng(0), tuple(schema["kinds"])
     kinds = np.arange(len(names)).repeat(8)
     x, weights = rng.standard_normal((len(kinds), width)), rng.uniform(0.5, 1, 12)
-    adjacency, relations = to_undirected(*rng.integers(0, 8, (2, 12)), weights, len(kinds)), {}
+    rows, columns = rng.integers(0, 8, (2, 12))
+    adjacency, relations = to_undirected(rows, columns, weights, len(kinds)), {}
     for source, name, target in schema["relations"]:
-        ends = (rng.integers(0, 8, 12) + 8 * names.index(kind) for kind in (target, source))
-        relations[source, name, target] = to_directed(*ends, weights, len(kinds))
+        rows, columns = (rng.integers(0, 8, 12) + 8 * names.index(k) for k in (target, source))
+        relations[source, name, target] = to_directed(rows, columns, weights, len(kinds))
     return Arrays(x.astype(np.float32), adjacency, kinds, names, relations, schema["edge_types"])

@@ -66,9 +66,11 @@ class ProfileEncoder:
         labelled = np.bincount(graph.kinds[graph.train_mask], minlength=count) > 0
         known = tensor(_spaced(np.flatnonzero(labelled[graph.kinds])), logits.device)
         rates = logits[known].softmax(1).mean(0).clamp_min(1e-6)
-        arrays = (part.cpu().numpy() for part in (classifier.weight[:, 0], classifier.bias[0]))
+        weight, bias = (
+            part.cpu().numpy() for part in (classifier.weight[:, 0], classifier.bias[0])
+        )
         return cls(
-            directions, first_columns, centres, lengths, *arrays, labelled, rates.cpu().numpy()
+            directions, first_columns, centres, lengths, weight, bias, labelled, rates.cpu().numpy()
         )
 
     def rows(
