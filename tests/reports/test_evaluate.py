@@ -124,7 +124,7 @@ def test_the_page_stands_alone_and_shows_labels_as_text(evaluation, tmp_path):
     evaluation.to_html(tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     panel, curve, _, _, node_map = (
-        base64.b64decode(image).decode() for image in re.findall(r'base64,([^"]+)', page)
+        base64.b64decode(image).decode() for image in re.findall(r'src="[^"]*base64,([^"]+)', page)
     )
     assert "Seeds: 0, 1." in page
     assert not re.search(r"<script>alert|href=|src=\"(?!data:)", page)
