@@ -19,7 +19,7 @@ from graphdecant._ops.tensors import csr_tensor, tensor
 
 ARXIV = SHAPES["arxiv"]
 ADDED, ROUNDS = 100, 7
-SIZES = 30_000, 300_000
+REQUESTS = 101
 
 
 def fitted(name, graph):
@@ -52,23 +52,33 @@ def median_seconds(job, inputs):
     return float(np.median([timed(lambda own=own: job(own))[1] for own in inputs]))
 
 
+def in_turns(scorers, rng):
+    """Each one's median seconds for ten nodes. Taking turns, a busy machine slows all alike."""
+    seconds = [
+        [
+            timed(partial(one.predict_proba, rng.integers(one.num_nodes, size=10)))[1]
+            for one in scorers
+        ]
+        for _ in range(REQUESTS)
+    ]
+    return np.median(seconds, 0)
+
+
 def ten_nodes(models, scale):
-    for size in SIZES:
-        graph = gd.Graph(**ARXIV.arrays(scale * size / ARXIV.nodes))
-        (before, parts), rows = arrivals(graph), []
-        asked = np.random.default_rng(0).integers(before.num_nodes, size=(2, 41, 10))
-        for name in models:
-            model = fitted(name, graph)
-            batch = timed(partial(model.predict_proba, graph))[1]
-            scorer, preparing = timed(partial(model.prepare, before))
-            fresh = median_seconds(scorer.predict_proba, asked[0])
+    graphs = [gd.Graph(**ARXIV.arrays(scale * size / ARXIV.nodes)) for size in (30_000, 300_000)]
+    tables, rows, rng = list(map(arrivals, graphs)), [], np.random.default_rng(0)
+    for name in models:
+        fits = [fitted(name, graph) for graph in graphs]
+        scorers = [model.prepare(own[0]) for model, own in zip(fits, tables, strict=True)]
+        fresh = in_turns(scorers, rng)
+        for scorer, (_, parts) in zip(scorers, tables, strict=True):
             scorer.add(**parts[0])
-            stale = median_seconds(scorer.predict_proba, asked[1])
-            figures = [f"{batch:.2f}", f"{preparing:.2f}"]
-            figures += [f"{1000 * own:.2f} ({batch / own:,.0f}×)" for own in (fresh, stale)]
-            rows.append([described(name, model), f"{graph.num_nodes:,}", *figures])
-        header = ["model", "nodes", "batch, s", "prepare, s", "ten nodes, ms", "after an add, ms"]
-        print(markdown(header, rows), end="\n\n", flush=True)
+        for model, graph, *costs in zip(fits, graphs, fresh, in_turns(scorers, rng), strict=True):
+            batch = timed(partial(model.predict_proba, graph))[1]
+            figures = [f"{1000 * own:.2f} ({batch / own:,.0f}×)" for own in costs]
+            rows.append([described(name, model), f"{graph.num_nodes:,}", f"{batch:.2f}", *figures])
+    header = ["model", "nodes", "batch, s", "ten nodes, ms", "after an add, ms"]
+    print(markdown(header, rows), end="\n\n", flush=True)
 
 
 def adding(models, scale):
