@@ -1,11 +1,12 @@
 """ELU-GCN beside an equally tuned GCN, its ablation and its rivals, on its authors' splits.
 
-python -m benchmarks.elu [GRAPH ...] [--report]
+python -m benchmarks.elu [GRAPH ...] [--widths] [--report]
 """
 
 import argparse
 import time
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from graphdecant.models.base import Architecture
 
 RUNS = 10
 RIVAL_RUNS = 3
+WIDTH_RUNS = 3
+WIDTHS = {"default": {}, "256": {"hidden": 256}}
 CITATIONS = ("cora", "citeseer", "pubmed")
 # Runs that score one tuning trial: fewer where a run is slow.
 TRIAL_RUNS = {
@@ -91,6 +94,17 @@ def cell(records, name, model, settings):
     return records.spread("test", graph=name, model=model, settings=settings)
 
 
+def compare_widths(names, records):
+    """Both tuned models, at their own width and at the authors', on the same splits."""
+    fields, lines = ("validation", "test"), []
+    for name, model, width in product(names, CHANGES, WIDTHS):
+        settings = tuned(records, name, model) | WIDTHS[width]
+        rows = [measure(records, name, model, settings, run) for run in range(WIDTH_RUNS)]
+        means = (f"{np.mean([row[field] for row in rows]):.1f}" for field in fields)
+        lines.append([name, model, width, *means])
+    print(markdown(["graph", "model", "width", *fields], lines))
+
+
 def main(names, records):
     rows, chosen = [], []
     for name in names:
@@ -108,6 +122,7 @@ def main(names, records):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("graphs", nargs="*", default=list(TRIAL_RUNS))
+    parser.add_argument("--widths", action="store_true", help="compare two widths instead")
     add_report_option(parser)
     options = parser.parse_args()
-    main(options.graphs, options.records("elu"))
+    (compare_widths if options.widths else main)(options.graphs, options.records("elu"))
