@@ -27,23 +27,26 @@ ROUNDS_BEFORE_ROWS = 150
 PATIENCE = 20
 THREADED_CELLS = 1_000_000
 """On a smaller table, threads mostly wait for each other."""
+GRID = 2**-14
+"""Of a column's spread. Sums in another order differ in their last bit, and trees split on that."""
+LEAST_SPREAD = 1e-6
 
 
 class Trees:
-    """`text` is LightGBM's own model format, as bytes."""
+    """`text` is LightGBM's own model format, as bytes. Each column is rounded to its `steps`."""
 
-    def __init__(self, text: np.ndarray, start: torch.Tensor) -> None:
-        self.text, self.start = text, start
+    def __init__(self, text: np.ndarray, start: torch.Tensor, steps: np.ndarray | None) -> None:
+        self.text, self.start, self.steps = text, start, steps
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Trees, (self.text, self.start)
+        return Trees, (self.text, self.start, self.steps)
 
     def state(self) -> State:
-        return {"text": self.text, "start": self.start}
+        return {"text": self.text, "start": self.start, "steps": self.steps}
 
     @classmethod
     def from_state(cls, state: State) -> Trees:
-        return cls(state["text"], torch.tensor(state["start"]))
+        return cls(state["text"], torch.tensor(state["start"]), state.get("steps"))
 
     @cached_property
     def _booster(self) -> Any:
@@ -53,7 +56,7 @@ class Trees:
 
     def __call__(self, rows: torch.Tensor) -> torch.Tensor:
         # Passes bring their own threads.
-        raw = self._booster.predict(rows.numpy(), raw_score=True, num_threads=1)
+        raw = self._booster.predict(_rounded(rows, self.steps), raw_score=True, num_threads=1)
         return _outputs(raw, self.start)
 
 
@@ -110,19 +113,27 @@ def fit_trees(
         "num_threads": 1 if count * width < THREADED_CELLS or is_forked() else num_threads(),
         "verbosity": -1,
     }
+    spreads = training.rows[:: count // MIN_ROWS + 1].numpy().std(0, dtype=np.float64)
+    steps = (GRID * 2 ** np.log2(spreads.clip(LEAST_SPREAD)).round()).astype(np.float32)
     table = lightgbm.Dataset(
-        training.rows.numpy(), np.zeros(count), params=dict(settings)
+        _rounded(training.rows, steps), np.zeros(count), params=dict(settings)
     ).construct()
     if not any(map(table.feature_num_bin, range(width))):
         return None
-    held_out = table.create_valid(validation.rows.numpy(), np.zeros(len(validation.y)))
+    held_out = table.create_valid(_rounded(validation.rows, steps), np.zeros(len(validation.y)))
     stop = lightgbm.early_stopping(PATIENCE, verbose=False)
     settings["objective"] = objective
     booster = lightgbm.train(settings, table, rounds, [held_out], feval=loss, callbacks=[stop])
     # The columns' ranges are single nodes' values, and the settings name the machine's threads.
     text = "".join(booster.model_to_string().partition("end of trees")[:2])
     text = re.sub("(?m)^feature_infos=.*$", "feature_infos=" + "none " * width, text)
-    return Trees(np.frombuffer(f"{text}\n".encode(), np.uint8), start), booster.best_iteration
+    trees = Trees(np.frombuffer(f"{text}\n".encode(), np.uint8), start, steps)
+    return trees, booster.best_iteration
+
+
+def _rounded(rows: torch.Tensor, steps: np.ndarray | None) -> np.ndarray:
+    """In units of the steps."""
+    return (rows if steps is None else (rows / torch.tensor(steps)).round_()).numpy()
 
 
 def _outputs(raw: np.ndarray, start: torch.Tensor) -> torch.Tensor:
