@@ -88,3 +88,20 @@ def test_what_a_page_names_is_there(page):
     assert [path for path in paths if not path.exists()] == []
     targets = set(re.findall(r"^(\w+):", (ROOT / "Makefile").read_text(), re.M))
     assert set(re.findall(r"(?:^|`)make (\w+)(?:`|\s*$|\s+#)", text, re.M)) <= targets
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    text = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.S)
+    headings = re.findall(r"^#+ (.*)", text, re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_each_link_to_a_section_finds_it():
+    missing = [
+        (page.name, name, anchor)
+        for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+        for name, anchor in re.findall(r"\]\(([\w./-]*)#([^)]+)\)", page.read_text("utf-8"))
+        if anchor not in anchors(page.parent / (name or page.name))
+    ]
+    assert missing == []
