@@ -37,6 +37,8 @@ class ParquetPiece:
         return self.metadata.num_rows
 
     def frames(self, columns: Sequence[str], batch_bytes: int) -> Iterator[pl.DataFrame]:
+        if not len(self):  # pyarrow 19 cannot iterate over a file without row groups
+            return
         stored = [self.own_names[name] for name in columns if name in self.own_names]
         stored = stored or list(self.own_names.values())[:1]
         with (
