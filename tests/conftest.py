@@ -1,3 +1,4 @@
+import gc
 import logging
 from pathlib import Path
 
@@ -21,6 +22,25 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks all that the imports made
+
+
+@pytest.fixture(scope="module")
+def brief_fits():
+    """The same code with fewer steps, for modules that do not test accuracy."""
+    steps = {
+        "teachers.mlp.MAX_STEPS": 80,
+        "teachers.students.TRIAL_STEPS": 15,
+        "models.auto.perceptron.MAX_STEPS": 80,
+        "models.auto.architecture.NETWORK_EPOCHS": 40,
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        for name, count in steps.items():
+            patch.setattr(f"graphdecant.{name}", count)
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of public graphs beside the checkout. Tests that ask for it skip without it."""
@@ -39,8 +59,17 @@ def small_graph():
 def dask_client():
     """A real cluster on this machine: two workers, each in a process of its own."""
     distributed = pytest.importorskip("distributed")
+    unwatched = {  # or the idle cluster takes a tenth of a core from all later tests
+        "worker.profile.enabled": False,
+        "admin.tick.interval": "1s",
+        "admin.system-monitor.interval": "10s",
+        "admin.system-monitor.gil.enabled": False,
+    }
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.ERROR}
     with (
+        pytest.importorskip("dask").config.set(
+            {f"distributed.{k}": v for k, v in unwatched.items()}
+        ),
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,8 @@ from typer.testing import CliRunner
 
 from graphdecant.cli import app
 from graphdecant.synthetic import community_graph
+
+pytestmark = pytest.mark.usefixtures("brief_fits")
 
 ROOT = Path(__file__).parents[1]
 RUN = [
@@ -59,7 +62,11 @@ def users_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", RUN)
-def test_the_examples_run(page, users_folder):
+def test_the_examples_run(page, users_folder, monkeypatch):
+    if page == "docs/cli.md":  # every command there runs on the demo's graph
+        monkeypatch.setattr(
+            "graphdecant.synthetic.community_graph", partial(community_graph, 600, 2400)
+        )
     found = list(examples((ROOT / page).read_text(encoding="utf-8")))
     assert found
     names = {"__name__": "example"}

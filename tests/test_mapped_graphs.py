@@ -14,6 +14,8 @@ from graphdecant.models.base import Architecture
 from graphdecant.synthetic import community_graph
 from graphdecant.synthetic.noise import KINDS, prbcd
 
+pytestmark = pytest.mark.usefixtures("brief_fits")
+
 
 def condensed(method, settings):
     method = Condenser.resolve(method, {"epochs": 2} | settings)

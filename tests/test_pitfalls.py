@@ -20,6 +20,8 @@ from graphdecant.models.base import Architecture
 from graphdecant.progress import showing
 from graphdecant.synthetic import community_graph
 
+pytestmark = pytest.mark.usefixtures("brief_fits")
+
 ROOT = Path(__file__).parents[1]
 
 

@@ -8,6 +8,8 @@ import pytest
 
 from tests import test_documents as documents
 
+pytestmark = pytest.mark.usefixtures("brief_fits")
+
 RELEASED = Path(__file__).parent / "released_manual"
 users_folder = documents.users_folder
 

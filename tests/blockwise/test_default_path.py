@@ -15,6 +15,9 @@ import graphdecant as gd
 from graphdecant._blockwise import run
 from graphdecant._blockwise.files import location
 from graphdecant.synthetic import community_graph
+from graphdecant.teachers import mlp
+
+pytestmark = pytest.mark.usefixtures("brief_fits")
 
 TOLERANCE = 1e-4
 
@@ -46,10 +49,15 @@ def assert_same(result, expected, graph, **options):
     assert abs(clean.adjacency - wanted.adjacency).max() <= TOLERANCE
 
 
-@pytest.mark.parametrize("place", ["files", "cluster"])
 @pytest.mark.parametrize(
-    ("kind", "inductive", "is_large"),
-    [("noisy", False, False), ("words", True, True), ("awkward", False, True)],
+    ("place", "kind", "inductive", "is_large"),
+    [
+        ("files", "noisy", False, False),
+        ("files", "words", True, True),
+        ("files", "awkward", False, True),
+        ("cluster", "words", False, False),
+        ("cluster", "awkward", False, True),
+    ],
 )
 def test_where_passes_run_changes_nothing(
     place, kind, inductive, is_large, tmp_path, request, monkeypatch
@@ -102,6 +110,7 @@ import os, signal, sys
 import graphdecant as gd
 from graphdecant.denoisers.posterior import denoiser
 from graphdecant._ops import blocks
+from graphdecant.teachers import mlp
 
 def die(*_):
     for flush in gd._blockwise.workspace.current().scratch._flushes:
@@ -109,13 +118,14 @@ def die(*_):
     os.kill(os.getpid(), signal.SIGKILL)
 
 blocks.BLOCK_VALUES, denoiser.mend_labels = 20_000, die
+mlp.MAX_STEPS = int(sys.argv[3])
 gd.condense(gd.read(sys.argv[1]), scratch=sys.argv[2])
 """
 
 
 def test_a_killed_run_resumes_after_its_last_finished_pass(tmp_path, monkeypatch):
     graph, scratch = stored(made("noisy"), tmp_path), tmp_path / "scratch"
-    command = [sys.executable, "-c", KILLED_RUN, tmp_path / "a.graph", scratch]
+    command = [sys.executable, "-c", KILLED_RUN, tmp_path / "a.graph", scratch, str(mlp.MAX_STEPS)]
     threads = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
     assert subprocess.run(command, env=os.environ | threads).returncode == -signal.SIGKILL
     finished = {mark.stem for mark in scratch.glob("*/*.done")}

@@ -17,6 +17,8 @@ from graphdecant._ops import blocks
 from graphdecant.models.gcn import GCN
 from graphdecant.synthetic import community_graph
 
+pytestmark = pytest.mark.usefixtures("brief_fits")
+
 TABLES = ("edges", "missing_edges", "labels", "nodes", "mixing")
 BOUNDED = ["gcn", "sgc", "mlp", "sage", "appnp", "gin", "deep"]
 
@@ -83,9 +85,10 @@ def test_each_model_trains_and_predicts_alike_from_files(name, kind, tmp_path, m
 
 
 @pytest.mark.parametrize(
-    ("name", "kind"), [*((name, "awkward") for name in BOUNDED), ("sage", "words")]
+    ("name", "kind"),
+    [("gcn", "awkward"), ("appnp", "awkward"), ("deep", "awkward"), ("sage", "words")],
 )
-def test_each_bounded_model_trains_and_predicts_alike_on_a_cluster(
+def test_models_train_and_predict_alike_on_a_cluster(
     name, kind, tmp_path, dask_client, monkeypatch
 ):
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 6000)

@@ -18,6 +18,8 @@ from graphdecant.models.base import Architecture
 from graphdecant.synthetic.noise import KINDS
 from tests.relational import shop
 
+pytestmark = pytest.mark.usefixtures("brief_fits")
+
 TABLES = "--nodes users.csv --edges follows.edges.csv"
 
 

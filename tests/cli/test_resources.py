@@ -13,6 +13,8 @@ from polars.testing import assert_frame_equal
 
 from graphdecant._blockwise import run
 
+pytestmark = pytest.mark.usefixtures("brief_fits")
+
 LINES = {
     "condense": "condense {} -o {}.decant",
     "train": "train result.decant {} --epochs 3 -o {}.decant",

@@ -93,7 +93,7 @@ def test_classes_that_blur_into_their_neighbours_keep_the_linear_models_accuracy
     graph = community_graph(8000, 80_000, 64, 24, homophily=0.6, separation=1.0)
     task = Task.build(graph)
     possible = Validator.of(task).plain_score(final_probe(task).validation_logits)
-    model = gd.train(gd.condense(graph, denoiser=None), validation=graph)
+    model = gd.train(gd.condense(graph, denoiser=None), "gcn", validation=graph)
     assert model.info["validation"]["score"] > possible - 0.025
 
 
@@ -117,7 +117,8 @@ AWKWARD = {
 
 @pytest.mark.parametrize("inductive", [False, True])
 @pytest.mark.parametrize("name", AWKWARD)
-def test_awkward_graphs_keep_every_class(name, inductive):
+def test_awkward_graphs_keep_every_class(name, inductive, monkeypatch):
+    monkeypatch.setattr("graphdecant.teachers.mlp.MAX_STEPS", 120)
     graph = gd.Graph(*AWKWARD[name])
     result = gd.condense(graph, inductive=inductive)
     assert np.array_equal(result.graph.classes(), graph.classes())

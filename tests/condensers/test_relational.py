@@ -3,6 +3,7 @@ import pytest
 from sklearn.metrics import r2_score, roc_auc_score
 
 import graphdecant as gd
+from graphdecant.condensers.partition import Partition
 from graphdecant.pipeline.direction import build_task
 from graphdecant.synthetic.relational import bibliography_graph, flow_graph
 
@@ -63,7 +64,10 @@ def test_a_number_survives_condensing():
 def test_a_size_too_small_for_the_kinds_is_refused(bibliography):
     with pytest.raises(gd.InputError, match="need 7 nodes"):
         gd.condense(bibliography, 6, denoiser=None)
-    assert gd.condense(bibliography, 7, denoiser=None).graph.num_nodes == 7
+    assert (
+        gd.condense(bibliography, 7, method=Partition(extend=False), denoiser=None).graph.num_nodes
+        == 7
+    )
 
 
 def test_a_published_method_says_once_that_it_merges_relations(bibliography):

@@ -14,6 +14,8 @@ from graphdecant.condensers import Condenser
 from graphdecant.denoisers import Denoiser
 from graphdecant.synthetic import community_graph
 
+pytestmark = pytest.mark.usefixtures("brief_fits")
+
 SHORT = {
     "gcond": {"epochs": 14},
     "gcdm": {"epochs": 14},

@@ -15,6 +15,8 @@ from graphdecant._ops import blocks
 from graphdecant._ops.tensors import dense
 from graphdecant.data import provenance
 
+pytestmark = pytest.mark.usefixtures("brief_fits")
+
 FORMATS = ["npz", "csv", "tsv.gz", "parquet", "graphml", "pt", "graph"]
 
 

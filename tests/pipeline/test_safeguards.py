@@ -5,6 +5,8 @@ import pytest
 
 import graphdecant as gd
 
+pytestmark = pytest.mark.usefixtures("brief_fits")
+
 
 @pytest.fixture(scope="module")
 def numbers(small_graph):

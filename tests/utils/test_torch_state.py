@@ -22,6 +22,8 @@ from graphdecant.condensers.gcond import GCond
 from graphdecant.synthetic import community_graph
 from graphdecant.synthetic.noise import prbcd
 
+pytestmark = pytest.mark.usefixtures("brief_fits")
+
 
 @contextmanager
 def default_dtype(dtype):
