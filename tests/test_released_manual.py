@@ -19,10 +19,10 @@ def programs(page):
 
 
 @pytest.mark.parametrize("page", sorted(RELEASED.glob("*.md")), ids=lambda page: page.name)
-def test_a_released_page_runs(page, users_folder):
+def test_a_released_page_runs(page, users_folder, monkeypatch):
     if any(programs(page) == programs(documents.ROOT / today) for today in documents.RUN):
         pytest.skip("today's manual has the same programs, and its own test runs them")
-    documents.test_the_examples_run(page, users_folder)
+    documents.test_the_examples_run(page, users_folder, monkeypatch)
 
 
 @pytest.mark.parametrize("script", sorted(RELEASED.glob("examples/*.py")), ids=lambda s: s.name)
