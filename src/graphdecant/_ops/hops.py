@@ -11,7 +11,7 @@ import torch
 
 from graphdecant._blockwise.run import map_blocks
 from graphdecant._ops.adjacency import ENTRY_WIDTH, normalised, row_sums, with_values
-from graphdecant._ops.blocks import entry_blocks
+from graphdecant._ops.blocks import entry_blocks, row_blocks
 from graphdecant._ops.sampling import distinct, picked_entries
 from graphdecant._ops.sparse import SparseMatrix, product
 from graphdecant._ops.tensors import CPU, tensor
@@ -58,11 +58,13 @@ class Hops:
 
     def log_degrees(self, nodes: np.ndarray, relations: Iterable[int]) -> torch.Tensor:
         """nodes × relations: log(1 + the weight of a node's senders)."""
-        columns = [np.zeros((len(nodes), 0))]
-        for relation in relations:
-            matrix = self.matrices[relation]
-            columns.append(row_sums(matrix.data, matrix.indptr)[nodes, None])
-        return torch.tensor(np.log1p(np.hstack(columns)), dtype=torch.float32, device=self.device)
+        matrices = [self.matrices[relation] for relation in relations]
+        sums = np.zeros((len(nodes), len(matrices)))
+        for block in row_blocks(len(nodes), ENTRY_WIDTH):
+            for column, matrix in enumerate(matrices):
+                rows = matrix[nodes[block]]
+                sums[block, column] = row_sums(rows.data, rows.indptr)
+        return torch.tensor(np.log1p(sums), dtype=torch.float32, device=self.device)
 
 
 def path_means(hops: Hops, paths: Iterable[Path], x: torch.Tensor) -> list[torch.Tensor]:

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 
 from graphdecant._ops.hops import through
-from graphdecant._ops.sparse import as_matrix, product
+from graphdecant._ops.sparse import as_matrix
 from graphdecant._ops.tensors import tensor
 from graphdecant.data.graph import Graph
 from graphdecant.data.id_order import directed_by_ids, leaning_sets
 from graphdecant.preprocessing.task import Task, require_graph
 from graphdecant.teachers.path_features import hops_of
-from graphdecant.teachers.path_teacher import fit_path_teacher, kind_components
+from graphdecant.teachers.path_teacher import fit_path_teacher, kind_components, projected
 from graphdecant.teachers.paths import MAX_HOPS
 from graphdecant.teachers.teacher import fit_teacher
 from graphdecant.teachers.validation import Validator
@@ -55,7 +55,7 @@ def _direction_tells(task: Task) -> bool:
     truth = target.columns(tensor(graph.y[nodes]))
     truth = truth - truth.mean(0)
     hops, relations = hops_of(graph, truth.device), list(graph.relations)
-    x = product(as_matrix(graph.x), kind_components(graph, task.seed))
+    x = projected(as_matrix(graph.x), kind_components(graph, task.seed))
     own = x[nodes]
     for one in graph.edge_sets:
         if one.is_symmetric or one.relation.source != one.relation.target:

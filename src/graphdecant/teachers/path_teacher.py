@@ -9,7 +9,7 @@ import torch
 
 from graphdecant._ops.decomposition import principal_directions
 from graphdecant._ops.hops import Hops, through
-from graphdecant._ops.sparse import product
+from graphdecant._ops.sparse import Matrix, product
 from graphdecant._ops.tensors import tensor
 from graphdecant.data.graph import Graph
 from graphdecant.preprocessing.task import Task
@@ -99,7 +99,7 @@ def _fit(task: Task, layout: Layout) -> PathTeacher:
         y = tensor(graph.y_soft[nodes], task.device)
         probe = refitted_probe(task, probe, layout, nodes, y)
     training, held_out = (
-        path_features(hops_in(task, of), layout, product(features_of(task, of), components), some)
+        path_features(hops_in(task, of), layout, projected(features_of(task, of), components), some)
         for of, some in ((graph, nodes), (task.validation, validator.nodes))
     )
     some = slice(None, None, 1 + held_out.hops.numel() // STOPPING_VALUES)
@@ -115,6 +115,12 @@ def _fit(task: Task, layout: Layout) -> PathTeacher:
     )
     shares = fit_shares(task, probe, mlp(held_out))
     return PathTeacher(layout, probe, mlp, components, shares, held_out)
+
+
+def projected(x: Matrix, components: torch.Tensor) -> torch.Tensor:
+    """`x` in its `kind_components`, with no copy where those are all its columns."""
+    is_whole = x.shape[1] <= MAX_WIDTH
+    return x if is_whole and isinstance(x, torch.Tensor) else product(x, components)
 
 
 def column_groups(graph: Graph) -> dict[tuple[int, int], list[int]]:
